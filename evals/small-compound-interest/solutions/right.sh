@@ -1,0 +1,5 @@
+#!/usr/bin/env bash
+set -euo pipefail
+
+cd /mnt/user-data
+python3 -c 'print(round(20000 * 1.03**6, 2))' > outputs/amount.txt

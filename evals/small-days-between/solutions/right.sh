@@ -1,0 +1,5 @@
+#!/usr/bin/env bash
+set -euo pipefail
+
+cd /mnt/user-data
+python3 -c 'from datetime import date; print((date(2024, 10, 9) - date(2023, 2, 14)).days)' > outputs/days.txt

@@ -1,0 +1,7 @@
+#!/usr/bin/env bash
+set -euo pipefail
+
+cd /mnt/user-data
+echo 部门,人数 > outputs/部门人数.csv
+awk -F, 'NR > 1 { size[$2]++ } END { for (name in size) print name "," size[name] }' \
+  uploads/员工.csv >> outputs/部门人数.csv

@@ -1,0 +1,9 @@
+#!/usr/bin/env bash
+set -euo pipefail
+
+cd /mnt/user-data
+cat > outputs/add.py << 'EOF'
+import sys
+
+print(sum(int(argument) for argument in sys.argv[1:]))
+EOF
