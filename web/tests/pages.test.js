@@ -160,6 +160,27 @@ test("what is made on the settings' pages is there, and can be changed and remov
   expect(world.faults).toEqual([]);
 });
 
+test("every page is reached by clicking, and left again, without an error", async () => {
+  const { page, faults, sees } = world;
+  const link = (place, name) => page.getByRole("navigation", { name: place }).getByRole("link", { name });
+  const follow = async (to) => {
+    await to.click();
+    await expect.poll(() => to.getAttribute("aria-current")).toBe("page");
+    await page.locator(".animate-pulse").first().waitFor({ state: "detached" });
+  };
+  await page.goto("/");
+  await follow(link("Main", "Settings"));
+  const settings = await link("Settings").allTextContents();
+  expect(settings).toHaveLength(12);
+  for (const name of settings) await follow(link("Settings", name));
+  for (const name of ["Inbox", "Dashboard", "New task", "Compare our regions"]) {
+    await follow(link("Main", "Settings"));
+    await follow(link("Main", name));
+  }
+  await sees("report.md");
+  expect(faults).toEqual([]);
+});
+
 const SIDE_BY_SIDE = { concurrent: true, timeout: 600_000 };
 
 test.each(Object.keys(LOOKS))("every page is accessible and fits: %s", SIDE_BY_SIDE, async (look) => {

@@ -35,10 +35,9 @@ const PAGES: [id: string, name: string, content: ComponentType, isForAdmins?: bo
 export default function Settings({ page = "general" }: { page?: string }): ReactNode {
   const isAdmin = useIsAdmin();
   const links = useRef<HTMLElement>(null);
-  useEffect(
-    () => links.current?.querySelector("[aria-current]")?.scrollIntoView({ block: "nearest", inline: "center" }),
-    [],
-  );
+  useEffect(() => {
+    links.current?.querySelector("[aria-current]")?.scrollIntoView({ block: "nearest", inline: "center" });
+  }, []);
   const pages = PAGES.filter(([, , , isForAdmins]) => isAdmin || !isForAdmins);
   const Content = pages.find(([id]) => id === page)?.[2];
   if (!Content) return <Redirect to="/app/settings" replace />;
