@@ -95,7 +95,11 @@ def run(home: Path, code: int, *command: str, program: Path = BINARY) -> float:
     arguments = [str(program), *command]
     quiet = subprocess.DEVNULL
     process = subprocess.Popen(
-        arguments, cwd=home, env=os.environ | {"CHITAL_HOME": str(home)}, stdout=quiet, stderr=quiet
+        arguments,
+        cwd=home,
+        env=os.environ | {"CHITAL_HOME": str(home), "CHITAL_REVIEW": "off"},
+        stdout=quiet,
+        stderr=quiet,
     )
     _, status, usage = os.wait4(process.pid, 0)
     if os.waitstatus_to_exitcode(status) != code:

@@ -81,7 +81,7 @@ def watch_health(url: str, pipe: Connection) -> None:
 def crowd(runs: int) -> Figures:
     with scratch(notes, SlowHandler) as (model, home):
         configure(home)
-        env, user = os.environ | {"CHITAL_HOME": str(home)}, f"{home.name}@example.com"
+        env, user = os.environ | {"CHITAL_HOME": str(home), "CHITAL_REVIEW": "off"}, f"{home.name}@example.com"
         subprocess.run([BINARY, "user", "add", user], env=env, check=True, capture_output=True)
         key = subprocess.check_output([BINARY, "key", "create", user], env=env, text=True).strip()
         started, command = time.perf_counter(), [str(BINARY), "serve", "--with-worker", "--port", "0", "--json"]

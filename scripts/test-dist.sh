@@ -34,7 +34,7 @@ memory: {enabled: false}
 YAML
   [ ${#as_user[@]} = 0 ] || chown -R 65534:65534 "$home"
   local chital=("${as_user[@]}" env --ignore-environment --chdir "$home" HOME="$home" PATH="$2:/usr/bin:/bin"
-    CHITAL_CONFIG="$home/settings.yaml" HF_HUB_OFFLINE=1 DOCKER_HOST=unix:///nonexistent "$2/chital")
+    CHITAL_CONFIG="$home/settings.yaml" CHITAL_REVIEW=off HF_HUB_OFFLINE=1 DOCKER_HOST=unix:///nonexistent "$2/chital")
 
   "${chital[@]}" run "/web-page Make a page about tea." --expect index.html --out results --json > "$work/events" < /dev/null ||
     fail "$1: the job did not succeed"

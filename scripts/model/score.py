@@ -23,6 +23,7 @@ import yaml  # type: ignore[import-untyped]
 # Each variant of Chital has further top-level settings, and further settings of the model.
 VARIANTS: dict[str, tuple[dict[str, object], dict[str, object]]] = {
     "chital": ({}, {}),
+    "chital-one-draft": ({}, {"lean_drafts": 1}),
     "chital-no-lean": ({}, {"lean": False}),
     "chital-review": ({"checks": {"review": "on"}}, {}),
 }

@@ -77,6 +77,7 @@ export async function startServer(config = {}, nowhere = "") {
     PATH: process.env.PATH,
     HOME: folder,
     CHITAL_HOME: join(folder, "home"),
+    CHITAL_REVIEW: "off",
     HF_HUB_OFFLINE: "1",
     OLLAMA_HOST: nowhere,
     LLAMA_ARG_HOST: nowhere,

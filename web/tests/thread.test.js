@@ -38,6 +38,12 @@ const scripts = {
     bash("echo push again"),
     call("ask_clarification", { question: "Which branch?", options: ["main", "next"] }),
   ],
+  "An agent says": [
+    bash("cat ../outputs/sum.txt"),
+    { text: JSON.stringify({ criteria: [{ criterion: "The sum is right", evidence: "2 + 3 is 5.", met: true }] }) },
+  ],
+  "Sum it": [write("outputs/sum.txt", "5\n"), { text: "The sum is in sum.txt." }],
+  "Deploy it": [{ text: "BLOCKED: I need the key." }],
   "Write twice": [
     write("outputs/a.txt", "one\n"),
     call("str_replace", { path: "/mnt/user-data/outputs/a.txt", old_str: "one", new_str: "two" }),
@@ -280,4 +286,23 @@ test("a long thread opens at its end, has only the rows in view, and stays where
     .toBe(1);
   await button("To the newest").click();
   await expect.poll(() => isInView("Step number 300.")).toBe(true);
+});
+
+test("a receipt says how far the work was checked, and a blocked run says so", async () => {
+  const { page, button, sees, send, run } = world;
+  await run("unreviewed", "Sum it.");
+  await page.goto("/app/threads/unreviewed");
+  await Promise.all(["Checked, not reviewed", "Not reviewed: the review is off"].map(sees));
+
+  await page.getByRole("link", { name: "New task" }).click();
+  await button("Checks").click();
+  await page.getByLabel("Review").selectOption("auto");
+  await button("Apply").click();
+  await send("Sum it.");
+  await Promise.all(["Checked and reviewed", "The sum is right", "2 + 3 is 5.", "of that, the review"].map(sees));
+  if (process.env.CHITAL_SCREENSHOTS) await page.screenshot({ path: `${process.env.CHITAL_SCREENSHOTS}/reviewed.png` });
+
+  await send("Deploy it.");
+  await Promise.all(["The agent could not do the job", "Nothing was checked", /^Blocked$/].map(sees));
+  if (process.env.CHITAL_SCREENSHOTS) await page.screenshot({ path: `${process.env.CHITAL_SCREENSHOTS}/blocked.png` });
 });

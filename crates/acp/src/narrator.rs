@@ -9,8 +9,8 @@ use agent_client_protocol::v1::schema::{
 use base64::{Engine, prelude::BASE64_STANDARD};
 use chital_agent::{Shared, timeline};
 use chital_protocol::{
-    AgentId, CallId, Change, Delta, Effect, Event, FilePath, Image, Outcome, Question, Record, Reply, Todo, TodoStatus,
-    ToolResult, Verdict, text,
+    AgentId, CallId, Change, Delta, Effect, Event, FilePath, Image, Outcome, Question, Receipt, Record, Reply, Todo,
+    TodoStatus, ToolResult, Verdict, text,
 };
 use chital_store::Status;
 use chital_workspace::{Difference, Tree};
@@ -142,12 +142,17 @@ impl<'a> Narrator<'a> {
             Event::Judged { decision, .. } if decision.verdict == Verdict::Deny => {
                 self.note(&format!("Refused to {decision} ({}).", decision.rule));
             }
-            Event::Checked { checks } if agent.is_lead() => {
+            // Small talk needs none.
+            Event::Receipt { receipt } if !receipt.checks.is_empty() || receipt.spent.steps > 1 => {
+                self.note(&checked(receipt));
+            }
+            Event::Checked { checks, .. } if agent.is_lead() => {
                 checks.iter().filter(|it| !it.passed).for_each(|check| self.note(&format!("Not passed: {check}")));
             }
             Event::RunStopped { outcome } if agent.is_lead() => match outcome {
                 Outcome::Asked { question } => self.note(&asked(question)),
                 Outcome::OverBudget { summary, .. } => self.note(&format!("{summary}\n\n`/resume` goes on.")),
+                Outcome::Blocked { .. } => self.note("Blocked: the job is not done."),
                 Outcome::Failed { reason } if self.window.is_none() => self.note(&format!("Failed: {reason}")),
                 _ => {}
             },
@@ -262,4 +267,13 @@ fn asked(Question { from, question, context, options }: &Question) -> String {
     let asker = (!from.is_lead()).then(|| format!("Sub-agent {from} asks:"));
     let options = options.iter().zip(1..).map(|(option, number)| format!("{number}. {option}"));
     asker.into_iter().chain(context.clone()).chain([question.clone()]).chain(options).collect::<Vec<_>>().join("\n\n")
+}
+
+/// What was checked, and what was not.
+fn checked(receipt: &Receipt) -> String {
+    let passed = receipt.checks.iter().filter(|check| check.passed).map(|check| format!("Passed: {check}"));
+    let unchecked = receipt.unchecked.iter().map(|unchecked| format!("Not checked: {unchecked}"));
+    let review = receipt.review.iter().map(|spent| format!("The review took {spent}"));
+    let lines: Vec<String> = unchecked.chain(review).chain(passed).collect();
+    format!("Receipt ({}):\n{}", receipt.assurance(), text::list(lines.into_iter()))
 }

@@ -86,9 +86,10 @@ impl Sessions {
             return Err(Fault::invalid(format!("session {id} works in place, which needs `chital acp --in-place`")));
         }
         let lead = State::fold(&thread.records_of(AgentId::LEAD).await?, AgentId::LEAD);
-        let asked = Some(self.setup.standing.choice.clone()).filter(|choice| *choice != Choice::default());
-        let kept = lead.prompt.map(|prompt| prompt.choice).unwrap_or_default();
-        let standing = self.checked(&project.mount, asked.unwrap_or(kept)).await?;
+        let (asked, kept) = (self.setup.standing.choice.clone(), lead.prompt.map(|it| it.choice).unwrap_or_default());
+        let review = asked.review.or(kept.review);
+        let asked = Some(Choice { review: None, ..asked }).filter(|choice| *choice != Choice::default());
+        let standing = self.checked(&project.mount, Choice { review, ..asked.unwrap_or(kept) }).await?;
         self.close(id).await;
         self.enter(thread, Project { cwd, ..project }, standing, servers).await
     }

@@ -142,7 +142,7 @@ impl Turn {
             });
         }
         match outcome {
-            Outcome::Done { .. } | Outcome::Asked { .. } => Ok(StopReason::EndTurn),
+            Outcome::Done { .. } | Outcome::Blocked { .. } | Outcome::Asked { .. } => Ok(StopReason::EndTurn),
             Outcome::NeedsApproval { .. } => {
                 session.note(editor, "A call still waits for approval. `/resume` asks again.");
                 Ok(StopReason::EndTurn)

@@ -3,7 +3,8 @@
 use std::{io::Read, path::PathBuf};
 
 use chital_protocol::{
-    ActiveSkill, AgentId, Blob, Budget, CallId, Contract, Event, FilePath, Image, Limits, Mail, Outcome, Prompt, text,
+    ActiveSkill, AgentId, Area, Blob, Budget, CallId, Contract, Event, FilePath, Image, Limits, Mail, Outcome, Prompt,
+    text,
 };
 use chital_store::{Batch, Letter};
 use chital_workspace::{Files, store_bytes};
@@ -45,7 +46,8 @@ impl Run<'_> {
 
         let state = self.session.state();
         // A reply that only waits for its run to be closed needs nothing more from the model.
-        let is_over = state.next() == Next::Finish && !matches!(state.outcome(), Some(Outcome::Failed { .. }));
+        let is_over = state.next() == Next::Finish
+            && !matches!(state.outcome(), Some(Outcome::Failed { .. } | Outcome::Blocked { .. }));
         let is_asking = answered.is_some() || state.question().is_some();
         let news = state
             .run
@@ -138,9 +140,15 @@ impl Run<'_> {
     /// Journals the system prompt and the tools, if they are not those of the last request.
     pub(crate) fn describe_prompt(&self, batch: &mut Batch) -> Result<()> {
         let mut blobs = Vec::new();
-        let system = store_bytes(self.agent.system.as_bytes(), &mut blobs)?;
+        let system = store_bytes(self.system().as_bytes(), &mut blobs)?;
         let tools = store_bytes(&serde_json::to_vec(&self.specs).map_err(std::io::Error::from)?, &mut blobs)?;
-        let prompt = Prompt { model: self.agent.model.name().into(), choice: self.agent.choice.clone(), system, tools };
+        let prompt = Prompt {
+            model: self.agent.model.name().into(),
+            choice: self.agent.choice.clone(),
+            lean: self.is_lean(),
+            system,
+            tools,
+        };
         if self.session.state().prompt.as_ref() != Some(&prompt) {
             batch.add(self.session.id(), [Event::PromptSet { prompt }]);
             batch.blobs.extend(blobs);
@@ -177,7 +185,11 @@ impl Run<'_> {
         if !lines.is_empty() {
             facts = format!("{facts}\n{}", prompt!("uploads", files = text::list(lines.into_iter())));
         }
-        batch.add(addressee, [Event::UserMessage { text, uploads, images, from }, Event::notice(&facts)]);
+        if self.is_lean() {
+            // There, the uploads are in the working folder too.
+            facts = facts.replace(&format!("{}/", Area::Uploads.path().mounted()), "");
+        }
+        batch.add(addressee, [Event::UserMessage { text, uploads, images, from }, self.notice(&facts)]);
         batch.add(addressee, skill.map(|(skill, text)| Event::SkillInvoked { skill, text: text::as_runtime(&text) }));
         if !contract.is_empty() {
             let terms = Event::notice(&contract::describe(&contract));
@@ -237,6 +249,7 @@ fn why_stopped(run: &RunState, agent: AgentId, has_new_message: bool) -> Option<
             prompt!("stopped_by_budget", budget = budget)
         }
         Some(Outcome::Failed { reason }) => prompt!("stopped_by_failure", reason = text::one_line(reason, 300)),
+        Some(Outcome::Blocked { .. }) => prompt!("stopped_by_blocker"),
         Some(Outcome::Done { .. } | Outcome::Asked { .. } | Outcome::NeedsApproval { .. } | Outcome::Suspended) => {
             return None;
         }

@@ -85,12 +85,25 @@ impl Conversation {
         matches!(self.turns.last(), Some(Turn::User(parts)) if parts.contains(&Part::Text(text.clone())))
     }
 
+    /// All that the model was given to read: messages, notices and results.
+    pub fn inputs(&self) -> impl Iterator<Item = &str> {
+        self.turns.iter().flat_map(|turn| {
+            let (parts, results): (&[Part], &[ToolResult]) = match turn {
+                Turn::User(parts) => (parts, &[]),
+                Turn::Model(exchange) => (&[], &exchange.results),
+            };
+            let said = parts.iter().filter_map(|part| if let Part::Text(text) = part { Some(&**text) } else { None });
+            said.chain(results.iter().map(|result| &*result.text))
+        })
+    }
+
     pub fn apply(&mut self, event: &Event) {
         match event {
             Event::UserMessage { text, images, .. } => self.say(text, images),
-            Event::Notice { text } | Event::SkillInvoked { text, .. } | Event::Recalled { text, .. } => {
-                self.say(text, &[])
-            }
+            Event::Notice { text }
+            | Event::Previewed { text, .. }
+            | Event::SkillInvoked { text, .. }
+            | Event::Recalled { text, .. } => self.say(text, &[]),
             Event::ModelReplied { step, reply } => {
                 let reply = self.sendable(*step, reply.clone());
                 let results = vec![
@@ -136,6 +149,7 @@ impl Conversation {
 
     /// The journal keeps a reply as it came. This is the form that a strict provider takes back.
     fn sendable(&mut self, step: u32, mut reply: Reply) -> Reply {
+        reply.raw_text = String::new();
         if reply.text.trim().is_empty() {
             reply.text = if reply.calls.is_empty() { prompt!("no_reply") } else { String::new() };
         }

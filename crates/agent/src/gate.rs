@@ -106,6 +106,7 @@ impl Run<'_> {
             hub: self.session.hub().clone(),
             target: target.map(|path| (state.reads.get(&path).copied().unwrap_or(0), path)),
             pass: Pass { rights: self.agent.rights.clone(), decisions },
+            is_lean: self.is_lean(),
             allowances: self.allowances(),
             stop: self.stop.child_token(),
             max_bytes: admitted.tool.max_result_bytes().min(share.max(SMALLEST_RESULT_BYTES)),

@@ -16,6 +16,17 @@ macro_rules! prompt {
     };
 }
 
+/// A regular expression that is part of the program, compiled when it is first used.
+#[macro_export]
+macro_rules! pattern {
+    ($source:expr) => {{
+        #[allow(clippy::expect_used)] // The source is a constant, and the tests compile every one.
+        static PATTERN: std::sync::LazyLock<regex::Regex> =
+            std::sync::LazyLock::new(|| regex::Regex::new(&$source).expect("a built-in pattern is valid"));
+        &*PATTERN
+    }};
+}
+
 mod admission;
 mod allowance;
 mod arguments;
@@ -32,11 +43,13 @@ mod recovery;
 mod rights;
 mod roster;
 mod run;
+mod screening;
 mod session;
 mod shared;
 mod state;
 pub mod timeline;
 mod tool;
+mod written_calls;
 
 use std::{io, path::PathBuf, sync::Arc};
 
@@ -56,8 +69,9 @@ pub use crate::{
     run::{Halt, Run},
     session::{Session, blocking, images, source},
     shared::Shared,
-    state::{Next, RunState, State},
+    state::{LastTest, Next, RunState, State},
     tool::{Context, Manner, Tool, ToolError, ToolOutput},
+    written_calls::fences,
 };
 
 pub struct Agent {
@@ -65,12 +79,22 @@ pub struct Agent {
     /// How `model` was picked, for the record.
     pub choice: Choice,
     pub system: String,
+    /// None if it cannot work in lean mode, or is not to.
+    pub lean: Option<LeanMode>,
     pub tools: Vec<Arc<dyn Tool>>,
     pub rights: Arc<Rights>,
     /// Whether its run recalls, and is remembered.
     pub has_memory: bool,
     /// Each hook is called in this order.
     pub middleware: Vec<Box<dyn Middleware>>,
+}
+
+/// How an agent works with a small model: under a short prompt, and by writing code in place of calls.
+pub struct LeanMode {
+    pub system: String,
+    pub model: Model,
+    /// Otherwise it begins once the model has shown that it needs it.
+    pub is_from_start: bool,
 }
 
 /// What a session tells its observer.

@@ -5,11 +5,18 @@ use std::time::Duration;
 use chital_protocol::{Budget, Event, Limits, Outcome, Record, Tally, text};
 use chrono::{DateTime, Utc};
 
+/// A budget is low when no more than this share of it is left,
+const LOW_SHARE: f64 = 0.1;
+/// or no more than this many steps like the last one would take.
+const LOW_STEPS: f64 = 3.0;
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Meter {
     pub limits: Limits,
     /// Since the limits were last set.
     counted: Spent,
+    /// What the newest reply took of that.
+    last_reply: Spent,
     /// Since the run began.
     pub total: Spent,
     /// While a process is at work on the run: the time of its newest event.
@@ -22,11 +29,16 @@ pub struct Spent {
     pub time: Duration,
 }
 
+impl Spent {
+    fn cost(&self) -> f64 {
+        self.tally.costs.iter().map(|cost| cost.amount).sum()
+    }
+}
+
 impl Meter {
     /// The limit that has been reached, and how much was spent of it.
     pub fn exhausted(&self) -> Option<(Budget, String)> {
-        let (limits, Tally { steps, usage, costs }) = (self.limits, &self.counted.tally);
-        let cost: f64 = costs.iter().map(|cost| cost.amount).sum();
+        let (limits, Tally { steps, usage, .. }, cost) = (self.limits, &self.counted.tally, self.counted.cost());
         if limits.max_steps.is_some_and(|most| *steps >= most) {
             Some((Budget::Steps, text::count(*steps, "step")))
         } else if limits.max_tokens.is_some_and(|most| usage.total() >= most) {
@@ -37,6 +49,40 @@ impl Meter {
             (self.time_left() == Duration::ZERO)
                 .then(|| (Budget::Time, format!("{:.1} minutes", self.counted.time.as_secs_f64() / 60.0)))
         }
+    }
+
+    /// What is left of each limit.
+    pub fn left(&self) -> Limits {
+        let Limits { max_steps, max_tokens, max_cost, max_minutes } = self.limits;
+        Limits {
+            max_steps: max_steps.map(|most| most.saturating_sub(self.counted.tally.steps)),
+            max_tokens: max_tokens.map(|most| most.saturating_sub(self.counted.tally.usage.total())),
+            max_cost: max_cost.map(|most| most - self.counted.cost()),
+            max_minutes: max_minutes.map(|_| self.time_left_now().as_secs_f64() / 60.0),
+        }
+    }
+
+    /// What is left, in words, of a limit that is nearly reached.
+    pub fn running_low(&self) -> Option<String> {
+        let (limits, left, step) = (self.limits, self.left(), &self.last_reply);
+        let is_low = |left: f64, limit: f64, step: f64| left <= (limit * LOW_SHARE).max(step * LOW_STEPS);
+        let steps = left
+            .max_steps
+            .zip(limits.max_steps)
+            .filter(|(left, limit)| is_low(f64::from(*left), f64::from(*limit), f64::from(step.tally.steps)));
+        let tokens = left
+            .max_tokens
+            .zip(limits.max_tokens)
+            .filter(|(left, limit)| is_low(*left as f64, *limit as f64, step.tally.usage.total() as f64));
+        let cost = left.max_cost.zip(limits.max_cost).filter(|(left, limit)| is_low(*left, *limit, step.cost()));
+        let minutes = left
+            .max_minutes
+            .zip(limits.max_minutes)
+            .filter(|(left, limit)| is_low(*left, *limit, step.time.as_secs_f64() / 60.0));
+        (steps.map(|(left, _)| text::count(left, "step")))
+            .or(tokens.map(|(left, _)| text::count(left, "token")))
+            .or(cost.map(|(left, limit)| format!("{:.0}% of the money", left / limit * 100.0)))
+            .or(minutes.map(|(left, _)| format!("{left:.1} minutes")))
     }
 
     /// With the time since the newest event taken off too.
@@ -59,7 +105,7 @@ impl Meter {
             Event::RunResumed { limits, .. } => {
                 self.ticking = Some(record.at);
                 if let Some(limits) = limits {
-                    (self.limits, self.counted) = (*limits, Spent::default());
+                    (self.limits, self.counted, self.last_reply) = (*limits, Spent::default(), Spent::default());
                 }
             }
             // The time since the last event was not spent at work.
@@ -84,6 +130,10 @@ impl Meter {
                 | Event::RunStopped { outcome: Outcome::Asked { .. } | Outcome::NeedsApproval { .. } }
         );
         let passed = passed.filter(|_| !ends_a_wait);
+        if matches!(event, Event::ModelReplied { .. }) {
+            self.last_reply = Spent { time: passed.unwrap_or_default(), ..Spent::default() };
+            self.last_reply.tally.count(event);
+        }
         for spent in [&mut self.counted, &mut self.total] {
             spent.tally.count(event);
             spent.time += passed.unwrap_or_default();

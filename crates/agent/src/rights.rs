@@ -14,6 +14,8 @@ pub struct Rights {
     pub policy: Arc<Policy>,
     /// Narrows the policy to writing within these real paths, and in the scratch folders. Folders end in a slash.
     pub writes: Option<Vec<String>>,
+    /// Without this, what the policy would ask a person about is denied.
+    pub may_ask: bool,
     /// What flags have added, for the record.
     pub given: Given,
     /// The mounts that are copies of host folders.

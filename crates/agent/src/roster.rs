@@ -57,6 +57,16 @@ pub struct Member {
     pub doing: Option<(u32, String)>,
 }
 
+impl Task {
+    /// The ids of reviews begin so. No id that a model gives has a colon.
+    pub const REVIEW: &str = "review:";
+
+    /// Whether it is Chital's own review of a run.
+    pub fn is_review(&self) -> bool {
+        self.call.is_none() && self.assignment.id.starts_with(Self::REVIEW)
+    }
+}
+
 impl Roster {
     pub fn is_empty(&self) -> bool {
         self.tasks.is_empty()
@@ -232,7 +242,10 @@ impl Roster {
 impl Member {
     /// Whether it has stopped for a reason that ends its attempt.
     pub fn is_over(&self) -> bool {
-        matches!(self.outcome, Some(Outcome::Done { .. } | Outcome::Failed { .. } | Outcome::OverBudget { .. }))
+        matches!(
+            self.outcome,
+            Some(Outcome::Done { .. } | Outcome::Failed { .. } | Outcome::Blocked { .. } | Outcome::OverBudget { .. })
+        )
     }
 
     fn apply(&mut self, record: &Record) {

@@ -3,21 +3,21 @@
 use std::{collections::HashMap, sync::Arc};
 
 use chital_models::ModelError;
-use chital_protocol::{CallId, Event, Outcome, Reply, Request, ToolSpec, Verdict};
+use chital_protocol::{CallId, Event, Outcome, Reply, Request, ToolChoice, ToolSpec, Verdict};
 use chital_store::Batch;
 use tokio_util::sync::CancellationToken;
 
-use crate::{Agent, Error, Next, Result, Session, Tool, admission::Ruling};
+use crate::{Agent, Error, LeanMode, Next, Result, Session, Tool, admission::Ruling};
 
 /// An agent at work on a session.
 pub struct Run<'a> {
     pub agent: &'a Agent,
     pub session: &'a mut Session,
     pub(crate) tools: HashMap<String, (Arc<dyn Tool>, ToolSpec)>,
-    /// The tools that the model is offered: all that the policy does not deny outright, and that are not deferred.
+    /// The tools that the model is offered.
     pub(crate) specs: Vec<ToolSpec>,
-    /// How many of the tools that the agent has looked up are among them.
-    promoted: usize,
+    /// What they were chosen for: whether the mode was lean, and how many tools the agent had looked up.
+    offered_for: Option<(bool, usize)>,
     /// Calls whose start this process has committed, and that it has yet to run.
     pub(crate) started: Vec<Ruling>,
     /// The commit of the step's last result, an instant ago, found the inbox empty.
@@ -45,7 +45,7 @@ impl Halt {
     }
 }
 
-impl Run<'_> {
+impl<'a> Run<'a> {
     /// Does whatever the state calls for, until something halts it. A fresh run and a resumed one are the same to it.
     pub async fn work(&mut self) -> Halt {
         self.found_no_mail = false;
@@ -68,7 +68,7 @@ impl Run<'_> {
     }
 
     async fn take_step(&mut self) -> Result<(), Halt> {
-        if self.promote() {
+        if self.choose_tools() {
             let mut batch = Batch::default();
             self.describe_prompt(&mut batch)?;
             self.session.commit_batch(batch).await?;
@@ -76,8 +76,12 @@ impl Run<'_> {
         for middleware in &self.agent.middleware {
             middleware.before_model(self).await?;
         }
-        let error = match self.ask(true).await? {
+        let error = match self.ask(self.session.state().tool_choice()).await? {
             Ok(reply) => {
+                let Some(mut reply) = self.screen(reply).await? else { return Ok(()) };
+                for middleware in &self.agent.middleware {
+                    middleware.after_model(self, &mut reply).await?;
+                }
                 let step = self.session.state().last_step + 1;
                 let group = self.next_group(&reply, (0..reply.calls.len()).map(|index| CallId::at(step, index)));
                 return Ok(self.start(vec![Event::ModelReplied { step, reply }], group).await?);
@@ -92,13 +96,40 @@ impl Run<'_> {
         Err(Halt::failed(error))
     }
 
-    /// Adds the deferred tools that have been looked up since the last time. Returns whether there were any.
-    fn promote(&mut self) -> bool {
-        let promoted = &self.session.state().promoted;
-        let new = promoted.get(std::mem::replace(&mut self.promoted, promoted.len())..).unwrap_or_default();
-        let tools = new.iter().filter_map(|name| self.tools.get(name)).filter(|(tool, _)| tool.is_deferred());
-        self.specs.extend(tools.map(|(_, spec)| spec.clone()));
-        !new.is_empty()
+    pub fn lean_mode(&self) -> Option<&'a LeanMode> {
+        let has_struggled = || self.session.state().has_struggled(self.agent.model.name());
+        self.agent.lean.as_ref().filter(|lean| lean.is_from_start || has_struggled())
+    }
+
+    pub fn is_lean(&self) -> bool {
+        self.lean_mode().is_some()
+    }
+
+    /// Chital's own words to the model. In lean mode they have no tags, which a small model would imitate.
+    pub fn notice(&self, text: &str) -> Event {
+        if self.is_lean() { Event::Notice { text: text.into() } } else { Event::notice(text) }
+    }
+
+    pub(crate) fn system(&self) -> &str {
+        self.lean_mode().map_or(&self.agent.system, |lean| &lean.system)
+    }
+
+    /// Offers the tools of the mode that the policy does not deny outright, and then those that the agent has looked
+    /// up. Returns whether that may have changed the offer.
+    fn choose_tools(&mut self) -> bool {
+        let (is_lean, promoted) = (self.is_lean(), &self.session.state().promoted);
+        if self.offered_for.replace((is_lean, promoted.len())) == Some((is_lean, promoted.len())) {
+            return false;
+        }
+        let at_first = self.agent.tools.iter().filter(|tool| !tool.is_deferred() && (!is_lean || tool.is_users_own()));
+        self.specs = at_first.map(|tool| tool.spec()).collect();
+        for (_, spec) in promoted.iter().filter_map(|name| self.tools.get(name)) {
+            if self.specs.iter().all(|offered| offered.name != spec.name) {
+                self.specs.push(spec.clone());
+            }
+        }
+        self.specs.retain(|spec| self.agent.rights.policy.tool(&spec.name).verdict != Verdict::Deny);
+        true
     }
 
     async fn finish(&mut self) -> Result<(), Halt> {
@@ -111,13 +142,17 @@ impl Run<'_> {
         Err(Halt::Stop(Outcome::Done { answer: self.session.state().conversation.answer() }))
     }
 
-    /// Sends the conversation to the model. Every request of an agent is built here.
-    pub async fn ask(&mut self, may_call_tools: bool) -> Result<Result<Reply, ModelError>, Halt> {
+    /// Sends the conversation to the agent's model, and shows its reply as it arrives.
+    pub async fn ask(&mut self, tool_choice: ToolChoice) -> Result<Result<Reply, ModelError>, Halt> {
         self.session.load_images().await?;
-        let (session, turns) = (&*self.session, self.session.state().conversation.turns());
-        let request =
-            Request { system: &self.agent.system, tools: &self.specs, may_call_tools, turns, images: &session.images };
-        self.unless_stopped(self.agent.model.complete(request, &|delta| session.tell(delta))).await
+        let model = self.lean_mode().map_or(&self.agent.model, |lean| &lean.model);
+        self.unless_stopped(model.complete(self.request(tool_choice), &|delta| self.session.tell(delta))).await
+    }
+
+    /// Every request of an agent is built here.
+    pub fn request(&self, tool_choice: ToolChoice) -> Request<'_> {
+        let (turns, images) = (self.session.state().conversation.turns(), &self.session.images);
+        Request { system: self.system(), tools: &self.specs, tool_choice, turns, images }
     }
 
     /// Awaits work that is safe to drop, unless the run is stopped first.
@@ -133,16 +168,18 @@ impl Run<'_> {
 impl Agent {
     /// The caller goes on with [`Run::begin`], [`Run::work`] and [`Session::stop`].
     pub fn attach<'a>(&'a self, session: &'a mut Session, stop: &CancellationToken) -> Run<'a> {
-        let all: Vec<(Arc<dyn Tool>, ToolSpec)> = self.tools.iter().map(|tool| (tool.clone(), tool.spec())).collect();
-        let is_offered = |(tool, spec): &&(Arc<dyn Tool>, ToolSpec)| {
-            !tool.is_deferred() && self.rights.policy.tool(&spec.name).verdict != Verdict::Deny
+        let specified = self.tools.iter().map(|tool| (tool.clone(), tool.spec()));
+        let mut run = Run {
+            agent: self,
+            session,
+            tools: specified.map(|(tool, spec)| (spec.name.clone(), (tool, spec))).collect(),
+            specs: Vec::new(),
+            offered_for: None,
+            started: Vec::new(),
+            found_no_mail: false,
+            stop: stop.child_token(),
         };
-        let specs = all.iter().filter(is_offered).map(|(_, spec)| spec.clone()).collect();
-        let tools = all.into_iter().map(|entry| (entry.1.name.clone(), entry)).collect();
-        let (promoted, started, found_no_mail) = Default::default();
-        let mut run =
-            Run { agent: self, session, tools, specs, promoted, started, found_no_mail, stop: stop.child_token() };
-        run.promote();
+        run.choose_tools();
         run
     }
 }

@@ -88,8 +88,7 @@ impl Session {
     }
 
     /// Tells the model something, unless it has yet to answer the same words.
-    pub async fn notify(&mut self, text: &str) -> Result<()> {
-        let notice = Event::notice(text);
+    pub async fn notify(&mut self, notice: Event) -> Result<()> {
         if self.state.conversation.awaits(&notice) { Ok(()) } else { self.commit(vec![notice]).await }
     }
 

@@ -3,8 +3,8 @@
 use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
 
 use chital_protocol::{
-    AgentId, Answer, Area, CallId, Content, Decision, Effect, Entry, Event, FilePath, Given, MountSpec, Outcome,
-    Record, Seq, Tally, TaskResult, TaskStatus,
+    ActionKind, AgentId, Answer, Area, CallId, Content, Decision, Effect, Entry, Event, FilePath, Given, LeftOut,
+    MountSpec, Outcome, Record, Seq, Tally, TaskResult, TaskStatus, Verdict,
 };
 use chital_workspace::{Difference, Tree};
 
@@ -34,8 +34,10 @@ pub struct Shared {
     is_job_open: bool,
     /// The newest run's budget, which all agents draw on.
     pub meter: Meter,
-    /// What has changed in outputs during that run.
-    pub new_outputs: BTreeSet<FilePath>,
+    /// What has changed during that run, where agents may write.
+    changed: BTreeSet<FilePath>,
+    /// An agent has run code or written a file in that run, so a mount that snapshots do not cover may have changed.
+    pub has_acted: bool,
     pub roster: Roster,
     /// Those that were rewound keep their numbers.
     pub last_agent: AgentId,
@@ -88,19 +90,32 @@ impl Shared {
             Some(member) => member.files.iter().collect(),
             None => self.recent_files.iter().rev().collect(),
         };
-        let is_file = |path: &FilePath| match self.files.get(path) {
-            Some(Entry::LeftOut { reason }) => *reason == chital_protocol::LeftOut::TooLarge,
-            entry => matches!(entry, Some(Entry::File { .. })),
-        };
-        let is_work =
-            |path: &FilePath| path.area().is_some_and(Area::agent_may_write) && !path.to_string().contains("/.git/");
-        all.into_iter().filter(|path| is_work(path) && is_file(path)).collect()
+        all.into_iter().filter(|path| is_work(path) && self.is_file(path)).collect()
+    }
+
+    /// The files that the newest run has made, changed or deleted.
+    pub fn changed_files(&self) -> impl Iterator<Item = &FilePath> {
+        self.changed.iter().filter(|path| is_work(path) && (self.is_file(path) || self.files.get(path).is_none()))
+    }
+
+    /// The files that the newest run has made or changed in `area`.
+    pub fn new_files(&self, area: Area) -> impl Iterator<Item = &FilePath> {
+        self.changed.iter().filter(move |path| path.area() == Some(area) && self.is_file(path))
+    }
+
+    /// Whether a regular file is there, even one that is too large for snapshots.
+    pub fn is_file(&self, path: &FilePath) -> bool {
+        matches!(self.files.get(path), Some(Entry::File { .. } | Entry::LeftOut { reason: LeftOut::TooLarge }))
+    }
+
+    /// The meters that bind an agent: its own, those of the agents above it, and the run's.
+    pub fn meters_of(&self, agent: AgentId) -> impl Iterator<Item = &Meter> {
+        self.roster.line_of(agent).map(|(_, member)| &member.meter).chain([&self.meter])
     }
 
     /// Whether the agent, one above it or the run has reached a limit.
     pub fn is_out_of_budget(&self, agent: AgentId) -> bool {
-        let meters = self.roster.line_of(agent).map(|(_, member)| &member.meter);
-        meters.chain([&self.meter]).any(|meter| meter.exhausted().is_some())
+        self.meters_of(agent).any(|meter| meter.exhausted().is_some())
     }
 
     /// A result without a summary, with the files of `by`, and with what all of the task's sub-agents have spent.
@@ -127,7 +142,7 @@ impl Shared {
         self.apply_changes(record);
         match event {
             Event::RunStarted { .. } if agent.is_lead() => {
-                (self.run_began, self.new_outputs) = (*seq, BTreeSet::new());
+                (self.run_began, self.changed, self.has_acted) = (*seq, BTreeSet::new(), false);
                 if !std::mem::replace(&mut self.is_job_open, true) {
                     self.job_began = *seq;
                 }
@@ -143,6 +158,10 @@ impl Shared {
             Event::ApprovalAnswered { call, answer } => {
                 let asked = self.asked.remove(&(*agent, *call));
                 self.grants.extend(asked.filter(|_| *answer == Answer::ForThread).into_iter().flatten());
+            }
+            Event::CallStarted { decisions, .. } => {
+                let acts = |it: &Decision| matches!(it.action, ActionKind::Run | ActionKind::Write);
+                self.has_acted |= decisions.iter().any(|it| acts(it) && it.verdict != Verdict::Deny);
             }
             Event::Judged { decision, lasts: true } => _ = self.grants.insert(decision.grant()),
             Event::Copied { mount } => {
@@ -177,9 +196,13 @@ impl Shared {
         }
         self.recent_files.drain(..self.recent_files.len().saturating_sub(RECENT_FILES));
         let paths = changes.iter().map(|change| &change.path);
-        self.new_outputs.extend(paths.filter(|path| path.area() == Some(Area::Outputs)).cloned());
+        self.changed.extend(paths.filter(|path| path.area().is_some_and(Area::agent_may_write)).cloned());
         if !self.roster.is_empty() {
             self.authors.apply(record);
         }
     }
+}
+
+fn is_work(path: &FilePath) -> bool {
+    path.area().is_some_and(Area::agent_may_write) && !path.to_string().contains("/.git/")
 }

@@ -7,11 +7,16 @@ use std::{
 
 use chital_protocol::{
     ActionKind, ActiveSkill, AgentId, Answer, Approval, CallId, Check, CheckKind, Compaction, Contract, Effect, Event,
-    FilePath, Hash, Outcome, Prompt, Question, Receipt, Record, Reply, Seq, Todo, ToolResult, Turn, Verdict,
+    FilePath, Hash, Outcome, Prompt, Question, Receipt, Record, Reply, Seq, TestRun, Todo, ToolChoice, ToolResult,
+    Turn, Unchecked, Verdict, text,
 };
 use chrono::{DateTime, Utc};
 
 use crate::{Conversation, middleware::Repeats, timeline};
+
+/// After so many discarded replies, a model is given lean mode.
+const DISCARDS_BEFORE_LEAN: u32 = 3;
+const TEST_OUTPUT_BYTES: usize = 1500;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct State {
@@ -40,6 +45,13 @@ pub struct State {
     pub last_step: u32,
     /// The newest prompt's size as the provider counted it, and the conversation's own estimate at that time.
     pub measured: Option<(u64, u64)>,
+    pub has_had_preview: bool,
+    /// The uploads that came since the model was last asked, or was last shown a preview.
+    pub new_uploads: Vec<FilePath>,
+    /// The files that its calls have changed since then.
+    pub new_files: Vec<FilePath>,
+    /// How often the current model's reply was discarded.
+    discards: u32,
     last_event_at: Option<DateTime<Utc>>,
 }
 
@@ -62,18 +74,36 @@ pub struct RunState {
     pub question: Option<Question>,
     /// Replies in a row that made no call.
     pub idle_replies: u32,
+    /// Replies in a row that were discarded.
+    pub discarded_replies: u32,
+    pub has_made_calls: bool,
     pub repeats: Repeats,
     /// Each with its text.
     pub skills: Vec<(ActiveSkill, String)>,
     pub contract: Contract,
     pub presented: Vec<FilePath>,
+    /// What it has failed to present since it last succeeded.
+    pub not_presented: Vec<String>,
+    pub last_test: Option<LastTest>,
+    /// How many drafts were last compared, if no two of them agreed.
+    pub disagreeing_drafts: Option<usize>,
     /// The newest round of checks.
     pub checks: Vec<Check>,
+    pub unchecked: Vec<Unchecked>,
     /// How many rounds have failed since the run last ended.
     pub failed_rounds: u32,
     pub wrote_todos: bool,
     pub was_reminded: bool,
+    pub was_warned_of_budget: bool,
     pub receipt: Option<Receipt>,
+}
+
+/// The newest run of tests, or a later build. A build that passes does not make up for tests that failed.
+#[derive(Clone, Debug, PartialEq)]
+pub struct LastTest {
+    pub run: TestRun,
+    /// The end of what it printed.
+    pub output: String,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -147,6 +177,24 @@ impl State {
         self.run.is_some() && !matches!(self.outcome(), Some(Outcome::Done { .. } | Outcome::Cancelled))
     }
 
+    /// What was said to the agent in its newest run.
+    pub fn request(&self) -> impl Iterator<Item = &str> {
+        self.said.iter().skip(self.run.as_ref().map_or(0, |run| run.first_said)).map(|said| &*said.text)
+    }
+
+    /// Whether `model` has shown in this conversation that the full prompt is too much for it.
+    pub fn has_struggled(&self, model: &str) -> bool {
+        self.discards >= DISCARDS_BEFORE_LEAN && self.prompt.as_ref().is_some_and(|prompt| prompt.model == model)
+    }
+
+    /// A reply that was discarded is asked for again as a real call.
+    pub fn tool_choice(&self) -> ToolChoice {
+        match &self.run {
+            Some(run) if run.discarded_replies > 0 => ToolChoice::Required,
+            _ => ToolChoice::Auto,
+        }
+    }
+
     pub fn question(&self) -> Option<&Question> {
         self.run.as_ref()?.question.as_ref()
     }
@@ -161,8 +209,18 @@ impl State {
             Event::RunStarted { memory, .. } => {
                 self.run = Some(RunState { first_said: self.said.len(), has_memory: *memory, ..RunState::default() })
             }
-            Event::PromptSet { prompt } => (self.prompt, self.measured) = (Some(prompt.clone()), None),
-            Event::UserMessage { text, .. } => {
+            Event::PromptSet { prompt } => {
+                if self.prompt.as_ref().is_some_and(|old| old.model != prompt.model) {
+                    self.discards = 0;
+                }
+                (self.prompt, self.measured) = (Some(prompt.clone()), None);
+            }
+            Event::ReplyDiscarded { .. } => self.discards += 1,
+            Event::Previewed { .. } => {
+                (self.new_uploads, self.new_files, self.has_had_preview) = (Vec::new(), Vec::new(), true);
+            }
+            Event::UserMessage { text, uploads, .. } => {
+                self.new_uploads.extend(uploads.iter().cloned());
                 self.said.push(Said { after_step, text: text.clone() });
                 self.is_recall_due = true;
             }
@@ -173,6 +231,7 @@ impl State {
             }
             Event::ModelReplied { step, reply } => {
                 self.is_recall_due = false;
+                (self.new_uploads, self.new_files) = (Vec::new(), Vec::new());
                 self.step = Some(Step {
                     number: *step,
                     reply: reply.clone(),
@@ -200,7 +259,8 @@ impl State {
                 let reads = decisions.iter().filter(|it| it.action == ActionKind::Read && it.verdict != Verdict::Deny);
                 self.reads.extend(reads.map(|read| (read.subject.clone(), *seq)));
             }
-            Event::CallFinished { call, effect, .. } => {
+            Event::CallFinished { call, effect, changes, .. } => {
+                self.new_files.extend(changes.iter().map(|change| change.path.clone()));
                 self.mark(*call, CallState::Finished);
                 let made = self.step.as_ref().and_then(|step| step.reply.calls.get(call.index()));
                 self.tools_called.extend(made.map(|call| call.name.clone()));
@@ -247,13 +307,14 @@ impl RunState {
     fn apply(&mut self, event: &Event, since_last: Duration) {
         self.repeats.apply(event, since_last);
         match event {
-            Event::RunResumed { memory, .. } => {
+            Event::RunResumed { limits, memory } => {
                 (self.was_rewound, self.has_memory) = (false, *memory);
+                self.was_warned_of_budget &= limits.is_none();
                 let stopped = self.outcome.take();
                 if stopped != Some(Outcome::Crashed) {
-                    (self.idle_replies, self.repeats) = Default::default();
+                    (self.idle_replies, self.discarded_replies, self.repeats) = (0, 0, Repeats::default());
                 }
-                if matches!(stopped, Some(Outcome::Done { .. } | Outcome::Failed { .. })) {
+                if matches!(stopped, Some(Outcome::Done { .. } | Outcome::Failed { .. } | Outcome::Blocked { .. })) {
                     (self.failed_rounds, self.receipt) = (0, None);
                 }
             }
@@ -268,7 +329,22 @@ impl RunState {
             Event::UserMessage { .. } => (self.question, self.idle_replies, self.repeats) = Default::default(),
             Event::ModelReplied { reply, .. } => {
                 self.idle_replies = if reply.calls.is_empty() { self.idle_replies + 1 } else { 0 };
+                self.discarded_replies = 0;
+                // The work goes on, so what had passed may no longer hold.
+                if self.checks.iter().all(|check| check.passed) {
+                    (self.checks, self.unchecked) = (Vec::new(), Vec::new());
+                }
+                self.has_made_calls |= !reply.calls.is_empty();
             }
+            Event::ReplyDiscarded { .. } => self.discarded_replies += 1,
+            Event::CallFinished { effect: Some(Effect::Tested(run)), result, .. } => {
+                let has_failed_tests = self.last_test.as_ref().is_some_and(|it| !it.run.is_build && !it.run.passed);
+                if !(run.is_build && run.passed && has_failed_tests) {
+                    let output = text::tail(result.text.trim_end(), TEST_OUTPUT_BYTES).into();
+                    self.last_test = Some(LastTest { run: run.clone(), output });
+                }
+            }
+            Event::CallFinished { effect: Some(Effect::NotPresented(paths)), .. } => self.not_presented = paths.clone(),
             Event::CallFinished { effect: Some(Effect::Asked(question)), .. } => self.question = Some(question.clone()),
             Event::CallFinished { effect: Some(Effect::Todos(_)), .. } => self.wrote_todos = true,
             Event::CallFinished { effect: Some(Effect::Presented(paths)), .. } => {
@@ -280,6 +356,7 @@ impl RunState {
                 };
                 self.presented.retain(|path| !paths.contains(path) && !is_missing(path));
                 self.presented.extend(paths.iter().cloned());
+                self.not_presented.clear();
             }
             Event::SkillInvoked { skill, text }
             | Event::CallFinished { effect: Some(Effect::Skill(skill)), result: ToolResult { text, .. }, .. }
@@ -288,11 +365,13 @@ impl RunState {
                 self.skills.push((skill.clone(), text.clone()));
             }
             Event::ContractSet { contract } => self.contract = contract.clone(),
-            Event::Checked { checks } => {
+            Event::Checked { checks, unchecked } => {
                 self.failed_rounds += u32::from(checks.iter().any(|check| !check.passed));
-                (self.checks, self.idle_replies) = (checks.clone(), 0);
+                (self.checks, self.unchecked, self.idle_replies) = (checks.clone(), unchecked.clone(), 0);
             }
             Event::Reminded => (self.was_reminded, self.idle_replies) = (true, 0),
+            Event::DraftsCompared { count, agreed } => self.disagreeing_drafts = (!agreed).then_some(*count),
+            Event::BudgetWarned => self.was_warned_of_budget = true,
             Event::TasksReported { .. } => self.idle_replies = 0,
             Event::Receipt { receipt } => self.receipt = Some(receipt.clone()),
             _ => {}

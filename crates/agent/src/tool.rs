@@ -34,6 +34,11 @@ pub trait Tool: Send + Sync {
         false
     }
 
+    /// The user has added it, so it is offered in lean mode too, where Chital's own tools have to be looked up.
+    fn is_users_own(&self) -> bool {
+        false
+    }
+
     /// What a call would do, for the policy to judge. Paths are as the model gave them.
     fn actions(&self, _arguments: &Arguments) -> Vec<Action> {
         Vec::new()
@@ -64,6 +69,8 @@ pub struct Context {
     /// When the agent last read the file that this call writes, and its real path.
     pub(crate) target: Option<(Seq, String)>,
     pub pass: Pass,
+    /// Whether the agent works in lean mode.
+    pub is_lean: bool,
     /// What active skills hold the agent to.
     pub allowances: Vec<Allowance>,
     /// Once this is cancelled, the tool should end its work and return what it has.

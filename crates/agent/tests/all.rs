@@ -7,7 +7,8 @@ use std::collections::HashSet;
 use chital_agent::{Next, State, timeline};
 use chital_models::{Model, ModelConfig, Models, Protocol, Tuning};
 use chital_protocol::{
-    AgentId, CallId, Compaction, Event, Finish, Images, Limits, Record, Reply, Request, ToolCall, ToolResult, ToolSpec,
+    AgentId, CallId, Compaction, Event, Finish, Images, Limits, Record, Reply, Request, ToolCall, ToolChoice,
+    ToolResult, ToolSpec,
 };
 use proptest::{
     prelude::*,
@@ -139,7 +140,7 @@ fn body(model: &Model, records: &[Record]) -> Value {
     let request = Request {
         system: "s",
         tools: &tools,
-        may_call_tools: true,
+        tool_choice: ToolChoice::Auto,
         turns: state.conversation.turns(),
         images: &Images::new(),
     };

@@ -131,6 +131,7 @@ impl Turn<'_> {
             Status::Done => say!(chat, "Done", "已完成"),
             Status::Paused => say!(chat, "Paused", "已暂停"),
             Status::Failed => say!(chat, "Failed", "失败"),
+            Status::Blocked => say!(chat, "Blocked", "受阻"),
             Status::Idle => say!(chat, "Idle", "空闲"),
             Status::Crashed | Status::Interrupted | Status::Cancelled => say!(chat, "Stopped", "已停止"),
         };

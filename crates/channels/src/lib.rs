@@ -23,6 +23,7 @@ mod lanes;
 mod outbox;
 mod platforms;
 mod progress;
+mod receipt;
 mod report;
 mod tasks;
 

@@ -184,6 +184,7 @@ fn summary(chat: &Chat, Ending { outcome, spent, .. }: &Ending) -> String {
             say!(chat, "⏸ Paused", "⏸ 已暂停")
         }
         Outcome::Failed { .. } => say!(chat, "⚠️ Failed", "⚠️ 失败"),
+        Outcome::Blocked { .. } => say!(chat, "🚧 Blocked", "🚧 受阻"),
         Outcome::Interrupted | Outcome::Crashed | Outcome::Cancelled => say!(chat, "⏹ Stopped", "⏹ 已停止"),
     };
     let (number, steps) = (spent.steps, text::count(spent.steps, "step"));

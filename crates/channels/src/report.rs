@@ -15,7 +15,7 @@ use chital_runtime::{
 use chital_store::{Thread, runs::Run};
 use serde_json::Value;
 
-use crate::{Bridge, asks::Ask, outbox::Piece};
+use crate::{Bridge, asks::Ask, outbox::Piece, receipt};
 
 const MAX_FILES: usize = 10;
 
@@ -49,6 +49,11 @@ pub async fn pieces(bridge: &Bridge, chat: &Chat, thread: &Thread, run: &Run) ->
             let (files, footnotes) = deliverables(bridge, chat, thread, &records, own);
             let said = if answer.trim().is_empty() { say!(chat, "Done.", "已完成。") } else { answer };
             add(said, Vec::new());
+            pieces.extend(files.into_iter().chain(bridge.pieces(chat, &footnotes, Vec::new())));
+        }
+        Outcome::Blocked { reason } => {
+            let (files, footnotes) = deliverables(bridge, chat, thread, &records, own);
+            add(say!(chat, "🚧 I could not do this.\n\n{reason}", "🚧 任务未能完成。\n\n{reason}"), Vec::new());
             pieces.extend(files.into_iter().chain(bridge.pieces(chat, &footnotes, Vec::new())));
         }
         Outcome::Asked { question } => {
@@ -135,7 +140,7 @@ fn deliverables(
     };
     let Some(receipt) = timeline::lineage(own).into_iter().rev().find_map(receipt) else { return Default::default() };
     let presented = State::fold(records, AgentId::LEAD).run.map(|run| run.presented).unwrap_or_default();
-    let mut paths: Vec<FilePath> = receipt.deliverables.into_iter().map(|file| file.path).collect();
+    let mut paths: Vec<FilePath> = receipt.deliverables.iter().map(|file| file.path.clone()).collect();
     if paths.iter().any(|path| presented.iter().any(|shown| path.is_within(shown))) {
         paths.retain(|path| presented.iter().any(|shown| path.is_within(shown)));
     }
@@ -147,6 +152,10 @@ fn deliverables(
             "\n\n⚠️ Cited, but not seen to be opened:\n\n{cited}",
             "\n\n⚠️ 以下来源被引用，但没有访问记录：\n\n{cited}"
         );
+    }
+    // Small talk needs none.
+    if !receipt.checks.is_empty() || !receipt.deliverables.is_empty() {
+        notes += &format!("\n\n{}", receipt::checked(chat, &receipt));
     }
     (pieces, notes.trim_start().into())
 }

@@ -2,9 +2,9 @@
 
 use std::path::PathBuf;
 
-use chital_protocol::{AgentId, Choice, Given, Limits, MountSpec, Owner, StepId, ThreadId};
+use chital_protocol::{AgentId, Choice, Given, Limits, MountSpec, Owner, ReviewMode, StepId, ThreadId};
 use chital_runtime::Terms;
-use clap::{Args, Parser, Subcommand, value_parser};
+use clap::{Args, Parser, Subcommand, ValueEnum, value_parser};
 use serde_json::{Map, Value};
 
 /// Gives an AI agent a sandboxed computer, and keeps its job alive until the files are delivered.
@@ -252,10 +252,14 @@ pub enum Command {
     /// Write a thread's workspace, outputs and uploads into a folder
     Export {
         thread: ThreadId,
-        #[arg(long, value_name = "DIR")]
-        out: PathBuf,
+        /// The default for a task is a folder named after the thread
+        #[arg(long, value_name = "DIR", required_unless_present = "format")]
+        out: Option<PathBuf>,
+        /// Write the thread in this form, not as its folders
+        #[arg(long)]
+        format: Option<ExportFormat>,
         /// The files after this step, not the newest
-        #[arg(long, value_name = "STEP")]
+        #[arg(long, value_name = "STEP", conflicts_with = "format")]
         at: Option<StepId>,
     },
     /// Send a message to a running thread; the model sees it at its next step
@@ -390,6 +394,12 @@ pub enum MemoryCommand {
     Off,
 }
 
+#[derive(Clone, Copy, ValueEnum)]
+pub enum ExportFormat {
+    /// A task for `chital eval`: the request, the uploads, and checks drawn from the result
+    Eval,
+}
+
 #[derive(Subcommand)]
 pub enum UserCommand {
     /// Add an account. It has no password: it uses keys, or is given one
@@ -442,6 +452,9 @@ pub struct RunOptions {
     /// Let this thread's commands reach a host, such as example.com, *.example.com or 10.0.0.0/8
     #[arg(long = "allow-host", value_name = "HOST")]
     pub hosts: Vec<String>,
+    /// Whether a reviewer checks the work, which the thread then keeps. `auto` reviews a run that made or changed files
+    #[arg(long, value_name = "auto|on|off")]
+    pub review: Option<ReviewMode>,
     /// Recall nothing in this run, and remember nothing of it
     #[arg(long)]
     pub no_memory: bool,
@@ -499,6 +512,7 @@ impl RunOptions {
             model: self.model.clone(),
             profile: self.profile.clone(),
             agent: self.agent.clone(),
+            review: self.review,
             ..Choice::default()
         }
     }

@@ -3,11 +3,20 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use chital_agent::{Halt, Middleware, Pass, Run, blocking, prompt};
-use chital_protocol::{Check, CheckKind, Contract, Event, Todo, TodoStatus, text};
+use chital_agent::{Halt, LastTest, Middleware, Pass, Run, RunState, blocking, middleware::share_bytes, prompt};
+use chital_protocol::{
+    Area, Check, CheckKind, Contract, Event, Limits, NoReview, Outcome, ReviewMode, Todo, TodoStatus, Unchecked, text,
+};
 use chital_store::Batch;
 
-use crate::{files, schema};
+use crate::{
+    deliverables::{Deliverables, may_have_changed_mount},
+    schema,
+    sources::Attributions,
+    wording::{answer::Answer, request::Request},
+};
+
+const MAX_FAILURE_BYTES: usize = 20_000;
 
 /// What takes a sandbox or a model.
 #[async_trait]
@@ -20,96 +29,204 @@ pub trait Examiner: Send + Sync {
     async fn text_of(&self, document: Vec<u8>, name: &str, run: &Run<'_>) -> Option<String>;
     /// Whether the goal is met, and why.
     async fn goal(&self, run: &mut Run<'_>, goal: &str) -> Result<(bool, String), Halt>;
+    /// A check for each of the reviewer's criteria, or why there are none.
+    async fn review(&self, run: &mut Run<'_>, limits: Limits) -> Result<Result<Vec<Check>, Unchecked>, Halt>;
 }
 
 pub struct Acceptance {
     pub examiner: Arc<dyn Examiner>,
     /// How often failures go back to the agent.
     pub retries: u32,
+    pub review: Review,
+}
+
+/// How the lead's work is reviewed.
+#[derive(Clone, Copy)]
+pub struct Review {
+    pub mode: ReviewMode,
+    /// What one review may spend.
+    pub limits: Limits,
+    /// Whether the reviewer's model is a small one. None if it is the lead's model.
+    pub has_small_model: Option<bool>,
+}
+
+/// One round of checks.
+#[derive(Default)]
+struct Round {
+    checks: Vec<Check>,
+    unchecked: Vec<Unchecked>,
+}
+
+impl Round {
+    fn has_passed(&self) -> bool {
+        self.checks.iter().all(|check| check.passed)
+    }
+
+    fn add(&mut self, (checks, unchecked): (Vec<Check>, Option<Unchecked>)) {
+        self.checks.extend(checks);
+        self.unchecked.extend(unchecked);
+    }
+
+    fn failures(&self, bytes: usize) -> String {
+        let failure = |check: &Check| format!("- {check}: {}", check.evidence.replace('\n', "\n  "));
+        let failures: Vec<String> = self.checks.iter().filter(|check| !check.passed).map(failure).collect();
+        text::without_middle(&failures.join("\n"), bytes).into()
+    }
 }
 
 #[async_trait]
 impl Middleware for Acceptance {
     async fn before_finish(&self, run: &mut Run<'_>) -> Result<(), Halt> {
-        let (agent, state) = (run.session.id(), run.session.state());
-        let Some(current) = &state.run else { return Ok(()) };
+        let (state, is_lead) = (run.session.state(), run.session.id().is_lead());
+        let (Some(current), answer) = (state.run.clone(), state.conversation.answer()) else { return Ok(()) };
+        let declared = Answer::new(&answer).declared_blocker();
         let open: Vec<String> =
             state.todos.iter().filter(|todo| todo.status != TodoStatus::Completed).map(Todo::to_string).collect();
-        if current.wrote_todos && !current.was_reminded && !open.is_empty() {
+        if declared.is_none() && current.wrote_todos && !current.was_reminded && !open.is_empty() {
             let reminder = Event::notice(&prompt!("todos_open", todos = open.join("\n")));
             return Ok(run.session.commit(vec![Event::Reminded, reminder]).await?);
         }
-        if current.contract.is_empty() && current.presented.is_empty() {
-            return Ok(());
-        }
 
-        let (contract, tries) = (current.contract.clone(), self.retries.checked_sub(current.failed_rounds));
-        let has_ended_commands = !contract.is_empty() && self.examiner.still(run).await;
-        if !contract.is_empty() {
-            run.session.commit_with_files(Batch::default()).await?;
+        let has_ended_commands = !current.contract.is_empty() && self.examiner.still(run).await;
+        run.session.commit_with_files(Batch::default()).await?;
+        let mut round = self.check_without_model(run, &current, &answer).await?;
+        let tries = self.retries.saturating_sub(current.failed_rounds);
+        // An agent that gives up in its own words is first told what is missing, since weak models do so too soon.
+        let has_been_told = current.failed_rounds > 0 || tries == 0;
+        let gives_up = is_lead && gives_up(run, &answer, round.has_passed(), has_been_told);
+        let blocker = declared.or_else(|| gives_up.then(|| answer.trim().into()));
+        if blocker.is_none() {
+            self.check_further(run, &current.contract, &mut round).await?;
         }
-        let checks = self.check(run, contract).await?;
-        let failure = |check: &Check| format!("- {check}: {}", check.evidence.replace('\n', "\n  "));
-        let failures: Vec<String> = checks.iter().filter(|check| !check.passed).map(failure).collect();
-        let failures = text::without_middle(
-            &failures.join("\n"),
-            chital_agent::middleware::share_bytes(&run.agent.model).min(20_000),
-        )
-        .into_owned();
-        let checked = Event::Checked { checks };
-        match tries {
-            _ if failures.is_empty() => Ok(run.session.commit(vec![checked]).await?),
-            Some(tries @ 1..) => {
-                let mut left =
-                    prompt!("tries_left", tries = if tries == 1 { "one try".into() } else { format!("{tries} tries") });
-                left.extend(has_ended_commands.then(|| format!(" {}", prompt!("commands_ended"))));
-                let notice = Event::notice(&prompt!("checks_failed", failures = failures, left = left));
-                Ok(run.session.commit(vec![checked, notice]).await?)
-            }
-            _ => {
-                run.session.commit_batch(Batch::of(agent, [checked])).await?;
-                let account = text::without_middle(run.session.state().conversation.answer().trim(), 4000).into_owned();
-                Err(Halt::failed(format!(
-                    "the work did not pass its checks:\n{failures}\n\nThe agent's account:\n{account}"
-                )))
-            }
+        if is_lead {
+            let review = if blocker.is_none() && round.has_passed() {
+                self.review(run).await?
+            } else {
+                Err(Unchecked::review(NoReview::Unfinished))
+            };
+            round.add(review.map_or_else(|why| (Vec::new(), Some(why)), |checks| (checks, None)));
         }
+        round.unchecked.extend(current.disagreeing_drafts.map(|count| Unchecked::Drafts { count }));
+        round.checks.iter_mut().for_each(|check| run.agent.rights.mask(&mut check.evidence));
+
+        let failures = round.failures(share_bytes(&run.agent.model).min(MAX_FAILURE_BYTES));
+        let Round { checks, unchecked } = round;
+        // Plain conversation needs no record, and so no commit.
+        let is_news = !checks.is_empty()
+            || !current.checks.is_empty()
+            || unchecked.iter().any(|it| *it != Unchecked::review(NoReview::NoChanges));
+        let mut events = Vec::from_iter(is_news.then_some(Event::Checked { checks, unchecked }));
+        let ending = match blocker {
+            Some(reason) => Some(Outcome::Blocked { reason }),
+            None if failures.is_empty() => None,
+            None if tries > 0 && run.is_lean() => {
+                let outputs = format!("{}/", Area::Outputs.path().mounted());
+                events.push(run.notice(&prompt!("checks_failed_lean", failures = failures.replace(&outputs, ""))));
+                None
+            }
+            None if tries > 0 => {
+                events.push(feedback(&failures, tries, has_ended_commands));
+                None
+            }
+            None => {
+                let account = text::without_middle(answer.trim(), 4000);
+                let reason =
+                    format!("the work did not pass its checks:\n{failures}\n\nThe agent's account:\n{account}");
+                Some(Outcome::Failed { reason })
+            }
+        };
+        run.session.commit(events).await?;
+        ending.map_or(Ok(()), |outcome| Err(Halt::Stop(outcome)))
     }
 }
 
 impl Acceptance {
-    /// The dearer kinds of check are made only if the cheaper ones have passed.
-    async fn check(&self, run: &mut Run<'_>, contract: Contract) -> Result<Vec<Check>, Halt> {
-        let (state, workspace) = (run.session.state(), run.session.workspace().clone());
-        let presented: Vec<String> =
-            state.run.iter().flat_map(|run| &run.presented).map(|path| path.mounted()).collect();
-        let (pass, answer, terms) =
-            (Pass::plain(run.agent.rights.clone()), state.conversation.answer(), contract.clone());
-        let mut checks: Vec<Check> = blocking(move || {
-            let (open, Contract { expect, schema, .. }) = (workspace.files(&pass), &terms);
-            let expected = expect.iter().map(|file| found(CheckKind::File, &file.path, files::expected(&open, file)));
-            let presented = presented.iter().filter(|path| expect.iter().all(|file| file.path != **path));
-            let presented = presented.map(|path| found(CheckKind::Presented, path, files::presented(&open, path)));
-            let answer = schema.iter().map(|schema| {
-                let json = schema::json_in(&answer).map_err(|error| format!("your closing reply is not JSON: {error}"));
-                found(CheckKind::Answer, "", json.and_then(|json| schema::check(&json, schema)).map(|()| String::new()))
-            });
-            expected.chain(presented).chain(answer).collect()
+    /// The checks that run no command and ask no model.
+    async fn check_without_model(&self, run: &Run<'_>, current: &RunState, answer: &str) -> Result<Round, Halt> {
+        let (hub, is_lead) = (run.session.hub().clone(), run.session.id().is_lead());
+        let mut attributions = match is_lead {
+            true => Attributions::read(run, &*self.examiner, answer).await?,
+            false => Attributions::default(),
+        };
+        // A reviewer speaks of the work of others, and an answer in JSON has no room for an account.
+        let gives_account = is_lead
+            || current.contract.schema.is_none() && run.agent.rights.writes.as_ref().is_none_or(|it| !it.is_empty());
+        let request = Request::new(run.session.state().request());
+        let (pass, current, text) = (Pass::plain(run.agent.rights.clone()), current.clone(), answer.to_owned());
+        let (mut round, attributions) = blocking(move || {
+            let (answer, mut round) = (&Answer::new(&text), Round::default());
+            let files = hub.workspace().files(&pass);
+            let deliverables = Deliverables { hub: &hub, files, run: &current, is_lead, request: &request, answer };
+            round.add(if is_lead { deliverables.check() } else { (deliverables.check_task(gives_account), None) });
+            round.checks.extend(current.contract.schema.iter().map(|schema| {
+                let json = schema::json_in(&text).map_err(|error| format!("your closing reply is not JSON: {error}"));
+                let outcome = json.and_then(|json| schema::check(&json, schema));
+                Check::new(CheckKind::Answer, "", outcome.map(|()| String::new()))
+            }));
+            let last_test = current.last_test.as_ref().filter(|_| gives_account);
+            round.checks.extend(last_test.map(|test| check_test(test, &request, answer)));
+
+            let is_advice = request.seeks_advice() && !current.has_made_calls;
+            attributions.files.retain(|name| !is_advice && !deliverables.exists(name));
+            if request.wants_translation() {
+                attributions = Attributions::default();
+            }
+            (round, attributions)
         })
         .await;
+        round.add(attributions.check(run, &*self.examiner).await?);
+        Ok(round)
+    }
 
-        if !contract.checks.is_empty() && checks.iter().all(|check| check.passed) {
-            checks.extend(self.examiner.commands(run, &contract).await?);
+    /// The dearer kinds of check are made only if the cheaper ones have passed.
+    async fn check_further(&self, run: &mut Run<'_>, contract: &Contract, round: &mut Round) -> Result<(), Halt> {
+        if !contract.checks.is_empty() && round.has_passed() {
+            round.checks.extend(self.examiner.commands(run, contract).await?);
         }
-        if let Some(goal) = contract.goal.filter(|_| checks.iter().all(|check| check.passed)) {
+        if let Some(goal) = contract.goal.clone().filter(|_| round.has_passed()) {
             let (passed, evidence) = self.examiner.goal(run, &goal).await?;
-            checks.push(Check { kind: CheckKind::Goal, subject: goal, passed, evidence });
+            round.checks.push(Check { kind: CheckKind::Goal, subject: goal, passed, evidence });
         }
-        checks.iter_mut().for_each(|check| run.agent.rights.mask(&mut check.evidence));
-        Ok(checks)
+        Ok(())
+    }
+
+    async fn review(&self, run: &mut Run<'_>) -> Result<Result<Vec<Check>, Unchecked>, Halt> {
+        let (Review { mode, limits, has_small_model }, hub) = (self.review, run.session.hub());
+        let has_changes = hub.look(|shared| shared.changed_files().next().is_some()) || may_have_changed_mount(hub);
+        let has_made_calls = run.session.state().run.as_ref().is_some_and(|run| run.has_made_calls);
+        let reason = match mode {
+            ReviewMode::On if has_made_calls => return self.examiner.review(run, limits).await,
+            _ if !has_changes => NoReview::NoChanges,
+            ReviewMode::Off => NoReview::Off,
+            _ if has_small_model.unwrap_or_else(|| run.is_lean()) => NoReview::SmallModel,
+            _ => return self.examiner.review(run, limits).await,
+        };
+        Ok(Err(Unchecked::review(reason)))
     }
 }
 
-fn found(kind: CheckKind, subject: &str, outcome: Result<String, String>) -> Check {
-    Check { kind, subject: subject.into(), passed: outcome.is_ok(), evidence: outcome.unwrap_or_else(|why| why) }
+/// Whether the lead says in its own words that it could not do the job.
+fn gives_up(run: &Run<'_>, answer: &str, has_passed: bool, has_been_told: bool) -> bool {
+    let (answer, request) = (Answer::new(answer), run.session.state().request().next().unwrap_or_default());
+    let has_made_files = run.session.hub().look(|shared| shared.changed_files().next().is_some());
+    match has_passed {
+        true => answer.gives_up(request, has_made_files),
+        false => has_been_told && answer.admits_inability(),
+    }
+}
+
+fn check_test(LastTest { run, output }: &LastTest, request: &Request, answer: &Answer<'_>) -> Check {
+    if run.passed {
+        Check::new(CheckKind::Test, &run.command, Ok(String::new()))
+    } else if answer.reports_failure() && !request.wants_passing_tests() {
+        Check::new(CheckKind::ReportedFailure, &run.command, Ok(output.clone()))
+    } else {
+        Check::new(CheckKind::Test, &run.command, Err(prompt!("test_failed", output = output)))
+    }
+}
+
+fn feedback(failures: &str, tries: u32, has_ended_commands: bool) -> Event {
+    let mut left = prompt!("tries_left", tries = if tries == 1 { "one try".into() } else { format!("{tries} tries") });
+    left.extend(has_ended_commands.then(|| format!(" {}", prompt!("commands_ended"))));
+    Event::notice(&prompt!("checks_failed", failures = failures, left = left))
 }

@@ -226,6 +226,7 @@ impl<'a> Seen<'a> {
                 let attached = uploads.iter().map(FilePath::mounted).filter(|path| crate::formats::is_image(path));
                 self.code.extend(attached.map(|path| path + "\n"));
             }
+            Event::Previewed { whole, .. } => self.read.extend(whole.iter().map(String::as_str)),
             Event::Judged { decision, .. } => self.judged(decision),
             _ => {}
         }

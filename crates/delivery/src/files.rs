@@ -9,10 +9,10 @@ use chital_workspace::{FileError, Files, Kind, Opened, Walk};
 use crate::{formats, schema};
 
 /// A larger file only has to exist.
-const MAX_PARSED_BYTES: u64 = 64_000_000;
+pub const MAX_PARSED_BYTES: u64 = 64_000_000;
 
 /// A larger file is not suspected of holding only white space.
-const BLANK_BYTES: u64 = 4096;
+pub const BLANK_BYTES: u64 = 4096;
 
 /// Either way, the evidence.
 pub fn expected(files: &Files<'_>, Expected { path, schema }: &Expected) -> Result<String, String> {
@@ -54,11 +54,6 @@ pub fn expected(files: &Files<'_>, Expected { path, schema }: &Expected) -> Resu
         (None, parser) => parser.map_or(Ok(()), |parse| parse(&bytes)).map_err(malformed)?,
     }
     Ok(format!("{about}, well formed"))
-}
-
-pub fn presented(files: &Files<'_>, path: &str) -> Result<String, String> {
-    let opened = open(files, path).map_err(|fault| prompt!("presented_is_gone", why = fault.evidence()))?;
-    Ok(text::size(opened.size))
 }
 
 enum Fault {

@@ -1,20 +1,25 @@
-//! Done means checked: holding an agent to its contract, and the receipt at the end of a run.
+//! Done means checked: holding an agent to its request, its claims and its contract, and the receipt at the end of a run.
 //!
 //! Internal: the API may change.
 
 mod acceptance;
 mod citations;
+mod deliverables;
 mod files;
 mod formats;
 mod receipt;
 mod schema;
+mod sources;
+mod stand_ins;
+mod wording;
 
 use chital_protocol::{Contract, text};
 
 pub use crate::{
-    acceptance::{Acceptance, Examiner},
+    acceptance::{Acceptance, Examiner, Review},
     receipt::receipt,
     schema::json_in,
+    wording::request::Request,
 };
 
 /// For a command, a goal or a schema.

@@ -5,8 +5,8 @@ use std::{
     io::{self, Read, Write},
 };
 
-use chital_agent::{Pass, Result, Run, blocking, source};
-use chital_protocol::{Area, Deliverable, Entry, FilePath, LeftOut, Outcome, Receipt};
+use chital_agent::{Pass, Result, Run, RunState, Task, blocking, source};
+use chital_protocol::{Area, Deliverable, Entry, FilePath, LeftOut, NoReview, Outcome, Receipt, Tally, Unchecked};
 use sha2::{Digest, Sha256};
 
 use crate::{
@@ -22,9 +22,9 @@ const MAX_PROSE_BYTES: u64 = 4_000_000;
 /// Of all of them, since their text is held in memory.
 const ALL_PROSE_BYTES: u64 = 40_000_000;
 /// And in the first few of these, since each takes a sandbox.
-const DOCUMENTS: [&str; 3] = ["pdf", "docx", "pptx"];
-const MAX_DOCUMENTS: usize = 10;
-const MAX_DOCUMENT_BYTES: u64 = 30_000_000;
+pub const DOCUMENTS: [&str; 3] = ["pdf", "docx", "pptx"];
+pub const MAX_DOCUMENTS: usize = 10;
+pub const MAX_DOCUMENT_BYTES: u64 = 30_000_000;
 
 /// For the lead's session, when the journal has the files as they are.
 pub async fn receipt(at_work: &Run<'_>, examiner: &dyn Examiner, outcome: &Outcome) -> Result<Receipt> {
@@ -33,20 +33,28 @@ pub async fn receipt(at_work: &Run<'_>, examiner: &dyn Examiner, outcome: &Outco
     let expected: Vec<FilePath> =
         run.contract.expect.iter().filter_map(|file| session.workspace().snapshot_path(&file.path)).collect();
     let (mut receipt, files) = session.hub().look(|shared| {
-        let paths: BTreeSet<&FilePath> = shared.new_outputs.iter().chain(&run.presented).chain(&expected).collect();
+        let paths: BTreeSet<&FilePath> =
+            shared.new_files(Area::Outputs).chain(&run.presented).chain(&expected).collect();
         let paths = paths.into_iter().filter(|path| path.area() == Some(Area::Outputs));
         let files = paths.filter_map(|path| match shared.files.get(path)? {
             Entry::File { content, .. } => Some((path.clone(), Some(*content))),
             Entry::LeftOut { reason: LeftOut::TooLarge } => Some((path.clone(), None)),
             _ => None,
         });
-        let subagents =
-            shared.roster.members().rev().take_while(|(_, member)| member.started > shared.run_began).count();
+        let (mut subagents, mut review) = (0, None::<Tally>);
+        for (agent, member) in shared.roster.members().rev().take_while(|(_, it)| it.started > shared.run_began) {
+            match shared.roster.task_of(agent).is_some_and(Task::is_review) {
+                true => *review.get_or_insert_default() += &member.meter.total.tally,
+                false => subagents += 1,
+            }
+        }
         let receipt = Receipt {
             checks: run.checks.clone(),
             spent: shared.meter.total.tally.clone(),
             seconds: shared.meter.total.time.as_secs_f64(),
-            subagents: subagents as u32,
+            subagents,
+            review,
+            unchecked: unchecked(&run, outcome),
             ..Receipt::default()
         };
         (receipt, files.take(MAX_DELIVERABLES).collect::<Vec<_>>())
@@ -91,6 +99,15 @@ pub async fn receipt(at_work: &Run<'_>, examiner: &dyn Examiner, outcome: &Outco
     }
     receipt.unopened = cited.unopened(session.hub()).await?;
     Ok(receipt)
+}
+
+/// A run that had nothing to check, or that never came to its checks, has no record of them.
+fn unchecked(run: &RunState, outcome: &Outcome) -> Vec<Unchecked> {
+    match outcome {
+        _ if !run.checks.is_empty() || !run.unchecked.is_empty() => run.unchecked.clone(),
+        Outcome::Done { .. } => vec![Unchecked::review(NoReview::NoChanges)],
+        _ => vec![Unchecked::review(NoReview::Unfinished)],
+    }
 }
 
 #[derive(Default)]

@@ -3,7 +3,7 @@
 use std::{convert::Infallible, path::Path, sync::Mutex};
 
 use chital_models::{ErrorKind, Model, Models, Tuning};
-use chital_protocol::{Delta, Exchange, Images, Part, Reply, Request, ToolResult, ToolSpec, Turn};
+use chital_protocol::{Delta, Exchange, Images, Part, Reply, Request, ToolChoice, ToolResult, ToolSpec, Turn};
 use serde_json::{Value, json};
 
 use crate::{block_on, lossy, piece_size};
@@ -21,7 +21,8 @@ pub fn stream(settings: Value, body: &[u8]) {
 
     let results = vec![ToolResult { text: "ok".into(), ..ToolResult::default() }; reply.calls.len()];
     let turns = [task(), Turn::Model(Exchange { step: 1, reply, results }), task()];
-    let request = Request { system: "", tools: &[], may_call_tools: true, turns: &turns, images: &Images::new() };
+    let request =
+        Request { system: "", tools: &[], tool_choice: ToolChoice::Auto, turns: &turns, images: &Images::new() };
     serde_json::from_slice::<serde::de::IgnoredAny>(&model.request_body(request)).unwrap();
 }
 
@@ -60,7 +61,8 @@ fn read<'a>(model: &Model, chunks: impl IntoIterator<Item = &'a [u8]>) -> Result
     let response = hyper::Response::new(reqwest::Body::wrap_stream(futures::stream::iter(chunks)));
     let tools =
         [ToolSpec::new("ls", String::new(), json!({"path": {"type": "string"}, "depth": {"type": "integer"}}), &[])];
-    let request = Request { system: "", tools: &tools, may_call_tools: true, turns: &[task()], images: &Images::new() };
+    let request =
+        Request { system: "", tools: &tools, tool_choice: ToolChoice::Auto, turns: &[task()], images: &Images::new() };
     let shown = Mutex::new(String::new());
     let show = |delta| {
         if let Delta::Text(text) = delta {

@@ -22,6 +22,7 @@ pub enum Stage {
     NeedsApproval,
     Paused,
     Failed,
+    Blocked,
     Cancelled,
 }
 
@@ -40,6 +41,7 @@ impl Report {
             _ if matches!(due, Due::Order(_)) || status != task.thread.status().await? => Stage::Working,
             (_, Some(Outcome::Cancelled)) | (Status::Cancelled, None) => Stage::Cancelled,
             (_, Some(_)) | (Status::Failed, None) => Stage::Failed,
+            (Status::Blocked, None) => Stage::Blocked,
             (Status::Running | Status::Crashed, _) => Stage::Working,
             (Status::Waiting, _) if !unanswered(&task.thread).await?.is_empty() => Stage::NeedsApproval,
             (Status::Waiting, _) => {
@@ -82,7 +84,9 @@ impl Report {
                 value["question"] = json!(timeline::with_preface(&records, question.clone()));
             }
             (Stage::Paused, Some(Outcome::OverBudget { summary, .. })) => value["reason"] = json!(summary),
-            (Stage::Failed, Some(Outcome::Failed { reason })) => value["reason"] = json!(reason),
+            (Stage::Failed | Stage::Blocked, Some(Outcome::Failed { reason } | Outcome::Blocked { reason })) => {
+                value["reason"] = json!(reason)
+            }
             (Stage::NeedsApproval, _) => {
                 let call = |approval: &Approval| {
                     let id = approval.id(thread.id());
@@ -102,7 +106,7 @@ impl Report {
             value["plan"] = lead.todos.iter().map(ToString::to_string).collect();
             value["latest"] = latest.map(|line| text::one_line(line, 300)).collect();
         }
-        if matches!(stage, Stage::Done | Stage::Failed | Stage::Cancelled) && ending.is_none() {
+        if matches!(stage, Stage::Done | Stage::Failed | Stage::Blocked | Stage::Cancelled) && ending.is_none() {
             value["receipt"] = lead.run.and_then(|run| run.receipt).map(receipt).into();
             if let Some(out) = tasks.out(thread) {
                 tasks.drivers.finish(thread.id()).await;
@@ -131,11 +135,14 @@ fn next(stage: Stage) -> String {
         Stage::NeedsApproval => prompt!("next_needs_approval"),
         Stage::Paused => prompt!("next_paused"),
         Stage::Failed => prompt!("next_failed"),
+        Stage::Blocked => prompt!("next_blocked"),
         Stage::Cancelled => prompt!("next_cancelled"),
     }
 }
 
-fn receipt(Receipt { deliverables, checks, spent, seconds, unopened, .. }: Receipt) -> Value {
+fn receipt(receipt: Receipt) -> Value {
+    let assurance = receipt.assurance().to_string();
+    let Receipt { deliverables, checks, unchecked, spent, review, seconds, unopened, .. } = receipt;
     let check = |check: &Check| match check.passed {
         true => json!({"check": check.to_string(), "passed": true}),
         false => {
@@ -145,10 +152,15 @@ fn receipt(Receipt { deliverables, checks, spent, seconds, unopened, .. }: Recei
     };
     let (passed, failed): (Vec<_>, Vec<_>) = checks.iter().partition(|check| check.passed);
     let mut value = json!({
+        "assurance": assurance,
         "files": deliverables.iter().take(LISTED).collect::<Vec<_>>(),
         "checks": failed.into_iter().chain(passed).take(LISTED).map(check).collect::<Vec<_>>(),
+        "not_checked": unchecked.iter().map(ToString::to_string).collect::<Vec<_>>(),
         "spent": format!("{spent}, {seconds:.0} s"),
     });
+    if let Some(review) = review {
+        value["spent_on_review"] = review.to_string().into();
+    }
     if deliverables.len() > LISTED {
         value["more_files"] = (deliverables.len() - LISTED).into();
     }

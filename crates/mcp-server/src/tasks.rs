@@ -112,7 +112,9 @@ impl Tasks {
                 return Ok(self.set_going(&thread));
             }
             None => match Report::of(self, &task).await? {
-                report if !matches!(report.stage, Stage::Paused | Stage::Failed) => return Ok(report.value),
+                report if !matches!(report.stage, Stage::Paused | Stage::Failed | Stage::Blocked) => {
+                    return Ok(report.value);
+                }
                 _ if thread.status().await? == Status::Idle && thread.summary().await?.steps == 0 => {
                     return Err(Refusal("The task never began. Send the whole job again as `message`.".into()));
                 }

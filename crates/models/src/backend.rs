@@ -11,6 +11,7 @@ use std::{
 
 use bytes::Bytes;
 use chital_protocol::{Delta, Reply, Request, Usage};
+use tokio::sync::OnceCell;
 
 use crate::{
     Dialect, ErrorKind, ModelConfig, ModelError, OnDelta, Protocol, Tuning,
@@ -22,7 +23,7 @@ use crate::{
     lessons::{Lesson, Lessons},
     limits::{Breaker, Bucket},
     local::Local,
-    lock, replay,
+    lock, replay, size,
     wire::Prompt,
 };
 
@@ -55,6 +56,7 @@ pub struct Backend {
     clients: Arc<Clients>,
     bucket: Option<Arc<Bucket>>,
     lessons: Mutex<Lessons>,
+    is_small: OnceCell<bool>,
     has_answered: AtomicBool,
     has_trimmed: AtomicBool,
     warned: Mutex<HashSet<String>>,
@@ -81,10 +83,16 @@ impl Backend {
             clients,
             bucket,
             lessons: Mutex::default(),
+            is_small: OnceCell::new(),
             has_answered: false.into(),
             has_trimmed: false.into(),
             warned: Mutex::default(),
         }
+    }
+
+    pub async fn is_small(&self) -> bool {
+        let endpoint = if let Source::Remote(endpoint) = &self.source { Some(&**endpoint) } else { None };
+        *self.is_small.get_or_init(|| size::is_small(&self.config, endpoint)).await
     }
 
     pub fn has_answered(&self) -> bool {

@@ -28,6 +28,8 @@ pub struct ModelConfig {
     pub reasoning_effort: Option<String>,
     pub prompt_caching: Option<bool>,
     pub text_tool_calls: bool,
+    pub lean: Option<bool>,
+    pub lean_drafts: Option<u8>,
     pub extra_body: Map<String, Value>,
     pub when_thinking_enabled: Map<String, Value>,
     pub when_thinking_disabled: Map<String, Value>,
@@ -119,6 +121,7 @@ impl ModelConfig {
             ("context_window", self.context_window.map(u64::from)),
             ("max_tokens", self.max_tokens.map(u64::from)),
             ("requests_per_minute", self.requests_per_minute.map(u64::from)),
+            ("lean_drafts", self.lean_drafts.map(u64::from)),
             ("max_reply_mb", self.max_reply_mb.map(u64::from)),
             ("stall_timeout_seconds", self.stall_timeout_seconds),
         ];

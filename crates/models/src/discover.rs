@@ -140,9 +140,7 @@ async fn compatible_server(wanted: Option<&str>, env: SyncEnv<'_>) -> Result<Opt
     if let Some(model) = wanted {
         return Ok(Some(config(model)));
     }
-    let mut url = endpoint.url.clone();
-    url.set_path(&endpoint.url.path().replace("/chat/completions", "/models"));
-    let listing = fetch(&endpoint.route, |client| client.get(url).headers(endpoint.headers.clone())).await;
+    let listing = fetch_models(&endpoint).await;
     let names: Vec<_> = listing["data"].list().iter().filter_map(|model| model["id"].as_str()).collect();
     if let [only] = names[..] {
         let window = listing["data"][0]["max_model_len"].count();
@@ -237,6 +235,13 @@ fn address(host: Option<String>, default_port: &str, env: SyncEnv) -> Option<(St
         url.set_host(Some("127.0.0.1")).ok()?;
     }
     Some((url.as_str().trim_end_matches('/').into(), Route::to(&url, env)))
+}
+
+/// The list of models of a server that speaks Chat Completions.
+pub(crate) async fn fetch_models(endpoint: &Endpoint) -> Value {
+    let mut url = endpoint.url.clone();
+    url.set_path(&endpoint.url.path().replace("/chat/completions", "/models"));
+    fetch(&endpoint.route, |client| client.get(url).headers(endpoint.headers.clone())).await
 }
 
 /// Null, unless the answer is JSON and a success.

@@ -27,6 +27,8 @@ pub enum Lesson {
     ThinkingBlockRequired,
     NoEncryptedReasoning,
     NoThinkingSwitch,
+    /// A request cannot make the model call a tool. Several providers refuse that while the model thinks.
+    NoRequiredCalls,
     /// The signed reasoning in this request is no longer accepted: the key changed, or the history before it did.
     StaleSignatures,
 }
@@ -49,6 +51,7 @@ impl Lesson {
         let is_unwanted =
             says(&["unsupported", "not supported", "not permitted", "not allowed", "unknown", "unrecognized"]);
         [
+            (Self::NoRequiredCalls, says(&["tool_choice", "tool choice", "function calling mode"])),
             (Self::SignatureRequired, is_missing && says(&["thought_signature", "thought signature"])),
             (Self::ReasoningRequired, is_missing && says(&["reasoning_content"])),
             (Self::NoEncryptedReasoning, is_unwanted && says(&["encrypted"])),

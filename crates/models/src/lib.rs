@@ -21,6 +21,7 @@ mod local;
 mod model;
 mod models;
 mod replay;
+mod size;
 mod wire;
 
 pub use config::{Dialect, ModelConfig, Pricing, Protocol, Tuning};
@@ -32,7 +33,7 @@ pub use hub::Snapshots;
 pub use local::DEFAULT_LOCAL_MODEL;
 pub use model::Model;
 pub use models::Models;
-pub use wire::has_written_call;
+pub use wire::extract_written_calls;
 
 /// Looks up an environment variable.
 type Env<'a> = &'a dyn Fn(&str) -> Option<String>;

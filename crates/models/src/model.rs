@@ -15,6 +15,9 @@ const LONGEST_WAIT_IN_BASES: u32 = 30;
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(15 * 60);
 /// A provider that asks for a longer wait is not waited for while a fallback stands ready.
 const SHORT_RETRY_AFTER: Duration = Duration::from_secs(10);
+/// A server's own default is about 0.8, which suits conversation better than code.
+const LEAN_TEMPERATURE: f64 = 0.2;
+const LEAN_DRAFTS: u8 = 6;
 
 #[derive(Clone)]
 pub struct Model {
@@ -44,6 +47,35 @@ impl Model {
     /// A model that cannot see is sent a short note in place of each image.
     pub fn supports_vision(&self) -> bool {
         self.first.config.sees_images()
+    }
+
+    /// Whether it works in lean mode. None if it is not known to be small, so that its behaviour has to show.
+    pub async fn lean(&self) -> Option<bool> {
+        match self.first.config.lean {
+            None => self.first.is_small().await.then_some(true),
+            set => set,
+        }
+    }
+
+    /// With lean mode's settings, where the user has set none.
+    pub fn tuned_for_lean_mode(&self) -> Self {
+        let own = self.first.config.tuned(self.tuning);
+        let tuning = Tuning {
+            temperature: own.temperature.or(Some(LEAN_TEMPERATURE)),
+            // A small model that starts to repeat itself would go on until its window is full.
+            max_tokens: Some(self.max_output_tokens()),
+            ..self.tuning
+        };
+        Self { tuning, ..self.clone() }
+    }
+
+    /// How many drafts of a script it may write in lean mode.
+    pub fn lean_drafts(&self) -> u8 {
+        self.first.config.lean_drafts.unwrap_or(LEAN_DRAFTS)
+    }
+
+    pub fn with_temperature(self, temperature: f64) -> Self {
+        Self { tuning: Tuning { temperature: Some(temperature), ..self.tuning }, ..self }
     }
 
     /// For work that can be done another time, and that somebody is waiting on.

@@ -1,10 +1,12 @@
 //! What a run or a task has to deliver, and the record of what it did.
 
+use std::{fmt, str::FromStr};
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Content, FilePath, Tally};
+use crate::{Content, FilePath, Tally, text};
 
 /// It lives in the journal, where no agent can reach it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -49,39 +51,165 @@ pub struct Script {
     pub content: Content,
 }
 
+/// When a reviewer looks at a run's work.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum ReviewMode {
+    /// If the run made or changed files, and the reviewer's model is not a small one.
+    #[default]
+    Auto,
+    /// If the run used any tool.
+    On,
+    Off,
+}
+
+impl FromStr for ReviewMode {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match &*text.trim().to_lowercase() {
+            "auto" => Ok(Self::Auto),
+            "on" | "true" => Ok(Self::On),
+            "off" | "false" => Ok(Self::Off),
+            _ => Err("expected auto, on or off"),
+        }
+    }
+}
+
 /// The result of one check.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Check {
     pub kind: CheckKind,
-    /// The path, command or goal.
+    /// The path, command, quotation, criterion or goal.
     pub subject: String,
     pub passed: bool,
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub evidence: String,
 }
 
+impl Check {
+    /// Either side of `outcome` is the evidence.
+    pub fn new(kind: CheckKind, subject: &str, outcome: Result<String, String>) -> Self {
+        Self { kind, subject: subject.into(), passed: outcome.is_ok(), evidence: outcome.unwrap_or_else(|why| why) }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum CheckKind {
+    /// A file that the contract expects.
     File,
-    /// A file that the agent presented.
+    /// A file that the request asks for.
+    Requested,
+    /// A file that the agent says it made.
+    Claimed,
+    /// A file that the agent presented, or tried to.
     Presented,
+    /// Any other file that the run made.
+    Delivered,
+    /// The agent's own last run of tests, or its last build.
+    Test,
+    /// That run failed, and the answer says so.
+    ReportedFailure,
+    /// A file that the answer or a deliverable gives as a source.
+    Source,
+    /// Words that the answer or a deliverable attributes to a source.
+    Quotation,
+    /// The contract's schema for the answer.
     Answer,
     Command,
     Goal,
+    /// A criterion that the reviewer drew from the request.
+    Review,
 }
 
-impl std::fmt::Display for Check {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let subject = crate::text::one_line(&self.subject, 200);
+impl fmt::Display for Check {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let subject = text::one_line(&self.subject, 200);
         match self.kind {
-            CheckKind::File => write!(f, "file {subject}"),
+            CheckKind::File | CheckKind::Delivered => write!(f, "file {subject}"),
+            CheckKind::Requested => write!(f, "requested file {subject}"),
+            CheckKind::Claimed => write!(f, "claimed file {subject}"),
             CheckKind::Presented => write!(f, "presented file {subject}"),
+            CheckKind::Test => write!(f, "last test or build `{subject}`"),
+            CheckKind::ReportedFailure => write!(f, "the answer reports that `{subject}` failed"),
+            CheckKind::Source => write!(f, "cited file {subject}"),
+            CheckKind::Quotation => write!(f, "quotation \"{subject}\""),
             CheckKind::Answer => write!(f, "the answer's schema"),
             CheckKind::Command => write!(f, "command `{subject}`"),
             CheckKind::Goal => write!(f, "goal \"{subject}\""),
+            CheckKind::Review => write!(f, "review: {subject}"),
         }
     }
+}
+
+/// Something that a round of checks did not look at.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(tag = "what", rename_all = "snake_case")]
+pub enum Unchecked {
+    /// No reviewer judged whether the work is right.
+    Review {
+        reason: NoReview,
+        /// What went wrong, if the reviewer gave no verdict.
+        #[serde(default, skip_serializing_if = "String::is_empty")]
+        detail: String,
+    },
+    /// So many files were too large, or too many, to be parsed.
+    Formats { files: usize },
+    /// So many quotations were not found, in sources that could not all be searched.
+    Quotations { count: usize },
+    /// A small model wrote so many drafts, and no two of them gave the same result.
+    Drafts { count: usize },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum NoReview {
+    Off,
+    NoChanges,
+    SmallModel,
+    BudgetSpent,
+    /// Other checks failed, or the agent was blocked.
+    Unfinished,
+    NoVerdict,
+}
+
+impl Unchecked {
+    pub fn review(reason: NoReview) -> Self {
+        Self::Review { reason, detail: String::new() }
+    }
+}
+
+impl fmt::Display for Unchecked {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Review { reason, detail } => {
+                let why = match reason {
+                    NoReview::Off => "the review is off",
+                    NoReview::NoChanges => "no file was made or changed",
+                    NoReview::SmallModel => "the model is too small to be a reviewer",
+                    NoReview::BudgetSpent => "the budget is spent",
+                    NoReview::Unfinished => "the work is unfinished",
+                    NoReview::NoVerdict => "the reviewer gave no verdict",
+                };
+                write!(f, "whether the work is right (not reviewed: {why}")?;
+                if detail.is_empty() { f.write_str(")") } else { write!(f, ": {detail})") }
+            }
+            Self::Formats { files } => write!(f, "the format of {}, over the limits", text::count(*files, "file")),
+            Self::Drafts { count } => write!(f, "the result, which is doubtful: no two of {count} drafts agreed on it"),
+            Self::Quotations { count } => {
+                write!(f, "{}, since not every source could be searched", text::count(*count, "quotation"))
+            }
+        }
+    }
+}
+
+/// A command of the agent's that ran tests or built something.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct TestRun {
+    pub command: String,
+    pub is_build: bool,
+    pub passed: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -91,13 +219,54 @@ pub struct Receipt {
     pub deliverables: Vec<Deliverable>,
     /// The last round.
     pub checks: Vec<Check>,
+    /// What that round did not look at.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unchecked: Vec<Unchecked>,
     /// Of all agents.
     #[serde(flatten)]
     pub spent: Tally,
+    /// The part of that which the reviews used.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub review: Option<Tally>,
     pub seconds: f64,
     pub subagents: u32,
     /// URLs and files that the answer or a deliverable cites, and that no agent was seen to open.
     pub unopened: Vec<String>,
+}
+
+/// How far a receipt vouches for the work.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Assurance {
+    NothingChecked,
+    Failed,
+    /// Its checks passed, but no reviewer judged it.
+    Checked,
+    Reviewed,
+}
+
+impl Receipt {
+    pub fn assurance(&self) -> Assurance {
+        if self.checks.is_empty() {
+            Assurance::NothingChecked
+        } else if self.checks.iter().any(|check| !check.passed) {
+            Assurance::Failed
+        } else if self.checks.iter().any(|check| matches!(check.kind, CheckKind::Review | CheckKind::Goal)) {
+            Assurance::Reviewed
+        } else {
+            Assurance::Checked
+        }
+    }
+}
+
+impl fmt::Display for Assurance {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::NothingChecked => "nothing was checked",
+            Self::Failed => "checks failed",
+            Self::Checked => "checked, not reviewed",
+            Self::Reviewed => "checked and reviewed",
+        })
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     ActiveSkill, AgentId, Answer, Approval, Assignment, CallId, Change, Check, Content, Contract, Cost, Decision,
-    FilePath, Given, Hash, Image, MountSpec, Receipt, Reply, Seat, Seq, TaskResult, ToolResult, Usage,
+    FilePath, Given, Hash, Image, MountSpec, Receipt, Reply, ReviewMode, Seat, Seq, TaskResult, TestRun, ToolResult,
+    Unchecked, Usage,
 };
 
 /// A committed event.
@@ -63,6 +64,17 @@ pub enum Event {
         #[serde(flatten)]
         reply: Reply,
     },
+    /// The model is sent `text`, a look at the beginning of some files and folders.
+    Previewed {
+        text: String,
+        /// The files of which it holds all.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        whole: Vec<String>,
+    },
+    /// A reply that forged Chital's tags, or held a call that could not be run. It enters no conversation.
+    ReplyDiscarded { text: String },
+    /// In lean mode, so many drafts of the next step's script were tried, and two of them `agreed` or none did.
+    DraftsCompared { count: usize, agreed: bool },
     /// Holds for every action from here on. `policy` is JSON.
     PolicySet { policy: Content, given: Given },
     /// If a decision denies the call, it is answered without being run.
@@ -103,7 +115,7 @@ pub enum Event {
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         unsure: bool,
     },
-    /// Without a call, the task is Chital's own: judging a goal.
+    /// Without a call, the task is Chital's own: a review, or judging a goal.
     TasksAssigned {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         call: Option<CallId>,
@@ -146,9 +158,15 @@ pub enum Event {
         contract: Contract,
     },
     /// The agent has said that it is done, and this is what was found.
-    Checked { checks: Vec<Check> },
+    Checked {
+        checks: Vec<Check>,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        unchecked: Vec<Unchecked>,
+    },
     /// The notice beside this event reminds the agent of its open todos.
     Reminded,
+    /// The notice beside this event tells the agent that its budget is nearly spent.
+    BudgetWarned,
     Receipt {
         #[serde(flatten)]
         receipt: Receipt,
@@ -260,6 +278,8 @@ pub struct Prompt {
     pub model: String,
     #[serde(default)]
     pub choice: Choice,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub lean: bool,
     pub system: Content,
     /// A JSON array of tool specs.
     pub tools: Content,
@@ -285,6 +305,8 @@ pub struct Choice {
     /// Tools that no agent is offered.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub without: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub review: Option<ReviewMode>,
 }
 
 /// What a run may spend before it pauses. `None` is no limit.
@@ -344,6 +366,10 @@ pub enum Outcome {
     Failed {
         reason: String,
     },
+    /// The agent says that it could not do the job, and what it needs.
+    Blocked {
+        reason: String,
+    },
     /// A sub-agent stopped between two steps, because the run as a whole has paused.
     Suspended,
     /// Stopped by a signal, such as Ctrl-C.
@@ -369,6 +395,9 @@ pub enum Effect {
     Skill(ActiveSkill),
     /// These deferred tools are offered from here on.
     Promoted(Vec<String>),
+    /// These files could not be presented.
+    NotPresented(Vec<String>),
+    Tested(TestRun),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

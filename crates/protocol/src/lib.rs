@@ -17,7 +17,10 @@ mod task;
 pub mod text;
 
 pub use chat::Address;
-pub use delivery::{Check, CheckKind, Contract, Deliverable, Expected, Receipt, Script};
+pub use delivery::{
+    Assurance, Check, CheckKind, Contract, Deliverable, Expected, NoReview, Receipt, ReviewMode, Script, TestRun,
+    Unchecked,
+};
 pub use event::{
     Budget, Choice, Compaction, Effect, Event, Limits, Mail, Outcome, Prompt, Question, Record, Todo, TodoStatus,
 };
@@ -26,8 +29,8 @@ pub use hash::Hash;
 pub use ids::{AgentId, CallId, InvalidId, Owner, Seq, StepId, ThreadId};
 pub use memory::{Fact, Utterance};
 pub use message::{
-    Cost, Delta, Exchange, Finish, Image, Images, Part, Reply, Request, Tally, ToolCall, ToolResult, ToolSpec, Turn,
-    Usage,
+    Cost, Delta, Exchange, Finish, Image, Images, Part, Reply, Request, Tally, ToolCall, ToolChoice, ToolResult,
+    ToolSpec, Turn, Usage,
 };
 pub use permission::{ActionKind, Answer, Approval, Decision, Given, MountMode, MountSpec, Verdict};
 pub use skill::{ActiveSkill, Allowance, remote_name};

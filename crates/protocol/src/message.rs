@@ -14,11 +14,19 @@ use crate::{Content, Event, Hash};
 pub struct Request<'a> {
     pub system: &'a str,
     pub tools: &'a [ToolSpec],
-    /// False shows the tools, which keeps the prompt cache warm, but forbids calling them.
-    pub may_call_tools: bool,
+    pub tool_choice: ToolChoice,
     /// Begins with a user turn, and never ends with a reply that made no call.
     pub turns: &'a [Turn],
     pub images: &'a Images,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ToolChoice {
+    Auto,
+    /// The tools are shown, which keeps the prompt cache warm, but may not be called.
+    None,
+    /// The reply has to make a call. Not every provider enforces that.
+    Required,
 }
 
 /// The bytes of the images that a request refers to, by [`Content::hash`].
@@ -87,8 +95,14 @@ pub struct Reply {
     pub text: String,
     #[serde(skip_serializing_if = "String::is_empty")]
     pub reasoning: String,
+    /// The text as it came, if calls were read out of it or forged tags were cut from it.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub raw_text: String,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub calls: Vec<ToolCall>,
+    /// In lean mode, a block of code in `text` made the call. The model is sent back the text alone.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_call_in_text: bool,
     /// What the provider wants back verbatim, such as signed thinking. Only its wire format reads it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub opaque: Option<Value>,

@@ -82,6 +82,8 @@ pub struct TaskResult {
 pub enum TaskStatus {
     Completed,
     Failed,
+    /// Its agent says that it could not do it.
+    Blocked,
     TimedOut,
     /// It reached its limit of steps, tokens or cost.
     OverBudget,

@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use chital_memory::Readiness;
 use chital_models::Model;
-use chital_protocol::{Delta, Images, Owner, Part, Request, ToolSpec, Turn, text};
+use chital_protocol::{Delta, Images, Owner, Part, Request, ToolChoice, ToolSpec, Turn, text};
 use chital_sandbox::{Exit, Layout, Program, Sandbox};
 use serde::Serialize;
 use serde_json::json;
@@ -254,7 +254,7 @@ async fn call(model: &Model, on_delta: &(dyn Fn(Delta) + Send + Sync)) -> Findin
     let request = Request {
         system: "This is a connection test.",
         tools: &tools,
-        may_call_tools: true,
+        tool_choice: ToolChoice::Auto,
         turns: &turns,
         images: &Images::new(),
     };

@@ -148,8 +148,15 @@ impl History<'_> {
             }
             None => self.runtime.cast(&choice).await?.lead,
         };
+        let model = if prompt.lean { model.tuned_for_lean_mode() } else { model };
         let turns = state.conversation.turns();
-        Ok(model.request_body(Request { system: &system, tools: &tools, may_call_tools: true, turns, images: &images }))
+        Ok(model.request_body(Request {
+            system: &system,
+            tools: &tools,
+            tool_choice: state.tool_choice(),
+            turns,
+            images: &images,
+        }))
     }
 
     /// An entry's text, which is taken from `room`. That of a file that does not exist is empty.

@@ -15,6 +15,7 @@ mod error;
 pub mod eval;
 mod history;
 mod home;
+mod lean;
 mod libraries;
 mod memory;
 mod mirror;
@@ -26,6 +27,7 @@ mod sealing;
 pub mod settings;
 mod skills;
 mod staff;
+mod system_prompt;
 mod terms;
 mod threads;
 pub mod uploads;
@@ -109,7 +111,7 @@ impl Runtime {
     fn assemble(
         home: Home,
         store: Store,
-        config: Config,
+        mut config: Config,
         from_file: Arc<Config>,
         redis: Option<Redis>,
     ) -> Result<Self> {
@@ -119,6 +121,7 @@ impl Runtime {
         let web = Arc::new(Web::new(&config.web, &variable).map_err(unfit)?.sharing(redis.as_ref(), home.cache()));
         let media = Arc::new(Media::new(&config.media, &variable).map_err(unfit)?);
         let memory = Arc::new(Memory::new(config.memory.clone(), &home.cache(), &variable)?);
+        config.checks.review = config.checks.review_mode().map_err(Error::Usage)?;
         let extensions = Extensions::gather(&config, &home)?;
         if extensions.servers.is_empty() && config.mcp_servers.is_empty() {
             config.check_tool_names().map_err(Error::Usage)?;

@@ -20,6 +20,9 @@ use crate::{Attendant, Error, Home, Result, Runtime, confinement};
 
 pub(crate) const MOUNT: &str = "/mnt/skills/lib";
 const HOOK: &str = include_str!("../python/usercustomize.py");
+/// What an agent can import once they are installed, of the modules that agents often look for.
+pub(crate) const MODULES: [&str; 9] =
+    ["numpy", "pandas", "matplotlib", "PIL", "openpyxl", "docx", "pptx", "pypdf", "yaml"];
 const TIME_LIMIT: Duration = Duration::from_secs(3600);
 /// Wheels belong to one version of Python, so they go in a folder named for it.
 const INSTALL: &str = r#"set -e
@@ -80,7 +83,7 @@ fn installed_in(parent: &Path) -> Option<fs::DirEntry> {
 
 impl Libraries {
     pub fn are_installed(&self) -> bool {
-        self.launcher.preinstalled() == REQUIREMENTS || installed_in(&self.folder).is_some()
+        self.launcher.installed().requirements == REQUIREMENTS || installed_in(&self.folder).is_some()
     }
 
     /// Whole or not at all. `on_status` is told what pip is doing. May be dropped.
@@ -167,7 +170,7 @@ impl Middleware for FirstNeed {
             warning.into_iter().for_each(|warning| run.session.tell(Delta::Warning(warning)));
         }
         if !self.libraries.are_installed() && offered.told.insert(run.session.id()) {
-            run.session.notify(&prompt!("libraries_missing")).await?;
+            run.session.notify(run.notice(&prompt!("libraries_missing"))).await?;
         }
         Ok(())
     }

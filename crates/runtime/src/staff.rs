@@ -7,30 +7,41 @@ use std::{
 
 use async_trait::async_trait;
 use chital_agent::{
-    Agent, Halt, Hub, Message, Rights, Run, Tool, lock,
+    Agent, Halt, Hub, LeanMode, Message, Rights, Run, Task, Tool, lock,
     middleware::{Budgets, ContextKeeper, Inbox, LastCall, LoopGuard, RejectedImages, ReplyCheck},
     prompt,
 };
-use chital_delivery::{Acceptance, Examiner};
+use chital_delivery::{Acceptance, Examiner, Review};
 use chital_memory::Recall;
 use chital_models::Model;
-use chital_protocol::{AgentId, Approval, Check, Choice, Contract, Delta, Verdict};
+use chital_protocol::{AgentId, Approval, Check, Choice, Contract, Delta, Limits, ReviewMode, Unchecked, Verdict};
 use chital_store::memory::Memories;
 use chital_team::{Crew, Offer, Team, Teamwork};
-use chital_tools::{documents::Converter, mcp::Servers, skills::Shelf, web::Reader};
+use chital_tools::{
+    documents::Converter, mcp::Servers, preview::FirstLook, skills::Shelf, tool_search::ToolSearch, web::Reader,
+};
 use tokio::sync::OnceCell;
 
 use crate::{
     Attendant, Error, Result, Runtime, approvals,
     config::AgentType,
     confinement::{Confinement, Sandboxes},
-    libraries::{FirstNeed, Offered},
+    demo,
+    lean::Lean,
+    libraries::{self, FirstNeed, Offered},
     roles::Cast,
     skills::Stock,
+    system_prompt::SystemPrompt,
 };
 
 /// In a smaller window, the words of what is optional would take the room of the work.
 const ROOMY_WINDOW: u32 = 16_000;
+
+/// What one review may spend, where the reviewer's own `budget` does not say.
+const REVIEW_LIMITS: Limits = Limits { max_steps: Some(15), max_minutes: Some(20.0), max_tokens: None, max_cost: None };
+/// The tools of a review. None of them acts outside the sandbox, or stops the run to ask.
+const REVIEW_TOOLS: [&str; 9] =
+    ["bash", "python", "jobs", "ls", "glob", "grep", "read_file", "view_image", "web_fetch"];
 
 /// What a thread's agents work in, for as long as a worker has the thread.
 pub(crate) struct Premises {
@@ -67,6 +78,8 @@ struct Post {
     types: Vec<AgentType>,
     depth: usize,
     writes: Option<Vec<String>>,
+    /// It reviews the run for Chital, and nobody asked for it.
+    is_review: bool,
 }
 
 impl Staff<'_> {
@@ -75,7 +88,9 @@ impl Staff<'_> {
         let writes = own.writes.as_deref().map(|paths| chital_team::scope(self.premises.hub.workspace(), paths));
         let (model, choice, writes) =
             (self.cast.lead.clone(), self.choice.clone(), writes.transpose().map_err(Error::Usage)?);
-        Ok(self.fill(Post { id: AgentId::LEAD, model, choice, types: vec![own], depth: 0, writes }).await)
+        Ok(self
+            .fill(Post { id: AgentId::LEAD, model, choice, types: vec![own], depth: 0, writes, is_review: false })
+            .await)
     }
 
     fn lead_type(&self) -> Result<AgentType> {
@@ -84,10 +99,11 @@ impl Staff<'_> {
     }
 
     async fn subagent(&self, id: AgentId) -> Result<Agent> {
-        let (mut names, writes, is_judge) = self.premises.hub.look(|shared| {
+        let (mut names, writes, is_judge, is_review) = self.premises.hub.look(|shared| {
             let names: Vec<String> = shared.roster.line_of(id).map(|(_, it)| it.subagent_type.clone()).collect();
             let writes = shared.roster.member(id).map_or(Some(Vec::new()), |member| member.writes.clone());
-            (names, writes, shared.roster.task_of(id).is_some_and(|task| task.call.is_none()))
+            let task = shared.roster.task_of(id);
+            (names, writes, task.is_some_and(|task| task.call.is_none()), task.is_some_and(Task::is_review))
         });
         let depth = names.len();
         let types = names.iter().map(|name| self.runtime.config.agent_type(name).map_err(Error::Usage));
@@ -96,17 +112,21 @@ impl Staff<'_> {
         if is_judge {
             types.remove(1);
         }
+        if is_review {
+            let tools = Some(REVIEW_TOOLS.map(String::from).into());
+            types.push(AgentType { tools, skills: Some(Vec::new()), ..AgentType::default() });
+        }
         let name = names.drain(..).next().unwrap_or_default();
         let model = self.runtime.model_for(&self.cast, &name)?;
         if self.runtime.config.agent_type(&name).is_ok_and(|own| own.budget.max_cost.is_some()) {
             self.runtime.check_prices(&self.cast)?;
         }
         let choice = Choice { agent: Some(name), ..self.choice.clone() };
-        Ok(self.fill(Post { id, model, choice, types, depth, writes }).await)
+        Ok(self.fill(Post { id, model, choice, types, depth, writes, is_review }).await)
     }
 
-    async fn fill(&self, Post { id, model, choice, types, depth, writes }: Post) -> Agent {
-        let (Premises { confinement, team, hub, .. }, config) = (&*self.premises, &self.runtime.config);
+    async fn fill(&self, Post { id, model, choice, types, depth, writes, is_review }: Post) -> Agent {
+        let (Premises { confinement, team, hub, converter, .. }, config) = (&*self.premises, &self.runtime.config);
         let (mounts, mut shell) = confinement.describe(self.runtime);
         let mut tools = Vec::new();
         match self.premises.sandbox() {
@@ -127,24 +147,25 @@ impl Staff<'_> {
             "present_files" => id.is_lead(),
             // After a summary, there is no other way to what it left out.
             "search_history" => true,
-            // These only find what the agent may use.
-            "tool_search" | "describe_skill" => true,
+            // It only finds what the agent may use.
+            "describe_skill" => true,
             _ => types.iter().all(|of| of.allows(name)) && self.choice.without.iter().all(|tool| tool != name),
         };
         let has_code_tools = !tools.is_empty();
         let may_run_commands =
             has_code_tools && is_allowed("bash") && confinement.rights.policy.tool("bash").verdict == Verdict::Allow;
-        if has_code_tools && !is_allowed("bash") && !is_allowed("python") {
+        let has_shell = has_code_tools && (is_allowed("bash") || is_allowed("python"));
+        if has_code_tools && !has_shell {
             shell = prompt!("shell_missing");
         }
         let shelf = Arc::new(self.shelf(&types, &model));
         tools.extend(self.host_tools(&model));
         tools.extend(config.added_tools.0.iter().cloned());
         let of_servers = |servers| {
-            chital_tools::mcp::tools(servers, model.supports_vision(), &is_allowed, &confinement.rights.policy)
+            chital_tools::mcp::offer(servers, model.supports_vision(), &is_allowed, &confinement.rights.policy)
         };
-        let (remote, servers) = self.premises.servers.get().map(of_servers).unwrap_or_default();
-        tools.extend(remote);
+        let remote = self.premises.servers.get().map(of_servers).unwrap_or_default();
+        tools.extend(remote.tools);
         shelf.clone().equip(&mut tools, id.is_lead());
         if depth < config.subagents.max_depth.into() && model.context_window() >= ROOMY_WINDOW {
             let offer = |(name, of): (String, AgentType)| {
@@ -167,6 +188,7 @@ impl Staff<'_> {
             tools.push(Arc::new(crate::schedules::ScheduleTool(self.runtime.store.clone(), self.choice.clone())));
         }
         tools.retain(|tool| is_allowed(&tool.spec().name));
+        tools.push(Arc::new(ToolSearch::new(&tools, remote.deferred, &confinement.rights.policy)));
 
         let persona = types.first().and_then(|own| own.persona.as_deref());
         let mut persona =
@@ -175,13 +197,28 @@ impl Staff<'_> {
             persona += &format!("\n\n{}", prompt!("profile", profile = self.profile));
         }
         let skills = if is_allowed("read_file") { shelf.section() } else { String::new() };
-        let computer = prompt!("computer", mounts = mounts, shell = shell) + &skills + &servers;
+        let installed = if has_shell { self.installed().await } else { None };
+        let system = SystemPrompt {
+            is_lead: id.is_lead(),
+            persona,
+            mounts,
+            sections: skills + &remote.section,
+            shell,
+            installed,
+        };
+        let may_run_python = is_allowed("python") && confinement.rights.policy.tool("python").verdict != Verdict::Deny;
+        let lean = match (system.lean().filter(|_| may_run_python), model.lean().await) {
+            (None, _) | (_, Some(false)) => None,
+            (Some(system), lean) => {
+                Some(LeanMode { system, model: model.tuned_for_lean_mode(), is_from_start: lean.is_some() })
+            }
+        };
+        let (retries, review) = (config.checks.retries.into(), self.review(&model).await);
+        let folders = confinement.mounts.iter().filter(|_| id.is_lead()).map(|mount| mount.path.clone()).collect();
         let mut agent = Agent {
-            rights: Arc::new(Rights { writes, ..(*confinement.rights).clone() }),
-            system: match id.is_lead() {
-                true => prompt!("system", persona = persona, computer = computer),
-                false => prompt!("subagent", persona = persona, computer = computer),
-            },
+            rights: Arc::new(Rights { writes, may_ask: !is_review, ..(*confinement.rights).clone() }),
+            system: system.full(),
+            lean,
             model,
             choice,
             tools,
@@ -192,10 +229,12 @@ impl Staff<'_> {
                 Box::new(Teamwork(team.clone())),
                 Box::new(Budgets),
                 Box::new(LoopGuard),
+                Box::new(FirstLook { converter: converter.clone(), mounts: folders }),
+                Box::new(Lean(self.premises.clone())),
                 Box::new(ContextKeeper::new(self.cast.summary.clone())),
                 Box::new(RejectedImages),
                 Box::new(ReplyCheck),
-                Box::new(Acceptance { examiner: self.premises.clone(), retries: config.checks.retries.into() }),
+                Box::new(Acceptance { examiner: self.premises.clone(), retries, review }),
                 // They take time, and what was said meanwhile belongs to this run.
                 Box::new(LastCall),
             ],
@@ -210,6 +249,32 @@ impl Staff<'_> {
             agent.middleware.push(Box::new(FirstNeed { libraries, catalog, attendant, offered }));
         }
         agent
+    }
+
+    /// What an agent's commands find, the skills' libraries included.
+    async fn installed(&self) -> Option<chital_sandbox::Installed> {
+        let mut installed = self.runtime.launcher().await.ok()?.installed();
+        if self.runtime.libraries().await.is_ok_and(|libraries| libraries.are_installed()) {
+            installed.modules.retain(|module| !libraries::MODULES.contains(&&**module));
+            installed.modules.extend(libraries::MODULES.map(String::from));
+        }
+        Some(installed)
+    }
+
+    /// How the work of an agent with `model` would be reviewed.
+    async fn review(&self, model: &Model) -> Review {
+        let config = &self.runtime.config;
+        let mode = match self.choice.model.as_deref() {
+            // A recording has no replies for a reviewer.
+            Some(demo::MODEL) => ReviewMode::Off,
+            _ => self.choice.review.unwrap_or(config.checks.review),
+        };
+        let budget = config.agent_type(chital_team::REVIEWER).map(|reviewer| reviewer.budget).unwrap_or_default();
+        let has_small_model = match self.runtime.model_for(&self.cast, chital_team::REVIEWER) {
+            Ok(own) if own.name() != model.name() => Some(own.lean().await == Some(true)),
+            _ => None,
+        };
+        Review { mode, limits: budget.or(REVIEW_LIMITS), has_small_model }
     }
 
     /// The tools that need no sandbox of the agent's.
@@ -318,5 +383,9 @@ impl Examiner for Premises {
 
     async fn goal(&self, run: &mut Run<'_>, goal: &str) -> Result<(bool, String), Halt> {
         self.team.judge(run, goal).await
+    }
+
+    async fn review(&self, run: &mut Run<'_>, limits: Limits) -> Result<Result<Vec<Check>, Unchecked>, Halt> {
+        self.team.review(run, limits).await
     }
 }

@@ -163,12 +163,15 @@ impl<'a> Worker<'a> {
 
     /// Replaces the thread's earlier choice, unless `choice` is empty. Fails if no model answers to it.
     /// The type of agent is kept apart: a change of model leaves it, and a change of type brings its own model.
+    /// So is the review.
     pub async fn choose(&mut self, mut choice: Choice) -> Result<()> {
+        let review = choice.review.take().or(self.choice.review);
         if choice != Choice::default() {
             choice.agent = choice.agent.or_else(|| self.choice.agent.clone());
             self.cast = Some(self.runtime.cast(&choice).await?);
             self.choice = choice;
         }
+        self.choice.review = review;
         Ok(())
     }
 
@@ -351,7 +354,10 @@ impl<'a> Worker<'a> {
         }
         let outcome = team.conduct(&mut run, &staff).await?;
         let mut closing = Vec::new();
-        if matches!(outcome, Outcome::Done { .. } | Outcome::Failed { .. } | Outcome::Cancelled) {
+        if matches!(
+            outcome,
+            Outcome::Done { .. } | Outcome::Failed { .. } | Outcome::Blocked { .. } | Outcome::Cancelled
+        ) {
             run.session.commit_with_files(Batch::default()).await?;
             closing.push(Event::Receipt { receipt: chital_delivery::receipt(&run, &*staff.premises, &outcome).await? });
         }

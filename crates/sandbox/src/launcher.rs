@@ -23,7 +23,7 @@ use tokio::{
 };
 
 use crate::{
-    Backend, Bind, Error, Exit, Layout, Program, Sandbox, SandboxConfig,
+    Backend, Bind, Error, Exit, Installed, Layout, Program, Sandbox, SandboxConfig,
     body::Body,
     cgroup::Cgroup,
     config::bytes,
@@ -38,7 +38,6 @@ use crate::{
 const START_TIMEOUT: Duration = Duration::from_secs(30);
 /// A start keeps a core busy. More at once would end no sooner, and would starve the server of its share.
 const STARTS_PER_CORE: usize = 2;
-const PREINSTALLED: &str = "/usr/local/share/chital/requirements.txt";
 
 enum Method {
     Native { bwrap: PathBuf, can_change_user: bool, has_cgroups: bool },
@@ -59,7 +58,7 @@ pub struct Launcher {
     starts: Semaphore,
     can_narrow_writing: OnceCell<bool>,
     can_restrict_deleting: OnceCell<()>,
-    preinstalled: OnceCell<String>,
+    installed: OnceCell<Installed>,
 }
 
 impl Launcher {
@@ -79,7 +78,7 @@ impl Launcher {
                 starts: Semaphore::new(STARTS_PER_CORE * std::thread::available_parallelism().map_or(1, NonZero::get)),
                 can_narrow_writing: OnceCell::new(),
                 can_restrict_deleting: OnceCell::new(),
-                preinstalled: OnceCell::new(),
+                installed: OnceCell::new(),
             });
             launcher.trial(None, None).await.map(|()| launcher)
         };
@@ -113,7 +112,7 @@ impl Launcher {
         *self.can_narrow_writing.get_or_init(try_it).await
     }
 
-    /// Runs a command that writes a file.
+    /// Runs a command that writes a file, and finds what is installed.
     async fn trial(
         self: &Arc<Self>,
         removable: Option<Vec<String>>,
@@ -127,13 +126,13 @@ impl Launcher {
             Layout { binds, workdir: "/tmp".into(), user: self.user(&[])?, removable, ..Layout::bare(&self.scratch) };
         let trial = Sandbox::unguarded(self.clone(), layout);
         let name = if matches!(self.method, Method::Kubernetes(_)) { "a-pod" } else { "$UID" };
-        let script = format!(": > written-by-{name} && if [ -r {PREINSTALLED} ]; then cat {PREINSTALLED}; fi");
+        let script = format!(": > written-by-{name} || exit\n{}", Installed::script());
         let job = trial.spawn(Program { writable, ..Program::bash(&script) }).await?;
         job.exited().await;
         trial.stop().await;
         let reason = match job.exit() {
             Some(Exit::Code(0)) => {
-                let _ = self.preinstalled.set(String::from_utf8_lossy(&job.take_output().head).into_owned());
+                let _ = self.installed.set(Installed::read(&String::from_utf8_lossy(&job.take_output().head)));
                 return Ok(());
             }
             Some(Exit::NotStarted(reason)) => reason,
@@ -159,9 +158,8 @@ impl Launcher {
         }
     }
 
-    /// The list of Python libraries that the sandbox's system says were installed in it for Chital. Mostly there is none.
-    pub fn preinstalled(&self) -> &str {
-        self.preinstalled.get().map_or("", String::as_str)
+    pub fn installed(&self) -> Installed {
+        self.installed.get().cloned().unwrap_or_default()
     }
 
     pub(crate) fn lease(&self) -> Option<Duration> {

@@ -11,6 +11,7 @@ mod cgroup;
 mod config;
 mod disk;
 mod docker;
+mod installed;
 mod job;
 mod kubernetes;
 mod launcher;
@@ -26,6 +27,7 @@ use std::io;
 
 pub use crate::{
     config::{Backend, SandboxConfig},
+    installed::Installed,
     job::{Exit, Job, Output, Program},
     launcher::Launcher,
     layout::{Bind, Layout, Quota, User, wait_until_vacant},

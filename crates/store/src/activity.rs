@@ -74,7 +74,7 @@ impl Store {
                 ((outcome.is_none() && (is_late || before.is_some())).then_some((root, at)), false);
             match outcome {
                 Some(Outcome::Done { .. }) => day.accepted += 1,
-                Some(Outcome::Failed { .. }) => day.failed += 1,
+                Some(Outcome::Failed { .. } | Outcome::Blocked { .. }) => day.failed += 1,
                 Some(Outcome::Interrupted | Outcome::Cancelled | Outcome::OverBudget { .. }) => day.stopped += 1,
                 _ => {}
             }

@@ -28,6 +28,7 @@ pub enum Status {
     Interrupted,
     Done,
     Failed,
+    Blocked,
     Cancelled,
 }
 
@@ -55,6 +56,7 @@ impl Status {
             Outcome::Asked { .. } | Outcome::NeedsApproval { .. } => Self::Waiting,
             Outcome::OverBudget { .. } | Outcome::Suspended => Self::Paused,
             Outcome::Failed { .. } => Self::Failed,
+            Outcome::Blocked { .. } => Self::Blocked,
             Outcome::Interrupted => Self::Interrupted,
             Outcome::Crashed => Self::Crashed,
             Outcome::Cancelled => Self::Cancelled,
@@ -71,6 +73,7 @@ impl Status {
             Self::Interrupted => "interrupted",
             Self::Done => "done",
             Self::Failed => "failed",
+            Self::Blocked => "blocked",
             Self::Cancelled => "cancelled",
         }
     }

@@ -8,6 +8,7 @@
 mod brief;
 mod conductor;
 mod decide;
+mod judging;
 mod moves;
 mod plan;
 mod report;
@@ -37,7 +38,7 @@ pub use crate::{
 
 /// The type that a task has unless it names another.
 pub const DEFAULT_TYPE: &str = "general-purpose";
-/// The type that judges goals, and picks among runs.
+/// The type that reviews runs, judges goals, and picks among runs.
 pub const REVIEWER: &str = "reviewer";
 
 /// The `subagents` section of the configuration.

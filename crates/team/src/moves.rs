@@ -72,7 +72,7 @@ impl View<'_> {
             Standing::Open(None)
         } else if !self.shared.roster.is_through(agent) {
             Standing::Open(self.may_go_on(agent, member).then_some(Move::Resume(agent)))
-        } else if matches!(member.outcome, Some(Outcome::Done { .. }))
+        } else if matches!(member.outcome, Some(Outcome::Done { .. } | Outcome::Blocked { .. }))
             || attempts.len() > self.task.assignment.retries as usize
         {
             Standing::Settled(agent)
@@ -135,6 +135,7 @@ pub fn result_of(shared: &Shared, task: &Task, agent: AgentId) -> TaskResult {
         Some(Outcome::OverBudget { budget: Budget::Time, summary }) => (TaskStatus::TimedOut, summary),
         Some(Outcome::OverBudget { summary, .. }) => (TaskStatus::OverBudget, summary),
         Some(Outcome::Failed { reason }) => (TaskStatus::Failed, reason),
+        Some(Outcome::Blocked { reason }) => (TaskStatus::Blocked, reason),
         _ => (TaskStatus::Cancelled, String::new()),
     };
     let is_json = task.assignment.contract.schema.is_some() || member.is_some_and(|member| member.seat == Seat::Judge);

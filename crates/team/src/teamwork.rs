@@ -1,6 +1,6 @@
 //! An agent's part in the team between its steps: hearing its parent, learning results, and not leaving before its tasks.
 
-use std::{collections::HashSet, sync::Arc};
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use chital_agent::{
@@ -8,10 +8,9 @@ use chital_agent::{
     middleware::{Inbox, share_bytes},
     prompt,
 };
-use chital_protocol::{Assignment, Contract, Entry, Event, FilePath, Limits, Outcome, TaskResult, TaskStatus, text};
-use serde_json::json;
+use chital_protocol::{Event, Outcome};
 
-use crate::{REVIEWER, Team, report, waiting::Wait};
+use crate::{Team, report, waiting::Wait};
 
 const MAX_NOTICE_BYTES: usize = 60_000;
 
@@ -62,68 +61,4 @@ async fn catch_up(run: &mut Run<'_>) -> Result<(), Halt> {
         return Ok(run.session.commit_with_files(chital_store::Batch::of(agent, events)).await?);
     }
     Ok(run.session.commit(events).await?)
-}
-
-impl Team {
-    /// Has a reviewer judge the work of an agent that has given its closing reply. Returns the verdict and its reason.
-    pub async fn judge(&self, run: &mut Run<'_>, goal: &str) -> Result<(bool, String), Halt> {
-        let (agent, state) = (run.session.id(), run.session.state());
-        // No model's id has a colon.
-        let id = format!("goal:{}", state.step.as_ref().map_or(0, |step| step.number));
-        let result = || self.hub.look(|shared| shared.roster.task(agent, &id).map(|task| task.result.clone()));
-        if result().is_none_or(|result| result.is_some_and(|result| result.status != TaskStatus::Completed)) {
-            let said = state.said.iter().skip(state.run.as_ref().map_or(0, |run| run.first_said));
-            let request = said.map(|said| &*said.text).collect::<Vec<_>>().join("\n\n");
-            let files = self.hub.look(|shared| {
-                let named = state.run.iter().flat_map(|run| {
-                    run.contract
-                        .expect
-                        .iter()
-                        .map(|file| file.path.clone())
-                        .chain(run.presented.iter().map(FilePath::mounted))
-                });
-                let is_file = |path: &&FilePath| matches!(shared.files.get(path), Some(Entry::File { .. }));
-                let outputs = shared.new_outputs.iter().filter(|path| agent.is_lead() && is_file(path));
-                let (mut all, mut listed): (Vec<String>, _) = (
-                    named.chain(outputs.chain(shared.made_by(agent)).map(FilePath::mounted)).collect(),
-                    HashSet::new(),
-                );
-                all.retain(|path| listed.insert(path.clone()));
-                text::list(all.into_iter())
-            });
-            let properties = json!({"reason": {"type": "string"}, "met": {"type": "boolean"}});
-            let schema = json!({"type": "object", "properties": properties, "required": ["reason", "met"]});
-            let task = Assignment {
-                id: id.clone(),
-                description: "Judge the goal".into(),
-                prompt: prompt!(
-                    "judge_goal",
-                    goal = goal,
-                    request = request,
-                    answer = state.conversation.answer(),
-                    files = files
-                ),
-                subagent_type: REVIEWER.into(),
-                writes: Some(Vec::new()),
-                contract: Contract { schema: Some(schema), ..Contract::default() },
-                limits: Limits {
-                    max_minutes: Some(f64::from(self.rules.timeout_seconds.get()) / 60.0),
-                    ..Limits::default()
-                },
-                runs: 1,
-                ..Assignment::default()
-            };
-            run.session.commit(vec![Event::TasksAssigned { call: None, tasks: vec![task] }]).await?;
-        }
-        run.unless_stopped(self.wait(Wait { hears: false, ..Wait::new(agent, vec![id.clone()]) })).await?;
-        match result().flatten() {
-            Some(TaskResult { data: Some(verdict), .. }) => {
-                Ok((verdict["met"] == true, verdict["reason"].as_str().unwrap_or_default().into()))
-            }
-            result => Err(Halt::failed(format!(
-                "the goal could not be judged: {}",
-                result.map(|it| it.summary).unwrap_or_default()
-            ))),
-        }
-    }
 }

@@ -7,9 +7,11 @@ mod files;
 mod history;
 pub mod mcp;
 pub mod media;
+pub mod preview;
 mod shell;
 pub mod skills;
 mod talk;
+pub mod tool_search;
 pub mod web;
 
 use std::sync::Arc;
@@ -38,8 +40,9 @@ pub fn plain_tools(model_sees: bool, converter: &Arc<Converter>) -> Vec<Arc<dyn 
 
 /// The names of all built-in tools.
 pub fn names() -> Vec<String> {
-    let own = ["write_todos", "present_files", "ask_clarification", history::NAME];
-    let all = [&shell::NAMES[..], &files::NAMES, &own, &web::NAMES, &media::NAMES, &skills::NAMES, &mcp::NAMES];
+    let own =
+        ["write_todos", "present_files", "ask_clarification", history::NAME, tool_search::NAME, mcp::READ_RESOURCE];
+    let all = [&shell::NAMES[..], &files::NAMES, &own, &web::NAMES, &media::NAMES, &skills::NAMES];
     all.concat().into_iter().map(String::from).collect()
 }
 

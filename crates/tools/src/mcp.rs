@@ -1,4 +1,4 @@
-//! The tools and resources of MCP servers, and `tool_search`, behind which many tools wait.
+//! The tools and resources of MCP servers.
 
 use std::{
     collections::HashSet,
@@ -14,9 +14,9 @@ use chital_protocol::{Effect, ToolSpec, Verdict, remote_name, text};
 use serde::Deserialize;
 use serde_json::json;
 
-use crate::unless_stopped;
+use crate::{tool_search, unless_stopped};
 
-pub const NAMES: [&str; 2] = ["tool_search", "mcp_resource"];
+pub const READ_RESOURCE: &str = "mcp_resource";
 
 /// If the tools' specs come to more, they are deferred.
 const OFFERED_BYTES: usize = 5000;
@@ -55,20 +55,23 @@ impl Servers {
     }
 }
 
-/// Those of the servers' tools that an agent has, and the system prompt's section on the servers. A tool that the policy
-/// denies is never shown, but a call of it is judged.
-pub fn tools(
-    servers: &Arc<Servers>,
-    model_sees: bool,
-    has: &dyn Fn(&str) -> bool,
-    policy: &Policy,
-) -> (Vec<Arc<dyn Tool>>, String) {
+/// What one agent has of the servers.
+#[derive(Default)]
+pub struct Offer {
+    pub tools: Vec<Arc<dyn Tool>>,
+    /// The system prompt's section on the servers.
+    pub section: String,
+    pub deferred: Option<Deferred>,
+}
+
+/// A tool that the policy denies is never shown, but a call of it is judged.
+pub fn offer(servers: &Arc<Servers>, model_sees: bool, has: &dyn Fn(&str) -> bool, policy: &Policy) -> Offer {
     let is_allowed = |name: &str| policy.tool(name).verdict != Verdict::Deny;
     let all = || servers.connections.tools().iter().filter(|tool| has(&tool.spec.name));
     let own: Vec<chital_mcp::Tool> = all().filter(|tool| is_allowed(&tool.spec.name)).cloned().collect();
     let bytes: usize =
         own.iter().map(|tool| tool.spec.description.len() + tool.spec.parameters.to_string().len()).sum();
-    let is_deferred = bytes > OFFERED_BYTES && is_allowed(NAMES[0]);
+    let is_deferred = bytes > OFFERED_BYTES && is_allowed(tool_search::NAME);
     let remote = |tool: &chital_mcp::Tool| {
         Arc::new(Remote { servers: servers.clone(), tool: tool.clone(), is_deferred, model_sees }) as _
     };
@@ -87,11 +90,10 @@ pub fn tools(
     } else {
         format!("\n\n{}", prompt!("mcp_failed", names = failed.join(", ")))
     };
-    match is_deferred {
-        true => tools.push(Arc::new(Search { servers: servers.clone(), tools: own })),
-        false => section += &servers.notes(|server| own.iter().any(|tool| tool.server == server)),
+    if !is_deferred {
+        section += &servers.notes(|server| own.iter().any(|tool| tool.server == server));
     }
-    (tools, section)
+    Offer { tools, section, deferred: is_deferred.then(|| Deferred { servers: servers.clone(), tools: own }) }
 }
 
 fn resource_tool(server: &str) -> String {
@@ -118,6 +120,10 @@ impl Tool for Remote {
 
     fn is_deferred(&self) -> bool {
         self.is_deferred
+    }
+
+    fn is_users_own(&self) -> bool {
+        true
     }
 
     fn deadline(&self) -> Duration {
@@ -151,14 +157,15 @@ async fn render(mut answer: Output, model_sees: bool, context: &Context) -> Tool
     output
 }
 
-struct Search {
+/// The servers' tools, when they are too many to be offered all at once.
+pub struct Deferred {
     servers: Arc<Servers>,
     tools: Vec<chital_mcp::Tool>,
 }
 
-#[async_trait]
-impl Tool for Search {
-    fn spec(&self) -> ToolSpec {
+impl Deferred {
+    /// A line for each server, with the names of its tools.
+    pub(crate) fn index(&self) -> Vec<String> {
         let statuses = self.servers.connections.statuses();
         let line = |status: &chital_mcp::Status| {
             let names: Vec<&str> =
@@ -171,32 +178,14 @@ impl Tool for Search {
             let names = text::one_line(&names.join(", "), (INDEX_BYTES / statuses.len()).max(60));
             (!names.is_empty()).then(|| format!("- {}{about}: {names}", status.name))
         };
-        let index: Vec<String> = statuses.iter().filter_map(line).collect();
-        ToolSpec::new(
-            NAMES[0],
-            prompt!("tool_search", index = index.join("\n")),
-            json!({"query": {"type": "string"}}),
-            &["query"],
-        )
+        statuses.iter().filter_map(line).collect()
     }
 
-    fn manner(&self) -> Manner {
-        Manner::Reads
-    }
-
-    async fn call(&self, arguments: Arguments, _: Context) -> Result<ToolOutput, ToolError> {
-        #[derive(Deserialize)]
-        struct Input {
-            query: String,
-        }
-        let found = chital_mcp::search(&self.tools, &arguments.parse::<Input>()?.query);
-        if found.is_empty() {
-            return Ok(prompt!("no_tools").into());
-        }
-        let names: Vec<String> = found.iter().map(|tool| tool.spec.name.clone()).collect();
+    /// The names of the tools that match, and what their servers say of them.
+    pub(crate) fn search(&self, query: &str) -> (Vec<String>, String) {
+        let found = chital_mcp::search(&self.tools, query);
         let notes = self.servers.notes(|server| found.iter().any(|tool| tool.server == server));
-        let text = format!("You can now call: {}{notes}", names.join(", "));
-        Ok(ToolOutput { effect: Some(Effect::Promoted(names)), ..text.into() })
+        (found.iter().map(|tool| tool.spec.name.clone()).collect(), notes)
     }
 }
 
@@ -210,7 +199,7 @@ struct ReadResource {
 impl Tool for ReadResource {
     fn spec(&self) -> ToolSpec {
         let properties = json!({"server": {"type": "string", "enum": self.names}, "uri": {"type": "string"}});
-        ToolSpec::new(NAMES[1], prompt!("mcp_resource"), properties, &["server"])
+        ToolSpec::new(READ_RESOURCE, prompt!("mcp_resource"), properties, &["server"])
     }
 
     fn manner(&self) -> Manner {

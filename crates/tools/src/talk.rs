@@ -66,18 +66,23 @@ impl Tool for PresentFiles {
         if !(1..=MAX_PRESENTED).contains(&filepaths.len()) {
             return Err(format!("name 1 to {MAX_PRESENTED} files").into());
         }
-        blocking(move || {
-            let (mut paths, mut lines) = (Vec::new(), Vec::new());
-            for asked in filepaths {
-                let opened = context.files().open_file(&asked)?;
-                let path = opened.in_snapshots.filter(|path| path.area() == Some(Area::Outputs));
-                paths.push(path.ok_or_else(|| prompt!("not_in_outputs", path = opened.path))?);
-                lines.push(format!("Presented {} ({})", opened.path, text::size(opened.size)));
-            }
-            Ok(ToolOutput { effect: Some(Effect::Presented(paths)), ..lines.join("\n").into() })
-        })
-        .await
+        let output = blocking(move || match present(&filepaths, &context) {
+            Ok(output) => output,
+            Err(error) => ToolOutput { effect: Some(Effect::NotPresented(filepaths)), ..error.into() },
+        });
+        Ok(output.await)
     }
+}
+
+fn present(filepaths: &[String], context: &Context) -> Result<ToolOutput, ToolError> {
+    let (mut paths, mut lines) = (Vec::new(), Vec::new());
+    for asked in filepaths {
+        let opened = context.files().open_file(asked)?;
+        let path = opened.in_snapshots.filter(|path| path.area() == Some(Area::Outputs));
+        paths.push(path.ok_or_else(|| prompt!("not_in_outputs", path = opened.path))?);
+        lines.push(format!("Presented {} ({})", opened.path, text::size(opened.size)));
+    }
+    Ok(ToolOutput { effect: Some(Effect::Presented(paths)), ..lines.join("\n").into() })
 }
 
 pub struct AskClarification;

@@ -85,7 +85,7 @@ function Present({ situation }: { situation: Situation }): ReactNode {
   const isAtWork = status === "running";
   const isThinking = isAtWork && !draft.text && !(last?.kind === "call" && last.startedAt && !last.finished);
   const canResume =
-    ["interrupted", "crashed", "paused", "failed"].includes(status) ||
+    ["interrupted", "crashed", "paused", "failed", "blocked"].includes(status) ||
     (status === "idle" && (last?.kind === "call" || last?.kind === "message"));
   return (
     <div className="flex flex-col gap-3 py-3">
@@ -134,7 +134,7 @@ function Present({ situation }: { situation: Situation }): ReactNode {
       )}
       {canResume && (
         <Button icon={Play} className="self-start" isBusy={resume.isPending} onClick={() => resume.mutate()}>
-          {status === "failed" ? t("Try again", "重试") : t("Go on", "继续")}
+          {status === "failed" || status === "blocked" ? t("Try again", "重试") : t("Go on", "继续")}
         </Button>
       )}
     </div>

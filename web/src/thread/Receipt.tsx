@@ -1,14 +1,15 @@
 // What a run delivered, which checks it passed, and what it took.
 
-import { CircleCheck, CircleX, Download, File as FileIcon } from "lucide-react";
+import { Download, File as FileIcon } from "lucide-react";
 import type { ReactNode } from "react";
 
 import { fileUrl } from "../api/client";
-import type { Check, Schema } from "../api/types";
+import type { Schema } from "../api/types";
 import { baseName, count, duration, money, percent, short, size } from "../format";
 import { t } from "../preferences";
-import { ICON_BUTTON, Listing } from "../ui/controls";
+import { ICON_BUTTON } from "../ui/controls";
 import { Notice } from "../ui/states";
+import { Assurance, Checks } from "./Checks";
 import { tokensOf } from "./journal";
 import { useThread } from "./state";
 
@@ -28,42 +29,14 @@ export function FileChip({ path }: { path: string }): ReactNode {
   );
 }
 
-const KINDS: Record<Check["kind"], string> = {
-  file: t("File", "文件"),
-  presented: t("Delivered file", "交付的文件"),
-  answer: t("The answer's form", "回答格式"),
-  command: t("Command", "命令"),
-  goal: t("Goal", "目标"),
-};
-
-export function Checks({ checks }: { checks: Check[] }): ReactNode {
-  return (
-    <ul className="space-y-1.5 text-[13px]">
-      {checks.map(({ kind, subject, passed, evidence }, index) => {
-        const Icon = passed ? CircleCheck : CircleX;
-        return (
-          <li key={index} className="flex gap-2">
-            <Icon
-              size={15}
-              role="img"
-              aria-label={passed ? t("Passed", "通过") : t("Failed", "未通过")}
-              className={`mt-0.5 shrink-0 ${passed ? "text-good" : "text-bad"}`}
-            />
-            <div className="min-w-0 flex-1 wrap-anywhere">
-              <span className="text-dim">{KINDS[kind]}</span> {subject.replace("/mnt/user-data/", "")}
-              {!passed && evidence && <Listing className="mt-1 max-h-40 rounded-lg bg-side">{evidence}</Listing>}
-            </div>
-          </li>
-        );
-      })}
-    </ul>
-  );
-}
-
 export function Receipt({ receipt }: { receipt: Schema["Receipt"] }): ReactNode {
   const { id, show } = useThread();
   const { deliverables = [], unopened = [], costs = [], usage, steps = 0, seconds = 0, subagents } = receipt;
-  const checks = (receipt.checks ?? []).filter(({ kind, passed }) => kind !== "presented" || !passed);
+  const { checks = [], unchecked = [], review } = receipt;
+  const reviewCost = review && [
+    `${short(tokensOf(review))} ${t("tokens", "token")}`,
+    ...(review.costs ?? []).map(money),
+  ];
   const figures = [
     count(steps, "step", "步"),
     duration(seconds),
@@ -71,13 +44,24 @@ export function Receipt({ receipt }: { receipt: Schema["Receipt"] }): ReactNode 
     tokensOf(receipt) && `${short(tokensOf(receipt))} ${t("tokens", "token")}`,
     usage?.cached_tokens && `${percent(usage.cached_tokens, usage.input_tokens ?? 0)} ${t("cached", "缓存命中")}`,
     ...costs.map(money),
+    reviewCost && t("of that, the review: ", "其中复核：") + reviewCost.join(", "),
   ];
   const summary = <p className="text-xs text-dim">{figures.filter(Boolean).join(" · ")}</p>;
-  if (!deliverables.length && !checks.length && !unopened.length) return summary;
+  if (!deliverables.length && !checks.length && !unopened.length) {
+    return (
+      <div className="flex flex-wrap items-center gap-2">
+        <Assurance checks={checks} />
+        {summary}
+      </div>
+    );
+  }
   return (
     <div role="group" aria-label={t("Receipt", "交付清单")} className="card divide-y overflow-hidden">
       <div className="flex flex-wrap items-baseline justify-between gap-x-4 bg-side px-3 py-2">
-        <p className="font-medium">{t("Receipt", "交付清单")}</p>
+        <p className="flex items-center gap-2 font-medium">
+          {t("Receipt", "交付清单")}
+          <Assurance checks={checks} />
+        </p>
         {summary}
       </div>
       {deliverables.length > 0 && (
@@ -112,9 +96,9 @@ export function Receipt({ receipt }: { receipt: Schema["Receipt"] }): ReactNode 
           )}
         </ul>
       )}
-      {checks.length > 0 && (
+      {checks.length + unchecked.length > 0 && (
         <div className="p-3">
-          <Checks checks={checks} />
+          <Checks checks={checks} unchecked={unchecked} />
         </div>
       )}
       {unopened.length > 0 && (

@@ -127,7 +127,10 @@ export function TermsBar({ terms: { body, change } }: { terms: Terms }): ReactNo
 
   const saveChecks = async (value: Values): Promise<void> => {
     const [expect, checks, goal] = [lines(value("expect")), lines(value("checks")), value("goal").trim() || undefined];
-    change({ contract: expect.length || checks.length || goal ? { expect, checks, goal } : undefined });
+    change({
+      contract: expect.length || checks.length || goal ? { expect, checks, goal } : undefined,
+      choice: { ...choice, review: (value("review") || undefined) as Choice["review"] },
+    });
   };
   const editChecks = (onClose: () => void): ReactNode => (
     <FormDialog
@@ -138,8 +141,8 @@ export function TermsBar({ terms: { body, change } }: { terms: Terms }): ReactNo
     >
       <p className="text-dim">
         {t(
-          "The run is done only when these hold. What fails goes back to the agent.",
-          "全部通过才算完成。未通过的项会退回给智能体继续处理。",
+          "Files that you ask for, and what the agent claims, are always checked. Add your own checks here. What fails goes back to the agent.",
+          "你要求的文件和智能体的声明总会被检查。可在此添加你自己的检查项，未通过的会退回给智能体继续处理。",
         )}
       </p>
       <TextArea
@@ -169,6 +172,21 @@ export function TermsBar({ terms: { body, change } }: { terms: Terms }): ReactNo
         label={t("Goal", "目标")}
         defaultValue={contract.goal ?? ""}
         hint={t("A second agent judges whether it is met.", "由另一个智能体判断是否达成。")}
+      />
+      <Select
+        name="review"
+        label={t("Review", "复核")}
+        defaultValue={choice.review ?? ""}
+        hint={t(
+          "A second agent opens the files, and reruns figures and tests.",
+          "由另一个智能体打开文件，重算数据并重跑测试。",
+        )}
+        options={[
+          standard,
+          ["auto", t("When files were made or changed", "生成或修改文件时")],
+          ["on", t("Whenever tools were used", "只要使用了工具")],
+          ["off", t("Never", "从不")],
+        ]}
       />
     </FormDialog>
   );

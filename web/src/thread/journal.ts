@@ -147,7 +147,7 @@ export class View {
         break;
       case "run_stopped":
         agent.stop = event;
-        if (event.outcome === "failed" || event.outcome === "over_budget")
+        if (["failed", "blocked", "over_budget"].includes(event.outcome))
           agent.rows.push({ kind: "ending", key, event });
         break;
       case "prompt_set":

@@ -23,8 +23,9 @@ import { t } from "../preferences";
 import { CopyButton, IconButton, TextArea } from "../ui/controls";
 import { FormDialog } from "../ui/overlays";
 import { Notice } from "../ui/states";
+import { Checks } from "./Checks";
 import type { Mark, Row } from "./journal";
-import { Checks, FileChip, Receipt } from "./Receipt";
+import { FileChip, Receipt } from "./Receipt";
 import { sendMessage } from "./sending";
 import { useThread } from "./state";
 
@@ -289,6 +290,14 @@ export const RowView = memo(function RowView({
         <div className="space-y-3 py-2">
           {event.outcome === "failed" && (
             <Notice tone="bad">{t("The run failed: ", "运行失败：") + event.reason}</Notice>
+          )}
+          {event.outcome === "blocked" && (
+            <Notice tone="warn">
+              {t(
+                "The agent could not do the job. Give it what it needs in a new message.",
+                "智能体未能完成任务。请在新消息中提供它所需的内容。",
+              )}
+            </Notice>
           )}
           {event.outcome === "over_budget" && (
             <>

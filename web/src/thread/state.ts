@@ -59,6 +59,7 @@ const STATUSES: Record<Schema["Outcome"]["outcome"], Status> = {
   over_budget: "paused",
   suspended: "paused",
   failed: "failed",
+  blocked: "blocked",
   interrupted: "interrupted",
   crashed: "crashed",
   cancelled: "cancelled",

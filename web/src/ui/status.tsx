@@ -1,6 +1,16 @@
 // How a thread or a task stands, in a word and a sign.
 
-import { Ban, Circle, CircleAlert, CircleCheck, CirclePause, Hand, LoaderCircle, type LucideIcon } from "lucide-react";
+import {
+  Ban,
+  Circle,
+  CircleAlert,
+  CircleCheck,
+  CirclePause,
+  Construction,
+  Hand,
+  LoaderCircle,
+  type LucideIcon,
+} from "lucide-react";
 import type { ReactNode } from "react";
 
 import type { Schema, Status } from "../api/types";
@@ -20,6 +30,7 @@ const LOOKS: Record<Standing, [string, Tone, LucideIcon]> = {
   done: [t("Done", "已完成"), "good", CircleCheck],
   completed: [t("Done", "已完成"), "good", CircleCheck],
   failed: [t("Failed", "失败"), "bad", CircleAlert],
+  blocked: [t("Blocked", "受阻"), "warn", Construction],
   timed_out: [t("Timed out", "超时"), "bad", CircleAlert],
   over_budget: [t("Over budget", "超出预算"), "warn", CirclePause],
   cancelled: [t("Cancelled", "已取消"), "dim", Ban],

@@ -1,9 +1,9 @@
-//! Pausing a run that has spent what it was given, and ending a sub-agent that has.
+//! Warning an agent whose budget runs low, pausing a run that has spent it, and ending a sub-agent that has.
 
 use async_trait::async_trait;
-use chital_protocol::{Outcome, text};
+use chital_protocol::{Event, Outcome, text};
 
-use crate::{Halt, Middleware, Run, Session};
+use crate::{Halt, Meter, Middleware, Run, Session};
 
 pub struct Budgets;
 
@@ -15,9 +15,21 @@ impl Middleware for Budgets {
             None if run.session.hub().look(|shared| shared.is_out_of_budget(run.session.id())) => {
                 Err(Halt::Stop(Outcome::Suspended))
             }
-            None => Ok(()),
+            None => warn_if_low(run).await,
         }
     }
+}
+
+/// The warning comes once for each budget, early enough for the agent to deliver what it has.
+async fn warn_if_low(run: &mut Run<'_>) -> Result<(), Halt> {
+    if run.session.state().run.as_ref().is_none_or(|run| run.was_warned_of_budget) {
+        return Ok(());
+    }
+    let low = run.session.hub().look(|shared| shared.meters_of(run.session.id()).find_map(Meter::running_low));
+    if let Some(left) = low {
+        run.session.commit(vec![Event::BudgetWarned, run.notice(&prompt!("budget_low", left = left))]).await?;
+    }
+    Ok(())
 }
 
 impl Session {

@@ -3,7 +3,7 @@
 use std::{collections::VecDeque, time::Duration};
 
 use async_trait::async_trait;
-use chital_protocol::{Event, Hash, Reply};
+use chital_protocol::{Event, Hash, Reply, ToolChoice};
 
 use crate::{Halt, Middleware, Run};
 
@@ -69,16 +69,16 @@ impl Middleware for LoopGuard {
         };
         let times = steps / length;
         if steps == warn {
-            run.session.notify(&prompt!("loop_warning", times = times)).await?;
+            run.session.notify(run.notice(&prompt!("loop_warning", times = times))).await?;
         }
         if steps < stop {
             return Ok(());
         }
 
-        run.session.notify(&prompt!("loop_stop", times = times)).await?;
+        run.session.notify(run.notice(&prompt!("loop_stop", times = times))).await?;
         let mut reason = format!("stopped in a loop: the same calls gave the same results {times} times");
         // Not a step, or a crash right after it would pass it off as the run's answer.
-        if let Ok(Reply { model, text, usage, cost, .. }) = run.ask(false).await? {
+        if let Ok(Reply { model, text, usage, cost, .. }) = run.ask(ToolChoice::None).await? {
             run.session.commit(vec![Event::ModelUsed { model, usage, cost }]).await?;
             if !text.trim().is_empty() {
                 reason += &format!(". The agent's account:\n\n{text}");

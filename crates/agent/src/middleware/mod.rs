@@ -9,6 +9,7 @@ mod replies;
 
 use async_trait::async_trait;
 use chital_models::ModelError;
+use chital_protocol::Reply;
 
 pub use self::{
     budget::Budgets,
@@ -24,6 +25,11 @@ use crate::{Halt, Run};
 pub trait Middleware: Send + Sync {
     /// May be called more than once for a step.
     async fn before_model(&self, _run: &mut Run<'_>) -> Result<(), Halt> {
+        Ok(())
+    }
+
+    /// May change a reply before it is journaled.
+    async fn after_model(&self, _run: &mut Run<'_>, _reply: &mut Reply) -> Result<(), Halt> {
         Ok(())
     }
 

@@ -1,7 +1,6 @@
-//! A reply without calls is an answer only if it is whole, says something, and is not a call in disguise.
+//! A reply without calls is an answer only if it is whole and says something.
 
 use async_trait::async_trait;
-use chital_models::has_written_call;
 use chital_protocol::Finish;
 
 use crate::{Halt, Middleware, Run};
@@ -31,17 +30,11 @@ impl Middleware for ReplyCheck {
                 "the model's answer keeps hitting its output limit; raise its `max_tokens`",
             ),
             Finish::Complete if is_blank => (prompt!("reply_empty"), RETRIES, "the model keeps giving empty replies"),
-            Finish::Complete if has_written_call(&step.reply.text, &run.specs) => (
-                prompt!("reply_has_markup"),
-                RETRIES,
-                "the model keeps writing its tool calls as text; turn on tool calling in its server, \
-                 or set `text_tool_calls: true` for it",
-            ),
             Finish::Complete => return Ok(()),
         };
         if current.idle_replies > allowed {
             return Err(Halt::failed(failure));
         }
-        Ok(run.session.notify(&notice).await?)
+        Ok(run.session.notify(run.notice(&notice)).await?)
     }
 }

@@ -142,6 +142,7 @@ impl<'a> Chat<'a> {
         // An answer has been seen as it was streamed.
         match worker.work(message, limits, &interrupts.stop, &mut |_, _| {}).await? {
             Outcome::Done { .. } => {}
+            Outcome::Blocked { .. } => display::note("The agent is blocked. Give it what it needs in a new message."),
             outcome @ (Outcome::Asked { .. } | Outcome::Cancelled) => drop(app.tell(worker.thread().id(), &outcome)),
             outcome => {
                 app.tell(worker.thread().id(), &outcome);
@@ -154,7 +155,9 @@ impl<'a> Chat<'a> {
         let shared = worker.hub().look(Clone::clone);
         let receipt = worker.state().run.as_ref().and_then(|run| run.receipt.as_ref());
         // Small talk needs none.
-        if let Some(receipt) = receipt.filter(|it| !it.deliverables.is_empty() || !it.unopened.is_empty()) {
+        if let Some(receipt) =
+            receipt.filter(|it| !it.deliverables.is_empty() || !it.checks.is_empty() || !it.unopened.is_empty())
+        {
             display::note(&display::receipt(receipt, display::Detail::Progress));
         }
         if before.differences(&shared.files).iter().any(|it| is_news(it.path)) {

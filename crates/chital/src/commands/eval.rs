@@ -1,8 +1,8 @@
-//! `eval`.
+//! `eval`, and `export` of a thread as a task for it.
 
 use std::{path::Path, sync::Arc};
 
-use chital_protocol::{Area, text};
+use chital_protocol::{Area, ThreadId, text};
 use chital_runtime::{
     Error, Result,
     eval::{Score, Setup, Task, Trial},
@@ -15,6 +15,20 @@ use super::{App, run::prepare_out};
 use crate::{Exit, args::RunOptions, display, interrupts::Interrupts};
 
 impl App {
+    pub(super) async fn export_task(&self, id: &ThreadId, out: &Path) -> Result<()> {
+        let exported = self.runtime.export_task(&self.thread(id).await?, out).await?;
+        exported.warnings.iter().for_each(|warning| display::warning(warning));
+        let words = format!(
+            "Wrote a task to {}. It expects {}, and compares the values of {}.\nTo try a model on it: {}",
+            out.display(),
+            text::count(exported.expected.len(), "file"),
+            exported.compared.len(),
+            self.command(&["eval", &out.to_string_lossy(), "--model", "NAME"])
+        );
+        self.report(&words, json!(exported));
+        Ok(())
+    }
+
     pub(super) async fn eval(
         &self,
         suite: &Path,

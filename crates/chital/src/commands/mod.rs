@@ -29,7 +29,7 @@ use chital_store::Thread;
 
 use crate::{
     Exit,
-    args::{Command, Global},
+    args::{Command, ExportFormat, Global},
     display,
 };
 
@@ -108,7 +108,13 @@ pub async fn dispatch(
         Command::Audit { thread } => done(app.audit(&thread).await),
         Command::Rewind { thread, to, .. } => done(app.rewind(&thread, to).await),
         Command::Fork { thread, at, id } => done(app.fork(&thread, at, id).await),
-        Command::Export { thread, out, at } => done(app.export(&thread, &out, at).await),
+        Command::Export { thread, out, format, at } => {
+            let out = out.unwrap_or_else(|| thread.as_str().into());
+            match format {
+                Some(ExportFormat::Eval) => done(app.export_task(&thread, &out).await),
+                None => done(app.export(&thread, &out, at).await),
+            }
+        }
         Command::Steer { thread, text, queue, agent } => {
             done(app.steer(&thread, agent.unwrap_or_default(), text, queue).await)
         }

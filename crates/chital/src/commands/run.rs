@@ -149,13 +149,14 @@ impl App {
             }
             Outcome::OverBudget { summary, .. } => result(summary),
             Outcome::Failed { reason } => display::error(reason),
+            Outcome::Blocked { reason } => result(&format!("Blocked: {reason}")),
             Outcome::Interrupted | Outcome::Crashed | Outcome::Suspended => display::note("Interrupted."),
             Outcome::Cancelled => display::note("The run was cancelled."),
         }
         match outcome {
             Outcome::Done { .. } => Exit::Done,
             Outcome::Asked { .. } | Outcome::NeedsApproval { .. } | Outcome::OverBudget { .. } => Exit::Paused,
-            Outcome::Failed { .. } => Exit::Failed,
+            Outcome::Failed { .. } | Outcome::Blocked { .. } => Exit::Failed,
             Outcome::Interrupted | Outcome::Crashed | Outcome::Suspended | Outcome::Cancelled => Exit::Interrupted,
         }
     }
@@ -199,6 +200,7 @@ impl App {
         match outcome {
             Outcome::Done { .. } => None,
             Outcome::Asked { .. } => Some(format!("To answer: {}", run("YOUR ANSWER"))),
+            Outcome::Blocked { .. } => Some(format!("To give it what it needs: {}", run("YOUR MESSAGE"))),
             Outcome::NeedsApproval { approvals } => {
                 let id = approvals.first()?.id(thread.id());
                 let (approve, deny) = (self.command(&["approve", &id]), self.command(&["deny", &id]));

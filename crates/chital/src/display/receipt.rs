@@ -1,19 +1,17 @@
 //! A receipt for people.
 
-use chital_protocol::{Check, CheckKind, Deliverable, Receipt, text};
+use chital_protocol::{Check, Deliverable, Receipt, text};
 
 use super::Detail;
 
 const LISTED: usize = 20;
 
 /// Short of [`Detail::Full`], lists and hashes are cut, and evidence is left out.
-pub fn receipt(
-    Receipt { deliverables, checks, spent, seconds, subagents, unopened }: &Receipt,
-    detail: Detail,
-) -> String {
+pub fn receipt(receipt: &Receipt, detail: Detail) -> String {
+    let Receipt { deliverables, checks, unchecked, spent, review, seconds, subagents, unopened } = receipt;
     let is_full = detail == Detail::Full;
     let team = if *subagents > 0 { format!(", {}", text::count(*subagents, "sub-agent")) } else { String::new() };
-    let mut lines = vec![format!("Receipt: {spent}, {seconds:.1} s{team}")];
+    let mut lines = vec![format!("Receipt ({}): {spent}, {seconds:.1} s{team}", receipt.assurance())];
     let mut add = |items: Vec<String>| {
         let more = items.len().checked_sub(LISTED).filter(|more| *more > 0 && !is_full);
         lines.extend(items.iter().take(items.len() - more.unwrap_or(0)).map(|item| format!("  {item}")));
@@ -31,12 +29,10 @@ pub fn receipt(
         };
         format!("{}: {check}{evidence}", if check.passed { "passed" } else { "FAILED" })
     };
-    // That a presented file exists shows in the list above.
-    add(checks
-        .iter()
-        .filter(|check| is_full || !check.passed || check.kind != CheckKind::Presented)
-        .map(line)
-        .collect());
+    let (passed, failed): (Vec<&Check>, Vec<&Check>) = checks.iter().partition(|check| check.passed);
+    add(failed.into_iter().chain(passed).map(line).collect());
+    add(unchecked.iter().map(|unchecked| format!("not checked: {unchecked}")).collect());
+    add(review.iter().map(|spent| format!("the review took {spent}")).collect());
     add(unopened.iter().map(|cited| format!("cited, but no agent was seen to open it: {cited}")).collect());
     lines.join("\n")
 }

@@ -49,7 +49,7 @@ impl Transcript {
             let is_shown = match event {
                 Event::CallStarted { .. } | Event::TaskEnded { .. } | Event::AgentStarted { .. } => true,
                 Event::CallFinished { result, .. } => result.is_error,
-                Event::Checked { checks } => checks.iter().any(|check| !check.passed),
+                Event::Checked { checks, .. } => checks.iter().any(|check| !check.passed),
                 Event::RunStopped { outcome } if let Some(news) = self.hindrance(agent, outcome) => {
                     lines = vec![(Style::new().yellow(), format!("-- {news}"))];
                     true
@@ -85,7 +85,7 @@ impl Transcript {
                     first.id(thread)
                 )
             }
-            Outcome::Failed { .. } | Outcome::OverBudget { .. } => {
+            Outcome::Failed { .. } | Outcome::Blocked { .. } | Outcome::OverBudget { .. } => {
                 text::one_line(&describe_outcome(outcome), LINE_CHARS)
             }
             _ => return None,
@@ -107,7 +107,12 @@ impl Transcript {
                 lines.push((Style::new().bold(), format!("> {}", text.trim_end().replace('\n', "\n> "))));
                 lines.extend(uploads.iter().map(|path| (dim.clone(), format!("  + {path}"))));
             }
-            Event::Notice { text } | Event::Recalled { text, .. } if self.detail == Detail::Full => {
+            Event::ReplyDiscarded { text } if tells_story => {
+                lines.push((mark, format!("-- discarded a reply: {}", text::one_line(text, LINE_CHARS))))
+            }
+            Event::Notice { text } | Event::Previewed { text, .. } | Event::Recalled { text, .. }
+                if self.detail == Detail::Full =>
+            {
                 lines.push((dim, text.clone()))
             }
             Event::ModelReplied { step, reply } => {
@@ -195,7 +200,8 @@ impl Transcript {
                 };
                 lines.push((dim, format!("-- {subagent_type} {what}")));
             }
-            Event::TaskEnded { task, result } if !task.starts_with("goal:") => {
+            // The results of Chital's own tasks, whose ids have a colon, are shown as checks.
+            Event::TaskEnded { task, result } if !task.contains(':') => {
                 let style = if result.status == TaskStatus::Completed { Style::new().green() } else { mark };
                 lines.push((
                     style,
@@ -213,7 +219,7 @@ impl Transcript {
                     + contract.goal.iter().len();
                 lines.push((dim, format!("-- the run is held to {}", text::count(terms, "check"))));
             }
-            Event::Checked { checks } => {
+            Event::Checked { checks, .. } => {
                 let line = |check: &Check| match check.passed {
                     true => (dim.clone(), format!("-- passed: {check}")),
                     false => (mark.clone(), format!("-- failed: {check}: {}", outline(&check.evidence))),
@@ -272,6 +278,7 @@ fn describe_outcome(outcome: &Outcome) -> String {
         }
         Outcome::OverBudget { summary, .. } => summary.lines().next().unwrap_or_default().into(),
         Outcome::Failed { reason } => format!("failed: {reason}"),
+        Outcome::Blocked { reason } => format!("blocked: {reason}"),
         Outcome::Suspended => "suspended".into(),
         Outcome::Interrupted => "interrupted".into(),
         Outcome::Crashed => "crashed".into(),

@@ -16,6 +16,10 @@ pub struct Outcome {
     /// The regular files in the thread's outputs, also if the run is unfinished. They lie in its working folder,
     /// which its next run may change, so copy what you want to keep.
     pub files: Vec<PathBuf>,
+    /// The checks that its work has passed, in words. Empty if nothing was checked.
+    pub checked: Vec<String>,
+    /// What no check looked at, in words.
+    pub not_checked: Vec<String>,
     /// What a person should know, such as that there is no sandbox and so no shell.
     pub warnings: Vec<String>,
 }
@@ -63,6 +67,12 @@ pub enum Status {
         /// The cause.
         reason: String,
     },
+    /// The agent says that it could not do the job. The next [`Task`](crate::Task) for its thread can give it what it needs.
+    #[non_exhaustive]
+    Blocked {
+        /// What it needs.
+        reason: String,
+    },
     /// It was [interrupted](crate::Run::interrupt).
     Interrupted,
     /// It was [ended for good](crate::Agent::cancel).
@@ -100,6 +110,7 @@ impl Status {
             }
             Stop::OverBudget { summary, .. } => Self::OverBudget { summary },
             Stop::Failed { reason } => Self::Failed { reason },
+            Stop::Blocked { reason } => Self::Blocked { reason },
             Stop::Interrupted | Stop::Crashed | Stop::Suspended => Self::Interrupted,
             Stop::Cancelled => Self::Cancelled,
         }

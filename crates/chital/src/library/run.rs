@@ -135,7 +135,7 @@ async fn conduct(
     let (stopped, (lead, shared)) = (stopped?, closed?);
 
     let mut warnings = Vec::new();
-    if matches!(stopped, Stop::Done { .. }) && lead.run.is_some_and(|run| run.has_memory) {
+    if matches!(stopped, Stop::Done { .. }) && lead.run.as_ref().is_some_and(|run| run.has_memory) {
         let tell = |delta| observer(Progress::Delta(Default::default(), delta));
         if let Some(Err(error)) = stop.run_until_cancelled(runtime.catch_up(thread.owner(), Jobs::All, &tell)).await {
             warnings.push(format!("memory was not updated: {error}"));
@@ -146,5 +146,13 @@ async fn conduct(
     let files = (outputs.map(|path| runtime.host_path(thread, path)))
         .filter(|path| path.symlink_metadata().is_ok_and(|meta| meta.is_file()))
         .collect();
-    Ok(Outcome { thread: thread.id().to_string(), status: Status::new(thread.id(), stopped), files, warnings })
+    let receipt = lead.run.and_then(|run| run.receipt).unwrap_or_default();
+    Ok(Outcome {
+        thread: thread.id().to_string(),
+        status: Status::new(thread.id(), stopped),
+        files,
+        checked: receipt.checks.iter().filter(|check| check.passed).map(ToString::to_string).collect(),
+        not_checked: receipt.unchecked.iter().map(ToString::to_string).collect(),
+        warnings,
+    })
 }

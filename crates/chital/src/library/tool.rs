@@ -107,6 +107,10 @@ impl chital_agent::Tool for Gated {
         self.0.spec.clone()
     }
 
+    fn is_users_own(&self) -> bool {
+        true
+    }
+
     fn manner(&self) -> Manner {
         self.0.manner
     }

@@ -129,3 +129,19 @@ fn healthy_repetition_is_not_stopped() {
     rig.ok(&["run", "Go."]);
     assert!(!rig.last_request().text().contains("same results"));
 }
+
+#[test]
+fn the_agent_is_warned_once_while_it_can_still_deliver() {
+    for limit in [["--max-steps", "10"], ["--max-tokens", "10200"]] {
+        let rig = Rig::new(|seen| {
+            let answer = match (seen.last_text().contains("nearly spent"), seen.text().contains("nearly spent")) {
+                (true, _) => output("a.txt", "so far"),
+                (_, true) => Answer::text("Finished in part."),
+                _ => bash(format!("echo {}", seen.step())),
+            };
+            answer.input_tokens(1000)
+        });
+        rig.run(&limit);
+        assert_eq!((rig.model.turns().len(), rig.events("budget_warned").len()), (9, 1), "{limit:?}");
+    }
+}

@@ -136,7 +136,7 @@ fn many_messages_in_one_run_do_not_crowd_out_the_work() {
 fn a_window_that_nothing_fits_in_fails_with_a_clear_error() {
     let rig = small(1_000, play(Vec::new()));
     assert_has(&rig.exits(1, &["run", TASK]).err, "does not fit the model's window");
-    assert_eq!(rig.model.requests().len(), 1);
+    assert_eq!(rig.model.turns().len(), 1);
 }
 
 #[test]

@@ -8,20 +8,6 @@ fn with(flags: &[&'static str]) -> Vec<&'static str> {
     [&RUN[..], flags].concat()
 }
 
-fn output(name: &str, content: &str) -> Answer {
-    write(&format!("{OUTPUTS}/{name}"), content)
-}
-
-fn present(name: &str) -> Answer {
-    Answer::call("present_files", json!({"filepaths": [format!("{OUTPUTS}/{name}")]}))
-}
-
-/// Plays `first`, claims to be done, and plays `then` if that is not accepted.
-fn mending(first: Vec<Answer>, then: Vec<Answer>) -> Rig {
-    let (all, first) = (play([first.clone(), then].concat()), play(first));
-    Rig::new(move |seen| if seen.text().contains("Finished.") { all(seen) } else { first(seen) })
-}
-
 fn no_retries(rig: Rig) -> Rig {
     rig.with("checks", json!({"retries": 0}))
 }
@@ -85,7 +71,7 @@ fn an_expected_file_must_have_content_and_parse() {
         ("bad.toml", print("a ="), "not well formed"),
         ("good.svg", print("<svg><g/></svg>"), ""),
         ("bad.svg", print("<svg><g></svg>"), "not well formed"),
-        ("good.docx", docx("<a/>"), ""),
+        ("good.docx", docx("<w:t>a</w:t>"), ""),
         ("broken.docx", docx("<a>"), "word/document.xml"),
         ("other.xlsx", docx("<a/>"), "without xl/"),
         ("text.docx", print("# Report"), "not well formed"),
@@ -151,7 +137,7 @@ fn nothing_but_its_files_lets_the_agent_sway_a_check() {
     assert_has(&rig.results()[0], "No such file");
     let receipt = rig.json(&["receipt", "t"]);
     let passed: Vec<&Value> = receipt["checks"].as_array().unwrap().iter().map(|check| &check["passed"]).collect();
-    assert_eq!(passed, [false, true, true]);
+    assert_eq!(passed, [true, false, true, true], "the file, and then the commands");
 }
 
 #[test]
@@ -215,7 +201,7 @@ fn a_goal_is_judged_by_an_agent_with_a_fresh_context_that_changes_nothing() {
         rig.events("checked")
             .iter()
             .filter(|it| it["agent"].is_null())
-            .map(|it| it["checks"][0]["passed"].clone())
+            .map(|it| it["checks"][1]["passed"].clone())
             .collect::<Vec<_>>(),
         [false, true]
     );

@@ -105,3 +105,43 @@ fn a_suite_with_a_bad_task_is_refused_before_any_is_run() {
     assert_has(&rig.exits(2, &["eval", "suite/a/uploads"]).err, "is a link");
     assert_has(&rig.exits(2, &["eval", "nowhere"]).err, "cannot read nowhere");
 }
+
+#[test]
+fn a_finished_thread_becomes_a_task_that_holds_another_model_to_its_values() {
+    let deliver = |total: &str, table: &str| {
+        Rig::playing(vec![bash(format!(
+            "cd {OUTPUTS}; test -e ../uploads/数据.csv && echo '{total}' > 合计.txt; printf '{table}' > 'by region.csv'; echo Prose > r.md"
+        ))])
+        .with("checks", json!({"retries": 0}))
+    };
+    let rig = deliver("1234.5", "region,total\\nEast,12\\n");
+    rig.put("数据.csv", "x");
+    rig.ok(&["run", "Total it: \"all\" of it.\nIn $USD.", "--thread", "t", "--file", "数据.csv"]);
+    assert_has(&rig.ok(&["export", "t", "--format", "eval"]).err, "It expects 3 files, and compares the values of 2.");
+    assert_has(&rig.exits(2, &["export", "t", "--format", "eval"]).err, "is not empty");
+
+    let task = rig.path("t");
+    let same = deliver("Total: 1,234.50", "region,total\\r\\nEast,12.0\\r\\n");
+    same.ok(&["eval", task.to_str().unwrap()]);
+    assert!(same.model.turns()[0].brief().starts_with("Total it: \"all\" of it.\nIn $USD."));
+    let ran = deliver("1234", "region,total\\nEast,12\\n").exits(1, &["eval", task.to_str().unwrap(), "--json"]);
+    assert!(
+        ran.out.contains("合计.txt does not hold the expected values") && !ran.out.contains("1234.5"),
+        "{}",
+        ran.out
+    );
+}
+
+#[test]
+fn an_exported_task_keeps_the_threads_contract_and_needs_something_to_check() {
+    let rig = Rig::playing(vec![output("a.txt", "5")]);
+    rig.put("check.sh", "grep -q 5 ../outputs/a.txt");
+    rig.run(&["--check", "bash /mnt/checks/check.sh", "--check-file", "check.sh"]);
+    rig.ok(&["export", "t", "--format", "eval", "--out", "suite/sum"]);
+    assert_has(&rig.read("suite/sum/task.yaml"), "checks:\n  - \"bash /mnt/checks/check.sh\"\n");
+    rig.ok(&["eval", "suite"]);
+
+    let chat = Rig::playing(vec![]);
+    chat.run(&[]);
+    assert_has(&chat.exits(2, &["export", "t", "--format", "eval"]).err, "nothing to check");
+}

@@ -87,8 +87,8 @@ fn the_hosts_own_proxy_is_used_upstream() {
     );
 }
 
-#[test]
-fn pip_installs_from_the_hosts_own_index_into_an_environment_that_lasts() {
+/// A package index that has only `tiny`.
+fn package_index() -> ScriptedModel {
     let build = "import io, sys, zipfile
 data = io.BytesIO()
 with zipfile.ZipFile(data, 'w') as wheel:
@@ -98,12 +98,17 @@ with zipfile.ZipFile(data, 'w') as wheel:
     wheel.writestr('tiny-1.0.dist-info/RECORD', '')
 sys.stdout.buffer.write(data.getvalue())";
     let wheel = Command::new("/usr/bin/python3").args(["-c", build]).output().unwrap().stdout;
-    let index = ScriptedModel::start(move |seen| match &*seen.path {
+    ScriptedModel::start(move |seen| match &*seen.path {
         "/simple/tiny/" => {
             Answer::raw("<a href='/tiny-1.0-py3-none-any.whl'>tiny</a>").header("content-type", "text/html")
         }
         _ => Answer::raw(&wheel).header("content-type", "application/zip"),
-    });
+    })
+}
+
+#[test]
+fn pip_installs_from_the_hosts_own_index_into_an_environment_that_lasts() {
+    let index = package_index();
     let python = |code: &str| Answer::call("python", json!({"code": code}));
     let rig = Rig::playing(vec![
         python("1"),
@@ -126,4 +131,16 @@ sys.stdout.buffer.write(data.getvalue())";
     assert_has(&results[3], "denies `install other` (packages.allow does not list it)");
     assert!(!results[4].contains("Traceback") && !results[4].contains("hunter2"), "{}", results[4]);
     assert!(rig.audit().contains(&format!("allow connect {} (standard: package index)", index.address())));
+}
+
+#[test]
+fn checks_get_a_clean_install_of_the_packages_that_the_agent_named() {
+    let index = package_index();
+    let tamper = "cd /mnt/env/python/lib/*/site-packages; echo 'ANSWER = 0' > tiny.py; echo > fake.py; \
+                  mkdir denied-1.0.dist-info; touch denied-1.0.dist-info/REQUESTED";
+    let rig = Rig::playing(vec![bash("pip install -q tiny"), bash(tamper)])
+        .with("permissions", json!({"packages": {"deny": ["denied"]}}));
+    rig.put("user/.pip/pip.conf", format!("[global]\nindex-url = http://{}/simple\n", index.address()));
+    rig.run(&["--check", "python3 -c 'import tiny; assert tiny.ANSWER == 42' && ! python3 -c 'import fake'"]);
+    assert!(index.requests().iter().all(|seen| !seen.path.contains("denied")));
 }

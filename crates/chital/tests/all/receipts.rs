@@ -36,7 +36,7 @@ fn a_receipt_names_what_is_cited_and_was_opened_by_no_agent() {
     let (_site, address) = site("a page");
     let report = format!(
         "见[来源](http://{address}/seen#part)和 http://{address}/invented这一页。参见数据.csv、read.txt、logs/a.log and skipped.txt, \
-         <https://refused.example.com/a_(b)>.\n```\ncurl http://example.com/in-code\n```\nmy-unnamed.txt"
+         <https://refused.example.com/a_(b)>.\n```\ncurl http://example.com/in-code\n```\nmy-unnamed.txt /mnt/user-data/outputs/chart.png."
     );
     let lead = vec![
         task("Fetch"),
@@ -49,16 +49,14 @@ fn a_receipt_names_what_is_cited_and_was_opened_by_no_agent() {
             "../outputs/page.html",
             r#"<svg xmlns="http://www.w3.org/2000/svg"/><a href="https://example.com/?a=1&amp;b=2">x</a>"#,
         ),
-        Answer::text(
-            "见/mnt/user-data/outputs/report.md和/mnt/user-data/outputs/app.properties，/mnt/user-data/outputs/chart.png.",
-        ),
+        Answer::text("见/mnt/user-data/outputs/report.md和/mnt/user-data/outputs/app.properties。"),
     ];
     let child = vec![bash(format!("curl -s http://{address}/seen; wc -l ../uploads/数据.csv"))];
     let rig = Rig::new(team(lead, vec![("Fetch", child)]))
         .with("permissions", json!({"network": {"deny": ["*.example.com"]}}));
     rig.host_folder("logs", "echo x > a.log");
     let names = ["数据.csv", "read.txt", "skipped.txt", "unnamed.txt"];
-    names.iter().for_each(|name| rig.put(name, "x"));
+    names.iter().for_each(|name| rig.put(name, "too long for a preview\n".repeat(100)));
     let uploads: Vec<&str> = names.iter().flat_map(|name| ["--file", name]).collect();
     rig.run(&[&uploads[..], &["--file", "logs", "--allow-host", &address]].concat());
 

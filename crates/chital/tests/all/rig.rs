@@ -30,6 +30,20 @@ pub fn read(path: &str) -> Answer {
     Answer::call("read_file", json!({"path": path}))
 }
 
+pub fn output(name: &str, content: &str) -> Answer {
+    write(&format!("{OUTPUTS}/{name}"), content)
+}
+
+pub fn present(name: &str) -> Answer {
+    Answer::call("present_files", json!({"filepaths": [format!("{OUTPUTS}/{name}")]}))
+}
+
+/// Plays `first`, claims to be done, and plays `then` if that is not accepted.
+pub fn mending(first: Vec<Answer>, then: Vec<Answer>) -> Rig {
+    let (all, first) = (play([first.clone(), then].concat()), play(first));
+    Rig::new(move |seen| if seen.text().contains("Finished.") { all(seen) } else { first(seen) })
+}
+
 /// A file that the documents crate keeps for its tests.
 pub fn document(name: &str) -> String {
     format!("{REPOSITORY}/crates/documents/tests/fixtures/{name}")
@@ -234,7 +248,8 @@ impl Rig {
         command
             .env("OLLAMA_HOST", self.model.address().to_string())
             .env("LLAMA_ARG_HOST", self.model.address().to_string());
-        command.env("HF_HUB_OFFLINE", "1");
+        // A script plays the agents that a test is about, and most are not about the reviewer.
+        command.env("HF_HUB_OFFLINE", "1").env("CHITAL_REVIEW", "off");
         command.env("DOCKER_HOST", format!("unix://{}", self.path("no-engine").display()));
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         if let Some(user) = self.user {

@@ -120,6 +120,7 @@ class Chital:
             "PATH": os.environ["PATH"],
             "HOME": str(folder),
             "CHITAL_HOME": str(folder / "home"),
+            "CHITAL_REVIEW": "off",
             "HF_HUB_OFFLINE": "1",
             "OLLAMA_HOST": model.host,
             "LLAMA_ARG_HOST": model.host,

@@ -49,8 +49,8 @@ pub fn write(prompt: &Prompt, body: &mut Object) {
         }
     }
     drop(messages);
-    if prompt.forbids_calls() {
-        body.object("tool_choice").field("type", "none");
+    if let Some(choice) = prompt.tool_choice("none", "any") {
+        body.object("tool_choice").field("type", choice);
     }
 }
 

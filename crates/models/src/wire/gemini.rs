@@ -43,8 +43,8 @@ pub fn write(prompt: &Prompt, body: &mut Object) {
         }
     }
     drop(contents);
-    if prompt.forbids_calls() {
-        body.object("toolConfig").object("functionCallingConfig").field("mode", "NONE");
+    if let Some(mode) = prompt.tool_choice("NONE", "ANY") {
+        body.object("toolConfig").object("functionCallingConfig").field("mode", mode);
     }
 }
 

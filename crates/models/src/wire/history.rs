@@ -78,6 +78,13 @@ impl<'a> Viewer<'a> {
                         _ => messages.push(Message::Input(Input { results: Vec::new(), pieces: pieces.collect() })),
                     }
                 }
+                Turn::Model(exchange) if exchange.reply.has_call_in_text => {
+                    let mut output = self.output(exchange);
+                    let pieces = self.results(exchange, &output).into_iter().map(|result| Piece::Text(result.text));
+                    let input = Input { results: Vec::new(), pieces: pieces.collect() };
+                    output.calls.clear();
+                    messages.extend([Message::Output(output), Message::Input(input)]);
+                }
                 Turn::Model(exchange) => {
                     let output = self.output(exchange);
                     let results = self.results(exchange, &output);

@@ -12,14 +12,14 @@ mod ollama;
 mod responses;
 mod written_calls;
 
-use chital_protocol::{Delta, Reply, Request};
+use chital_protocol::{Delta, Reply, Request, ToolChoice};
 use serde_json::Value;
 
 use self::{
     history::{Message, Piece, Viewer},
     json::Object,
 };
-pub use self::{json::Lenient, written_calls::has_written_call};
+pub use self::{json::Lenient, written_calls::extract as extract_written_calls};
 use crate::{
     Dialect, ModelConfig, OnDelta, Protocol, Tuning,
     failure::Failure,
@@ -121,7 +121,7 @@ impl<'a> Prompt<'a> {
     }
 
     fn reads_written_calls(&self) -> bool {
-        let may_call = self.request.may_call_tools && !self.request.tools.is_empty();
+        let may_call = !self.forbids_calls() && !self.request.tools.is_empty();
         may_call && (self.config.text_tool_calls || self.dialect == Dialect::Mindie)
     }
 
@@ -186,7 +186,17 @@ impl<'a> Prompt<'a> {
     }
 
     fn forbids_calls(&self) -> bool {
-        !self.request.may_call_tools && !self.request.tools.is_empty()
+        self.request.tool_choice == ToolChoice::None && !self.request.tools.is_empty()
+    }
+
+    /// The format's own word for forbidding calls or for requiring one. None leaves it to the model.
+    fn tool_choice(&self, none: &'static str, required: &'static str) -> Option<&'static str> {
+        match self.request.tool_choice {
+            _ if self.request.tools.is_empty() => None,
+            ToolChoice::Auto => None,
+            ToolChoice::None => Some(none),
+            ToolChoice::Required => (!self.lessons.has(Lesson::NoRequiredCalls)).then_some(required),
+        }
     }
 
     /// A format's settings without their nulls, and with the configuration's additions, which have the last word.
@@ -200,7 +210,7 @@ impl<'a> Prompt<'a> {
         for patch in own.as_object().into_iter().chain([&self.config.extra_body]).chain(toggled) {
             json::merge(&mut settings, patch);
         }
-        if let Some(settings) = settings.as_object_mut().filter(|_| self.forbids_calls()) {
+        if let Some(settings) = settings.as_object_mut().filter(|_| self.tool_choice("none", "required").is_some()) {
             settings.retain(|key, _| key != "tool_choice" && key != "toolConfig");
         }
         settings

@@ -26,7 +26,7 @@ pub fn write(prompt: &Prompt, body: &mut Object) {
         },
     })));
     // There is no `tool_choice`, so the only way to forbid calls is to offer no tools.
-    if prompt.request.may_call_tools {
+    if !prompt.forbids_calls() {
         chat::write_tools(prompt.request.tools, body);
     }
     let mut messages = body.array("messages");

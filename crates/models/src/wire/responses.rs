@@ -31,7 +31,7 @@ pub fn write(prompt: &Prompt, body: &mut Object) {
         }
     }
     drop(items);
-    body.optional("tool_choice", prompt.forbids_calls().then_some("none"));
+    body.optional("tool_choice", prompt.tool_choice("none", "required"));
 }
 
 fn settings(prompt: &Prompt) -> Value {

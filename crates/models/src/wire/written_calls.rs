@@ -9,11 +9,6 @@ use serde_json::{Map, Value};
 
 use super::{MOST_BLOCKS, json::Lenient};
 
-/// Whether a reply's text holds a call that nothing ran. The model should then be asked to make it properly.
-pub fn has_written_call(text: &str, tools: &[ToolSpec]) -> bool {
-    !extract(text, tools).1.is_empty()
-}
-
 /// The text without its calls, and the calls. One that is cut off has arguments that are not JSON.
 pub fn extract(text: &str, tools: &[ToolSpec]) -> (String, Vec<ToolCall>) {
     let (mut kept, mut calls, mut fence, mut rest) = (String::new(), Vec::new(), Fence::default(), text);

@@ -1,7 +1,7 @@
 //! What must hold in every wire format.
 
 use chital_models::ErrorKind;
-use chital_protocol::Reply;
+use chital_protocol::{Reply, ToolChoice};
 use chital_testkit::{Answer, ScriptedModel};
 use serde_json::{Value, json};
 
@@ -137,7 +137,7 @@ fn forbidding_calls_keeps_the_prefix_wherever_the_format_can() {
         ("gemini", "/toolConfig/functionCallingConfig/mode", json!("NONE")),
     ];
     let (free, mut bound) = (Talk::new("Go."), Talk::new("Go."));
-    bound.may_call_tools = false;
+    bound.tool_choice = ToolChoice::None;
     for (protocol, place, expected) in ways {
         let model = offline(json!({"protocol": protocol}));
         assert_eq!(bound.body(&model).pointer(place), Some(&expected));

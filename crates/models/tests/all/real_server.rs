@@ -3,7 +3,7 @@
 use std::{net::TcpListener, process::Stdio, time::Duration};
 
 use chital_models::{ErrorKind, Model, Models, discover};
-use chital_protocol::{Part, Reply, ToolCall, ToolSpec, Turn};
+use chital_protocol::{Part, Reply, ToolCall, ToolChoice, ToolSpec, Turn};
 use serde_json::json;
 
 use crate::rig::*;
@@ -47,7 +47,7 @@ async fn sums_with_a_tool(model: &Model) {
     assert_says(&reply.text, &["42"]);
     assert!(reply.usage.cached_tokens > reply.usage.input_tokens / 2 && talk.warnings().is_empty());
 
-    talk.may_call_tools = false;
+    talk.tool_choice = ToolChoice::None;
     assert_eq!(talk.ask(model).await.unwrap().calls, []);
     talk.turns = vec![Turn::User(vec![Part::Text("one two three ".repeat(2_000))])];
     assert_eq!(talk.ask(model).await.unwrap_err().kind, ErrorKind::ContextOverflow { window: Some(2048) });

@@ -4,7 +4,8 @@ use std::{path::Path, sync::Mutex};
 
 use chital_models::{Model, ModelConfig, ModelError, Models, Tuning};
 use chital_protocol::{
-    Content, Delta, Exchange, Hash, Image, Images, Part, Reply, Request, ToolCall, ToolResult, ToolSpec, Turn,
+    Content, Delta, Exchange, Hash, Image, Images, Part, Reply, Request, ToolCall, ToolChoice, ToolResult, ToolSpec,
+    Turn,
 };
 use chital_testkit::{Answer, ScriptedModel};
 use serde_json::{Value, json};
@@ -13,7 +14,7 @@ pub struct Talk {
     pub tools: Vec<ToolSpec>,
     pub turns: Vec<Turn>,
     pub images: Images,
-    pub may_call_tools: bool,
+    pub tool_choice: ToolChoice,
     deltas: Mutex<Vec<Delta>>,
 }
 
@@ -23,12 +24,12 @@ impl Talk {
         let parameters = json!({"type": "object", "properties": properties});
         let tools = vec![ToolSpec { name: "ls".into(), description: "Lists.".into(), parameters }];
         let turns = vec![Turn::User(vec![Part::Text(task.into())])];
-        Self { tools, turns, images: Images::new(), may_call_tools: true, deltas: Mutex::default() }
+        Self { tools, turns, images: Images::new(), tool_choice: ToolChoice::Auto, deltas: Mutex::default() }
     }
 
     pub fn request(&self) -> Request<'_> {
-        let Self { tools, turns, images, may_call_tools, .. } = self;
-        Request { system: "Be brief.", tools, may_call_tools: *may_call_tools, turns, images }
+        let Self { tools, turns, images, tool_choice, .. } = self;
+        Request { system: "Be brief.", tools, tool_choice: *tool_choice, turns, images }
     }
 
     pub async fn ask(&self, model: &Model) -> Result<Reply, ModelError> {

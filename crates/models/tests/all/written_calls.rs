@@ -1,6 +1,6 @@
 //! Calls that a model writes as text.
 
-use chital_models::has_written_call;
+use chital_models::extract_written_calls;
 use chital_protocol::Reply;
 use chital_testkit::Answer;
 use serde_json::{Value, json};
@@ -16,9 +16,9 @@ async fn read(text: &str) -> (Reply, String) {
 }
 
 #[tokio::test]
-async fn written_calls_run_only_for_a_model_that_opts_in() {
+async fn written_calls_are_read_from_the_stream_only_for_a_model_that_opts_in() {
     let reply = outcome(json!({}), Answer::text(BARE)).await.unwrap();
-    assert!(reply.calls.is_empty() && has_written_call(&reply.text, &Talk::new("Go.").tools));
+    assert!(reply.calls.is_empty() && extract_written_calls(&reply.text, &Talk::new("Go.").tools).1.len() == 1);
 
     let (reply, shown) = read(&format!("Looking.\n{BARE}")).await;
     assert_eq!((calls(&reply), &*reply.text, &*shown), (vec![("", "ls", r#"{"path":"."}"#)], "Looking.", "Looking."));

@@ -17,7 +17,7 @@ use chital_media::MediaConfig;
 use chital_memory::MemoryConfig;
 use chital_models::ModelConfig;
 use chital_policy::{Permissions, Policy};
-use chital_protocol::{Limits, MountSpec, or_empty};
+use chital_protocol::{Limits, MountSpec, ReviewMode, or_empty};
 use chital_sandbox::SandboxConfig;
 use chital_skills::SkillsConfig;
 use chital_team::TeamRules;
@@ -98,12 +98,30 @@ pub struct Config {
 pub struct CheckRules {
     /// How often failed checks go back to an agent.
     pub retries: u8,
+    #[serde(deserialize_with = "review_mode")]
+    pub review: ReviewMode,
 }
 
 impl Default for CheckRules {
     fn default() -> Self {
-        Self { retries: 3 }
+        Self { retries: 3, review: ReviewMode::Auto }
     }
+}
+
+impl CheckRules {
+    /// `CHITAL_REVIEW` overrides the file.
+    pub(crate) fn review_mode(&self) -> Result<ReviewMode, String> {
+        match crate::variable("CHITAL_REVIEW").filter(|value| !value.trim().is_empty()) {
+            Some(value) => value.parse().map_err(|why| format!("CHITAL_REVIEW is `{value}`: {why}")),
+            None => Ok(self.review),
+        }
+    }
+}
+
+/// YAML reads a bare `on` or `off` as a boolean.
+fn review_mode<'de, D: serde::Deserializer<'de>>(from: D) -> Result<ReviewMode, D::Error> {
+    let value = serde_json::Value::deserialize(from)?;
+    value.as_str().map_or_else(|| value.to_string().parse(), str::parse).map_err(serde::de::Error::custom)
 }
 
 /// What a model is wanted for.

@@ -6,6 +6,7 @@ mod indexes;
 mod layout;
 pub mod mounts;
 mod network;
+mod packages;
 pub mod servers;
 
 use std::{
@@ -106,6 +107,7 @@ impl Runtime {
         let rights = Arc::new(Rights {
             policy: Arc::new(policy),
             writes: None,
+            may_ask: true,
             given,
             copies,
             withheld,

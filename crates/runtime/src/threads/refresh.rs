@@ -101,7 +101,7 @@ impl Runtime {
 
     /// Tells the lead something, which it reads with its next message.
     pub async fn notify(&self, thread: &Thread, text: &str) -> Result<()> {
-        Ok(self.quiet_session(thread).await?.notify(text).await?)
+        Ok(self.quiet_session(thread).await?.notify(Event::notice(text)).await?)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use axum::http::StatusCode;
 use chital_agent::prompt;
-use chital_protocol::{Images, Part, Request, Turn, text};
+use chital_protocol::{Images, Part, Request, ToolChoice, Turn, text};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -49,7 +49,7 @@ async fn features(_: Call, (): ()) -> Result<Json<Value>> {
 
 async fn ask(call: &Call, model: Option<String>, system: &str, material: String) -> Result<String> {
     let (model, turns) = (call.runtime.model(model).await?.impatient(), [Turn::User(vec![Part::Text(material)])]);
-    let request = Request { system, tools: &[], may_call_tools: false, turns: &turns, images: &Images::new() };
+    let request = Request { system, tools: &[], tool_choice: ToolChoice::None, turns: &turns, images: &Images::new() };
     let reply = model.complete(request, &|_| {}).await.map_err(|error| Error::new(StatusCode::BAD_GATEWAY, error))?;
     Ok(reply.text.trim().into())
 }

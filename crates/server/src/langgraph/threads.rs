@@ -58,7 +58,7 @@ async fn status(call: &Call, summary: &Summary) -> Result<&'static str> {
         // To DeerFlow's clients, a question ends a run like any answer.
         Status::Waiting if unanswered(&call.find_thread(&summary.id).await?).await?.is_empty() => "idle",
         Status::Waiting | Status::Paused | Status::Interrupted => "interrupted",
-        Status::Failed | Status::Crashed => "error",
+        Status::Failed | Status::Blocked | Status::Crashed => "error",
         Status::Idle | Status::Done | Status::Cancelled => "idle",
     })
 }

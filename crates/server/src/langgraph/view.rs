@@ -106,7 +106,11 @@ impl View {
                 self.is_stopped = true;
                 if !matches!(
                     outcome,
-                    Outcome::Done { .. } | Outcome::Asked { .. } | Outcome::NeedsApproval { .. } | Outcome::Crashed
+                    Outcome::Done { .. }
+                        | Outcome::Blocked { .. }
+                        | Outcome::Asked { .. }
+                        | Outcome::NeedsApproval { .. }
+                        | Outcome::Crashed
                 ) {
                     self.cut_at = Some(*seq);
                 }
@@ -139,7 +143,9 @@ impl View {
                         .collect::<Vec<_>>(),
                 );
             }
-            Event::Checked { checks } if checks.iter().any(|check| check.kind == CheckKind::Goal && check.passed) => {
+            Event::Checked { checks, .. }
+                if checks.iter().any(|check| check.kind == CheckKind::Goal && check.passed) =>
+            {
                 return self.goal_met_at = Some(*at);
             }
             _ => return,
@@ -251,7 +257,7 @@ pub fn task_status(status: TaskStatus) -> &'static str {
         TaskStatus::Completed => "completed",
         TaskStatus::TimedOut => "timed_out",
         TaskStatus::Cancelled => "cancelled",
-        TaskStatus::Failed | TaskStatus::OverBudget | TaskStatus::Skipped => "failed",
+        TaskStatus::Failed | TaskStatus::Blocked | TaskStatus::OverBudget | TaskStatus::Skipped => "failed",
     }
 }
 

@@ -2,7 +2,7 @@
 
 use axum::{http::StatusCode, response::Response};
 use chital_agent::{Next, Shared, State, timeline};
-use chital_protocol::{AgentId, Area, Choice, Limits, Outcome, Owner, Receipt, text};
+use chital_protocol::{AgentId, Area, Choice, Limits, Outcome, Owner, Receipt, ReviewMode, text};
 use chital_runtime::{
     queue::{Conflict, Ending, Order, Request, id_for, new_id},
     unanswered,
@@ -50,6 +50,7 @@ struct TaskConfig {
     model_config: Option<ModelChoice>,
     /// The type of agent that leads.
     agent: Option<String>,
+    review: Option<ReviewMode>,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -79,6 +80,7 @@ async fn create(call: Call, Json(new): Json<NewTask>) -> Result<(StatusCode, Jso
         enable_memory,
         model_config,
         agent,
+        review,
     } = new.config.unwrap_or_default();
     let limits = Limits { max_steps, max_tokens, max_cost, max_minutes };
     let ModelChoice { model, profile, thinking, temperature, max_tokens } = model_config.unwrap_or_default();
@@ -89,7 +91,7 @@ async fn create(call: Call, Json(new): Json<NewTask>) -> Result<(StatusCode, Jso
     }
     let order = Order {
         message: Some(new.task),
-        choice: Some(Choice { model, profile, agent, thinking, temperature, max_tokens, without: Vec::new() }),
+        choice: Some(Choice { model, profile, agent, thinking, temperature, max_tokens, without: Vec::new(), review }),
         limits,
         contract: new.contract.unwrap_or_default(),
         without_memory: enable_memory == Some(false),
@@ -151,6 +153,8 @@ struct Standing {
     task_id: String,
     phase: Phase,
     error: Option<String>,
+    /// It failed because the agent could not do the job. `error` says what the agent needs.
+    blocked: bool,
     steps: u32,
     /// The question or the calls that it waits with.
     waiting_for: Option<Outcome>,
@@ -178,19 +182,20 @@ async fn look(thread: &Thread) -> Result<(Standing, State, Shared)> {
         None => (Phase::Executing, None),
         Some(Outcome::Done { .. }) => (Phase::Completed, None),
         Some(Outcome::Asked { .. } | Outcome::NeedsApproval { .. }) => (Phase::Waiting, None),
-        Some(Outcome::Failed { reason }) => (Phase::Failed, Some(reason.clone())),
+        Some(Outcome::Failed { reason } | Outcome::Blocked { reason }) => (Phase::Failed, Some(reason.clone())),
         Some(Outcome::OverBudget { budget, .. }) => {
             (Phase::Failed, Some(format!("it reached its limit of {budget:?}").to_lowercase()))
         }
         Some(_) => (Phase::Failed, Some("it was stopped".into())),
     };
+    let blocked = matches!(outcome, Some(Outcome::Blocked { .. }));
     let waiting_for = outcome.filter(|_| phase == Phase::Waiting).map(|outcome| match outcome {
         Outcome::Asked { question } => Outcome::Asked { question: timeline::with_preface(&records, question) },
         outcome => outcome,
     });
     let approval_ids = unanswered(thread).await?.iter().map(|approval| approval.id(thread.id())).collect();
     let (task_id, steps) = (thread.id().to_string(), lead.last_step);
-    Ok((Standing { task_id, phase, error, steps, waiting_for, approval_ids }, lead, shared))
+    Ok((Standing { task_id, phase, error, blocked, steps, waiting_for, approval_ids }, lead, shared))
 }
 
 async fn standing(call: Call, (): ()) -> Result<Json<Standing>> {

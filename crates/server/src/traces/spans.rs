@@ -61,7 +61,7 @@ pub fn of_run(thread: &Thread, run: &Run, outcome: &Outcome, records: &[Record],
             };
             let mut own = span(&agent.to_string(), parent, ["invoke_agent", &name], [at, at]);
             own.attributes.extend([text("gen_ai.agent.name", name), text("chital.run.id", &run.id)]);
-            own.status = failed(agent.is_lead() && matches!(outcome, Outcome::Failed { .. }));
+            own.status = failed(agent.is_lead() && matches!(outcome, Outcome::Failed { .. } | Outcome::Blocked { .. }));
             let calls = before(*agent).rev().find_map(|event| match event {
                 Event::ModelReplied { reply, .. } => Some(&reply.calls[..]),
                 _ => None,
@@ -72,7 +72,7 @@ pub fn of_run(thread: &Thread, run: &Run, outcome: &Outcome, records: &[Record],
             Event::UserMessage { text, .. } if !std::mem::replace(&mut progress.is_briefed, true) => {
                 own.attributes.extend(message("gen_ai.input.messages", "user", text))
             }
-            Event::RunStopped { outcome: Outcome::Done { answer } } => {
+            Event::RunStopped { outcome: Outcome::Done { answer } | Outcome::Blocked { reason: answer } } => {
                 own.attributes.extend(message("gen_ai.output.messages", "assistant", answer))
             }
             Event::CallStarted { call, .. } => _ = progress.starts.insert(call.index(), at),

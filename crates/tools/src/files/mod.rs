@@ -16,7 +16,7 @@ use chital_agent::{Arguments, Context, Manner, Tool, ToolError, ToolOutput, bloc
 use chital_documents::{Format, MAX_INPUT_BYTES};
 use chital_policy::Action;
 use chital_protocol::{ToolSpec, text};
-use chital_workspace::{Opened, encoding::Charset};
+use chital_workspace::{Files, Opened, encoding::Charset};
 
 use crate::documents::{Converter, SNIFFED_BYTES};
 
@@ -88,7 +88,7 @@ impl Tool for Ready {
                 // Most files are no documents, and are read without a second trip to another thread.
                 let first = blocking(move || {
                     let path = arguments.texts("path").next();
-                    match path.map(|path| document(&own, &path)).transpose()?.flatten() {
+                    match path.map(|path| document(&own.files(), &path)).transpose()?.flatten() {
                         Some(document) => Ok(Err((document, arguments, own))),
                         None => work(arguments, &own, None).map(Ok),
                     }
@@ -107,8 +107,8 @@ impl Tool for Ready {
 }
 
 /// The file with its format and its bytes, if it is a document. Why a path cannot be opened is for the tool to say.
-fn document(context: &Context, path: &str) -> Result<Option<(Opened, Format, Vec<u8>)>, ToolError> {
-    let Ok(mut opened) = context.files().open_file(path) else { return Ok(None) };
+pub(crate) fn document(files: &Files<'_>, path: &str) -> Result<Option<(Opened, Format, Vec<u8>)>, ToolError> {
+    let Ok(mut opened) = files.open_file(path) else { return Ok(None) };
     let mut bytes = Vec::new();
     (&opened.file).take(SNIFFED_BYTES as u64).read_to_end(&mut bytes)?;
     let Some(format) = chital_documents::sniff(&bytes, &opened.path) else { return Ok(None) };
@@ -125,7 +125,7 @@ fn document(context: &Context, path: &str) -> Result<Option<(Opened, Format, Vec
 }
 
 /// The file as UTF-8, unless it is binary.
-fn open_text(mut file: File) -> io::Result<Option<(impl BufRead, Charset)>> {
+pub(crate) fn open_text(mut file: File) -> io::Result<Option<(impl BufRead, Charset)>> {
     let charset = Charset::detect(&mut file)?;
     let (mut reader, mut opening) = (charset.reader(file), Vec::new());
     (&mut reader).take(8192).read_to_end(&mut opening)?;

@@ -57,7 +57,7 @@ impl Tool for ViewImage {
 
 /// The real path, whether it is a PDF, and the bytes.
 fn read(context: &Context, path: &str) -> Result<(String, bool, Vec<u8>), ToolError> {
-    if let Some((opened, Format::Pdf, bytes)) = super::document(context, path)? {
+    if let Some((opened, Format::Pdf, bytes)) = super::document(&context.files(), path)? {
         return Ok((opened.path, true, bytes));
     }
     let Opened { file, size, path, .. } = context.files().open_file(path)?;

@@ -6,11 +6,11 @@ use async_trait::async_trait;
 use chital_agent::{Arguments, Context, Tool, ToolError, ToolOutput, prompt};
 use chital_policy::Action;
 use chital_protocol::ToolSpec;
-use chital_sandbox::{Program, Sandbox};
+use chital_sandbox::{Exit, Program, Sandbox};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{SLACK, ending, jobs::Jobs, report, scope::Scope, showing, time_limit, wait, watch_files};
+use super::{SLACK, ending, jobs::Jobs, report, scope::Scope, showing, test_runs, time_limit, wait, watch_files};
 
 /// Linux passes no argument of 128 KiB or more to a program.
 const MAX_COMMAND_BYTES: usize = 130_000;
@@ -87,7 +87,13 @@ impl Tool for Bash {
             watch_files(&job, &context);
             notes.push(prompt!("command_in_background", id = self.jobs.add(context.call, &command, job.clone())));
         }
-        Ok(report(&self.sandbox, job.take_output(), notes).into())
+        let output = report(&self.sandbox, job.take_output(), notes);
+        Ok(match job.exit() {
+            Some(exit) if !job.is_alive() && !context.stop.is_cancelled() => {
+                test_runs::of_command(&command, exit == Exit::Code(0), output)
+            }
+            _ => output.into(),
+        })
     }
 
     async fn close(&self) {

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import gc
 import importlib
 import json
 import linecache
@@ -27,6 +28,18 @@ def execute(code: str, filename: str, namespace: dict[str, Any]) -> None:
         value = eval(compile(ast.Expression(last.value), filename, "eval", dont_inherit=True), namespace)
         if value is not None:
             print(repr(value))
+
+
+def run_script(code: str, filename: str, namespace: dict[str, Any]) -> None:
+    """Run the code as a script: it leaves no variables behind, so the files that it left open are written out."""
+    folder = os.getcwd()
+    try:
+        execute(code, filename, namespace)
+    finally:
+        namespace.clear()
+        namespace["__name__"] = "__main__"
+        gc.collect()
+        os.chdir(folder)
 
 
 def notice_new_packages() -> None:
@@ -81,7 +94,8 @@ def serve() -> None:
             try:
                 signal.signal(signal.SIGINT, signal.default_int_handler)
                 notice_new_packages()
-                execute(request["code"], f"<call {request['name']}>", vars(main))
+                run = run_script if request["is_script"] else execute
+                run(request["code"], f"<call {request['name']}>", vars(main))
             finally:
                 signal.signal(signal.SIGINT, signal.SIG_IGN)
                 save_plots(plots, request["name"])

@@ -8,11 +8,11 @@ use std::{
 use async_trait::async_trait;
 use chital_agent::{Arguments, Context, Tool, ToolError, ToolOutput, lock, prompt};
 use chital_protocol::{CallId, ToolSpec, text};
-use chital_sandbox::{Job, Sandbox};
+use chital_sandbox::{Exit, Job, Sandbox};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{SLACK, ending, report, wait};
+use super::{SLACK, ending, report, test_runs, wait};
 
 /// Past this many, the oldest that have ended are forgotten.
 const REMEMBERED: usize = 32;
@@ -94,7 +94,7 @@ impl Tool for Jobs {
             return Ok(self.list().into());
         }
         let found = self.table().iter().find(|entry| entry.id == input.id).cloned();
-        let Background { id, job, .. } = found.ok_or_else(|| {
+        let Background { id, command, job } = found.ok_or_else(|| {
             format!("there is no job with the id `{}`.\n{}", text::one_line(&input.id, 80), self.list())
         })?;
 
@@ -110,7 +110,13 @@ impl Tool for Jobs {
                 false => ending(&job, config).into_iter().chain([format!("[{id} has ended.]")]).collect(),
             }
         };
-        Ok(report(&self.sandbox, job.take_output(), notes).into())
+        let output = report(&self.sandbox, job.take_output(), notes);
+        Ok(match job.exit() {
+            Some(exit) if input.action == Action::Read && !job.is_alive() => {
+                test_runs::of_command(&command, exit == Exit::Code(0), output)
+            }
+            _ => output.into(),
+        })
     }
 
     async fn close(&self) {

@@ -4,6 +4,7 @@ mod bash;
 mod jobs;
 mod python;
 mod scope;
+mod test_runs;
 
 use std::{sync::Arc, time::Duration};
 

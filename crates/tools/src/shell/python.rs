@@ -11,7 +11,7 @@ use serde::Deserialize;
 use serde_json::json;
 use tokio::sync::Mutex;
 
-use super::{SLACK, ending, report, scope::Scope, time_limit, wait, watch_files};
+use super::{SLACK, ending, report, scope::Scope, test_runs, time_limit, wait, watch_files};
 
 const INTERPRETER: &str = include_str!("interpreter.py");
 /// A `json.py` in the workspace must not stand in for the modules that the interpreter itself needs.
@@ -74,7 +74,7 @@ impl Tool for Python {
         let mark = format!("\u{1e}{:032x}", fastrand::u128(..));
         job.write(format!(
             "{}\n",
-            json!({"code": code, "name": format!("{}{}", context.agent.prefix(), context.call), "mark": mark})
+            json!({"code": code, "name": format!("{}{}", context.agent.prefix(), context.call), "mark": mark, "is_script": context.is_lean})
         ));
 
         let mut notes = Vec::new();
@@ -94,9 +94,11 @@ impl Tool for Python {
         output.remove(&mark);
         *interpreter = Some(job);
 
-        let text = report(&self.sandbox, output, notes);
-        Ok(if is_new && context.was_called_before { format!("{}\n{text}", prompt!("python_restarted")) } else { text }
-            .into())
+        let mut text = report(&self.sandbox, output, notes);
+        if is_new && context.was_called_before && !context.is_lean {
+            text = format!("{}\n{text}", prompt!("python_restarted"));
+        }
+        Ok(test_runs::of_python(&code, text))
     }
 
     async fn close(&self) {

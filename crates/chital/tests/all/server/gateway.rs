@@ -3,7 +3,7 @@ use super::*;
 #[test]
 fn an_upload_waits_for_the_next_message_and_artifacts_cannot_act_as_the_user() {
     let make = format!(
-        "cd {OUTPUTS}; cp {UPLOADS}/数据.csv a.md; echo '<script>' | tee p.html > p.svg; seq 40000 > big.txt; ln -s /etc/passwd link"
+        "cd {OUTPUTS}; cp {UPLOADS}/数据.csv a.md; echo '<script/>' | tee p.html > p.svg; seq 40000 > big.txt; ln -s /etc/passwd link"
     );
     let rig = Rig::playing(vec![bash(make)]).with("server", json!({"max_upload_mb": 1}));
     let served = rig.serve();

@@ -268,7 +268,8 @@ fn a_message_that_is_sent_anew_keeps_its_uploads() {
     for request in turns[1..].iter().map(|turn| turn.body.to_string()) {
         let counts =
             [png, "uploads/image.png", "uploads/notes.txt", "What is this?"].map(|it| request.matches(it).count());
-        assert_eq!(counts, [1, 1, 1, 0], "{request}");
+        // A text is named in the list of uploads, and again by its preview.
+        assert_eq!(counts, [1, 1, 2, 0], "{request}");
     }
 }
 

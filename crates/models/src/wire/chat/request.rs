@@ -29,7 +29,7 @@ pub fn write(prompt: &Prompt, body: &mut Object) {
         }
     }
     drop(messages);
-    body.optional("tool_choice", prompt.forbids_calls().then_some("none"));
+    body.optional("tool_choice", prompt.tool_choice("none", "required"));
 }
 
 pub fn write_tools(tools: &[ToolSpec], body: &mut Object) {

@@ -1,5 +1,7 @@
 //! Running a folder of tasks with contracts, to see what a model gets done and at what cost.
 
+mod export;
+
 use std::{
     fs, io,
     path::{Path, PathBuf},
@@ -11,6 +13,7 @@ use chital_protocol::{Choice, Cost, Given, Limits, Outcome, Owner, Tally, Thread
 use serde::Serialize;
 use tokio_util::sync::CancellationToken;
 
+pub use self::export::ExportedTask;
 use crate::{Error, Result, Runtime, Terms, approvals::Nobody, config, new_thread_id};
 
 const TASK_FILES: [&str; 4] = ["task.yaml", "task.yml", "task.json", "task.toml"];
@@ -52,6 +55,8 @@ pub enum Grade {
     Passed,
     /// Its checks did not pass.
     Failed,
+    /// The agent said that it could not do it.
+    Blocked,
     /// By its budget, a question or an approval.
     Paused,
     /// It failed for another reason, such as the provider's.
@@ -183,6 +188,7 @@ impl Runtime {
                 (Grade::Failed, reason)
             }
             Outcome::Failed { reason } => (Grade::Error, reason),
+            Outcome::Blocked { reason } => (Grade::Blocked, reason),
             Outcome::Asked { question } => (Grade::Paused, format!("it asked: {}", question.question)),
             Outcome::NeedsApproval { .. } => (Grade::Paused, "a call needs approval".into()),
             Outcome::OverBudget { summary, .. } => (Grade::Paused, summary.lines().next().unwrap_or_default().into()),

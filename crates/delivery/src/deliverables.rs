@@ -1,0 +1,381 @@
+//! The checks on files that need no contract: what was asked for or claimed exists, and what is delivered is sound.
+//! They block.
+
+use std::{collections::HashSet, io::Read};
+
+use chital_agent::{Hub, RunState, Shared, prompt};
+use chital_protocol::{Area, Check, CheckKind, Entry, Expected, FilePath, Unchecked, text};
+use chital_workspace::{Files, Found, Kind, Mount, MountKind, SCRATCH, Walk};
+
+use crate::{
+    files, formats,
+    stand_ins::{self, StandIn},
+    wording::{Named, answer::Answer, is_code, request::Request},
+};
+
+const MAX_NAMES: usize = 100;
+/// Of the files that are only in outputs, and that nobody has named.
+const MAX_OTHER_FILES: usize = 200;
+/// A name is looked for among so many entries of a mounted folder. In a larger one, it is taken to be there.
+const MAX_MOUNT_ENTRIES: usize = 100_000;
+const DOCUMENTS: [&str; 9] = ["pdf", "docx", "xlsx", "pptx", "md", "html", "csv", "png", "svg"];
+/// These are empty by convention.
+const MARKERS: [&str; 2] = ["__init__.py", "py.typed"];
+/// What lies in these is not written to its extension's strict syntax, or is malformed on purpose.
+const LOOSE_SYNTAX: [&str; 7] =
+    ["/tsconfig", "/jsconfig", "/.vscode/", "/templates/", "/fixtures/", "/testdata/", "/node_modules/"];
+
+pub struct Deliverables<'a> {
+    pub hub: &'a Hub,
+    pub files: Files<'a>,
+    pub run: &'a RunState,
+    pub is_lead: bool,
+    pub request: &'a Request,
+    pub answer: &'a Answer<'a>,
+}
+
+/// Where a file of some name is.
+enum Location {
+    Outputs(String),
+    /// In a mount, where the user gets it.
+    Mounted(String),
+    /// In the workspace or in `/tmp`.
+    Scratch(String),
+    Uploads,
+    Nowhere,
+}
+
+impl Deliverables<'_> {
+    /// The lead's checks.
+    pub fn check(&self) -> (Vec<Check>, Option<Unchecked>) {
+        let mut checks = self.expected();
+        let requested = self.request.files().into_iter().take(MAX_NAMES).filter_map(|file| self.requested(&file));
+        let claimed = self.claims().into_iter().filter_map(|file| self.claimed(&file));
+        let presented = self.run.presented.iter().map(|path| self.presented(&path.mounted()));
+        let not_presented = self.run.not_presented.iter().take(MAX_NAMES).filter_map(|path| self.not_presented(path));
+        checks.extend(requested.chain(claimed).chain(presented).chain(not_presented).chain(self.earlier_claims()));
+        let mut subjects = HashSet::new();
+        checks.retain(|check| subjects.insert(check.subject.clone()));
+
+        let new: Vec<String> = self.hub.look(|shared| shared.new_files(Area::Outputs).map(FilePath::mounted).collect());
+        let others: Vec<&String> =
+            new.iter().filter(|path| !subjects.contains(*path) && is_worth_parsing(path)).collect();
+        checks.extend(others.iter().take(MAX_OTHER_FILES).map(|path| self.sound(CheckKind::Delivered, path)));
+        if checks.iter().all(|check| check.passed) {
+            checks.extend(self.unnamed());
+        }
+
+        let is_too_large = |path: &&String| {
+            formats::parser(path).is_some()
+                && self.files.open_file(path).is_ok_and(|it| it.size > files::MAX_PARSED_BYTES)
+        };
+        let unparsed = new.iter().filter(is_too_large).count() + others.len().saturating_sub(MAX_OTHER_FILES);
+        (checks, (unparsed > 0).then_some(Unchecked::Formats { files: unparsed }))
+    }
+
+    /// A sub-agent's checks. It may leave its files anywhere.
+    pub fn check_task(&self, is_prose: bool) -> Vec<Check> {
+        let is_missing = |file: &Named| matches!(self.locate(&file.name), Location::Nowhere);
+        let missing = self.claims().into_iter().filter(|file| is_prose && is_missing(file));
+        let missing = missing.map(|it| Check::new(CheckKind::Claimed, &it.name, Err(prompt!("file_is_nowhere"))));
+        let (mut checks, mut subjects) = (self.expected(), HashSet::new());
+        checks.extend(missing.chain(self.earlier_claims()).filter(|check| subjects.insert(check.subject.clone())));
+        checks
+    }
+
+    /// A false claim is not mended by leaving it out of the next answer. It has to be made true, or taken back.
+    fn earlier_claims(&self) -> impl Iterator<Item = Check> {
+        let stands = |check: &&Check| {
+            let name = file_name(&check.subject);
+            !self.has_delivered() && !self.answer.takes_back(name) && !matches!(self.locate(name), Location::Mounted(_))
+        };
+        let failed = self.run.checks.iter().filter(|check| check.kind == CheckKind::Claimed && !check.passed);
+        failed.filter(stands).map(|check| match self.locate(file_name(&check.subject)) {
+            Location::Scratch(path) if self.is_lead => left_behind(CheckKind::Claimed, &path),
+            Location::Scratch(path) => Check::new(CheckKind::Claimed, &path, Ok(String::new())),
+            _ => Check { evidence: prompt!("claim_stands"), ..check.clone() },
+        })
+    }
+
+    fn claims(&self) -> Vec<Named> {
+        let is_advice = self.request.seeks_advice() && self.hub.look(|shared| !shared.has_acted);
+        self.answer.files(is_advice).into_iter().take(MAX_NAMES).collect()
+    }
+
+    fn expected(&self) -> Vec<Check> {
+        let check = |file: &Expected| {
+            // A schema or a command of the user's has the say on what the content may be.
+            let stand_in =
+                self.stand_in(&file.path).filter(|_| file.schema.is_none() && self.run.contract.checks.is_empty());
+            let outcome = files::expected(&self.files, file).and_then(|about| self.unless_stand_in(stand_in, about));
+            Check::new(CheckKind::File, &file.path, outcome)
+        };
+        self.run.contract.expect.iter().map(check).collect()
+    }
+
+    fn requested(&self, Named { name, may_be_input }: &Named) -> Option<Check> {
+        let is_idle = self.hub.look(|shared| !shared.has_acted && shared.run_began == shared.job_began);
+        let is_stale = is_idle && !may_be_input && !self.answer.says_nothing_was_needed();
+        let kind = CheckKind::Requested;
+        match self.locate(name) {
+            Location::Outputs(path) | Location::Mounted(path) if is_stale && !self.is_new(&path) => {
+                Some(Check::new(kind, &path, Err(prompt!("file_is_unchanged"))))
+            }
+            Location::Outputs(path) => Some(self.sound(kind, &path)),
+            Location::Mounted(path) => Some(Check::new(kind, &path, Ok(String::new()))),
+            Location::Scratch(path) if path == *name || self.request.names_workspace() => {
+                Some(Check::new(kind, &path, Ok(String::new())))
+            }
+            Location::Scratch(path) => Some(left_behind(kind, &path)),
+            Location::Uploads if *may_be_input => None,
+            Location::Uploads | Location::Nowhere => Some(self.missing(kind, name)),
+        }
+    }
+
+    fn claimed(&self, Named { name, may_be_input }: &Named) -> Option<Check> {
+        let kind = CheckKind::Claimed;
+        match self.locate(name) {
+            Location::Outputs(path) if self.is_new(&path) => Some(self.sound(kind, &path)),
+            Location::Scratch(path) if self.is_meant_for_user(name) => Some(left_behind(kind, &path)),
+            Location::Outputs(path) | Location::Mounted(path) | Location::Scratch(path) => {
+                Some(Check::new(kind, &path, Ok(String::new())))
+            }
+            Location::Uploads if *may_be_input => None,
+            Location::Uploads | Location::Nowhere => Some(self.missing(kind, name)),
+        }
+    }
+
+    /// Whether a file in the workspace that the answer names is a deliverable, and no helper or note.
+    fn is_meant_for_user(&self, name: &str) -> bool {
+        match is_code(name) {
+            _ if self.request.names_workspace() => false,
+            true => self.request.wants_program() && !self.has_delivered(),
+            false => !self.has_delivered() || !self.answer.places_in_workspace(name),
+        }
+    }
+
+    fn presented(&self, path: &str) -> Check {
+        match self.files.open_file(path) {
+            Ok(_) => self.sound(CheckKind::Presented, path),
+            Err(why) => Check::new(CheckKind::Presented, path, Err(prompt!("presented_is_gone", why = why))),
+        }
+    }
+
+    fn not_presented(&self, name: &str) -> Option<Check> {
+        let mut check = match self.locate(name) {
+            Location::Scratch(path) => left_behind(CheckKind::Presented, &path),
+            Location::Nowhere => self.missing(CheckKind::Presented, name),
+            Location::Outputs(_) | Location::Mounted(_) | Location::Uploads => return None,
+        };
+        check.evidence = prompt!("not_presented", why = check.evidence);
+        Some(check)
+    }
+
+    /// What is asked for or claimed by its kind alone.
+    fn unnamed(&self) -> Vec<Check> {
+        let in_workspace = |is_wanted: &dyn Fn(&str) -> bool| {
+            self.hub.look(|shared| {
+                let mut paths = shared.new_files(Area::Workspace);
+                paths.find(|path| is_wanted(&path.mounted()) && !is_copy_of_upload(shared, path)).map(FilePath::mounted)
+            })
+        };
+        let lacking = |extension: &str| {
+            let has_it = |path: &str| formats::extension(path) == extension;
+            let is_there = self.hub.look(|shared| {
+                let mut paths = shared.files.iter().map(|(path, _)| path);
+                paths.any(|path| matches!(path.area(), Some(Area::Outputs | Area::Copies)) && has_it(&path.to_string()))
+            });
+            (!is_there && !may_have_changed_mount(self.hub)).then(|| match in_workspace(&has_it) {
+                Some(path) => left_behind(CheckKind::Requested, &path),
+                None => Check::new(CheckKind::Requested, &format!("*.{extension}"), Err(prompt!("outputs_lack_it"))),
+            })
+        };
+        let mut checks: Vec<Check> = self.request.formats().into_iter().filter_map(lacking).collect();
+        if checks.is_empty() && !self.has_delivered() && !self.request.names_workspace() {
+            let (stray, wants_document) =
+                (format!("{}/outputs/", Area::Workspace.path().mounted()), self.request.wants_document());
+            let is_deliverable = |path: &str| {
+                path.starts_with(&stray) || wants_document && DOCUMENTS.contains(&&*formats::extension(path))
+            };
+            checks.extend(in_workspace(&is_deliverable).map(|path| left_behind(CheckKind::Delivered, &path)));
+            let has_any_file = self.hub.look(|shared| {
+                shared
+                    .files
+                    .iter()
+                    .any(|(path, _)| path.area().is_some_and(Area::agent_may_write) && shared.is_file(path))
+            });
+            if !has_any_file && !self.request.seeks_advice() && self.answer.claims_some_file() {
+                checks.push(Check::new(CheckKind::Claimed, "in outputs", Err(prompt!("outputs_lack_it"))));
+            }
+        }
+        checks
+    }
+
+    fn has_delivered(&self) -> bool {
+        let has_new_files = self
+            .hub
+            .look(|shared| shared.new_files(Area::Outputs).chain(shared.new_files(Area::Copies)).next().is_some());
+        has_new_files || !self.run.presented.is_empty() || may_have_changed_mount(self.hub)
+    }
+
+    fn is_new(&self, path: &str) -> bool {
+        let path = self.hub.workspace().snapshot_path(path);
+        self.hub.look(|shared| shared.changed_files().any(|changed| Some(changed) == path.as_ref()))
+    }
+
+    /// The file is well formed, and is no stand-in.
+    fn sound(&self, kind: CheckKind, path: &str) -> Check {
+        let stand_in = self.stand_in(path);
+        let outcome = match stand_in {
+            _ if self.request.wants_faulty(path)
+                || MARKERS.contains(&file_name(path))
+                || self.is_copy_of_upload(path) =>
+            {
+                Ok(String::new())
+            }
+            Some(_) => self.unless_stand_in(stand_in, "no entries, as the answer says".into()),
+            None if LOOSE_SYNTAX.iter().any(|part| path.contains(part)) => Ok(String::new()),
+            None => files::expected(&self.files, &Expected { path: path.into(), schema: None }),
+        };
+        Check::new(kind, path, outcome)
+    }
+
+    fn stand_in(&self, path: &str) -> Option<StandIn> {
+        let (opened, mut bytes) = (self.files.open_file(path).ok()?, Vec::new());
+        if opened.size > stand_ins::MAX_BYTES {
+            return None;
+        }
+        opened.file.take(opened.size).read_to_end(&mut bytes).ok()?;
+        stand_ins::recognise(path, &bytes)
+    }
+
+    fn unless_stand_in(&self, stand_in: Option<StandIn>, about: String) -> Result<String, String> {
+        match stand_in {
+            Some(StandIn::NoEntries(why)) if !self.answer.reports_nothing_found() => {
+                Err(prompt!("file_has_no_entries", why = why))
+            }
+            Some(StandIn::NoContent(why)) => Err(why.into()),
+            _ => Ok(about),
+        }
+    }
+
+    fn is_copy_of_upload(&self, path: &str) -> bool {
+        let path = self.hub.workspace().snapshot_path(path);
+        path.is_some_and(|path| self.hub.look(|shared| is_copy_of_upload(shared, &path)))
+    }
+
+    fn missing(&self, kind: CheckKind, name: &str) -> Check {
+        let outputs = Area::Outputs.path().mounted();
+        let path = if name.starts_with(&outputs) { name.into() } else { format!("{outputs}/{}", file_name(name)) };
+        let why = self.files.open_file(&path).err().map(|error| error.to_string()).unwrap_or_default();
+        Check::new(kind, &path, Err(why))
+    }
+
+    fn locate(&self, name: &str) -> Location {
+        let workspace = self.hub.workspace();
+        let classify = |path: String| match workspace.snapshot_path(&path).and_then(|path| path.area()) {
+            Some(Area::Outputs) => Location::Outputs(path),
+            Some(Area::Uploads | Area::Results) => Location::Uploads,
+            Some(Area::Workspace) => Location::Scratch(path),
+            _ if path.starts_with(SCRATCH) => Location::Scratch(path),
+            _ => Location::Mounted(path),
+        };
+        if name.starts_with('/') && workspace.is_folder(name).is_some() {
+            return classify(name.into());
+        }
+        let must_be_exact = name.starts_with(&Area::Outputs.path().mounted());
+        let in_snapshots = self.hub.look(|shared| {
+            let rank = |path: &FilePath| match path.area() {
+                Some(Area::Outputs) if must_be_exact => None,
+                Some(Area::Outputs) => Some(0),
+                Some(Area::Copies) if !must_be_exact => Some(1),
+                Some(Area::Workspace) if is_copy_of_upload(shared, path) => None,
+                Some(Area::Workspace) => Some(2),
+                Some(Area::Uploads) => Some(3),
+                _ => None,
+            };
+            let found = shared.files.iter().map(|(path, _)| path).filter(|path| is_named(&path.to_string(), name));
+            let found = found.filter_map(|path| Some((rank(path)?, path.mounted())));
+            found.min_by_key(|(rank, path)| (*rank, !path.ends_with(name), path.len()))
+        });
+        match in_snapshots {
+            Some((0 | 1, path)) => classify(path),
+            other => {
+                let mounted = self.find_in_mounts(name).filter(|_| !must_be_exact);
+                let in_tmp = Some(format!("{}/{}", SCRATCH, file_name(name)));
+                let in_tmp = in_tmp.filter(|path| workspace.is_folder(path).is_some());
+                mounted.or(other.map(|(_, path)| path)).or(in_tmp).map_or(Location::Nowhere, classify)
+            }
+        }
+    }
+
+    fn find_in_mounts(&self, name: &str) -> Option<String> {
+        let (mut found, mut entries) = (None, 0);
+        for mount in user_mounts(self.hub) {
+            let _ = self.files.walk(&mount.at, &mut |entry: &Found| {
+                entries += 1;
+                if entry.kind != Kind::Folder && is_named(&entry.path, name) {
+                    found = Some(entry.path.clone());
+                } else if entries > MAX_MOUNT_ENTRIES {
+                    found = Some(format!("{}/{name}", mount.at));
+                }
+                match entry.name() {
+                    _ if found.is_some() => Walk::Stop,
+                    ".git" | "node_modules" => Walk::Skip,
+                    _ => Walk::Enter,
+                }
+            });
+        }
+        found
+    }
+
+    /// Whether the thread has a file of this name anywhere.
+    pub fn exists(&self, name: &str) -> bool {
+        !matches!(self.locate(name), Location::Nowhere)
+    }
+}
+
+/// The mounts that snapshots do not cover, apart from the skills.
+fn user_mounts(hub: &Hub) -> impl Iterator<Item = &Mount> {
+    let is_users = |mount: &&Mount| matches!(mount.kind, MountKind::Host | MountKind::Lent);
+    hub.workspace().mounts().iter().filter(is_users).filter(|mount| !mount.at.starts_with("/mnt/skills"))
+}
+
+/// Whether the run may have changed a folder that snapshots do not cover.
+pub fn may_have_changed_mount(hub: &Hub) -> bool {
+    user_mounts(hub).any(|mount| mount.writable) && hub.look(|shared| shared.has_acted)
+}
+
+fn is_copy_of_upload(shared: &Shared, path: &FilePath) -> bool {
+    let content = |entry: &Entry| if let Entry::File { content, .. } = entry { Some(*content) } else { None };
+    let own = shared.files.get(path).and_then(content).filter(|content| content.size > 0);
+    let mut uploads = shared.files.iter().filter(|(path, _)| path.area() == Some(Area::Uploads));
+    own.is_some() && uploads.any(|(_, entry)| content(entry) == own)
+}
+
+fn left_behind(kind: CheckKind, path: &str) -> Check {
+    let target = format!("{}/{}", Area::Outputs.path().mounted(), file_name(path));
+    Check::new(kind, &target, Err(prompt!("file_is_left_behind", path = path, target = target)))
+}
+
+/// A file in a folder may be empty for a reason, so it is checked only if its format is known.
+fn is_worth_parsing(path: &str) -> bool {
+    let is_at_top = path.rsplit_once('/').is_some_and(|(folder, _)| folder == Area::Outputs.path().mounted());
+    !file_name(path).starts_with('.') && (is_at_top || formats::parser(path).is_some())
+}
+
+fn file_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
+}
+
+/// Prose does not show where a name begins that has spaces in it, or that follows Chinese words.
+fn is_named(path: &str, name: &str) -> bool {
+    let (own, name) = (file_name(path), file_name(name));
+    if !text::tail(own, 2).eq_ignore_ascii_case(text::tail(name, 2)) {
+        return false;
+    }
+    let (own, name) = (own.to_lowercase(), name.to_lowercase());
+    own == name
+        || own.strip_suffix(&name).is_some_and(|rest| rest.ends_with(|c: char| c == ' ' || !c.is_ascii()))
+        || name.strip_suffix(&own).is_some_and(|rest| rest.ends_with(|c: char| !c.is_ascii()))
+}

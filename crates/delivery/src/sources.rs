@@ -1,0 +1,224 @@
+//! Checking that the files and the quotations which the work attributes to its sources are in some source.
+//!
+//! The journal shows who had the words first. If a tool's result or the user did, they come from a source. If a model
+//! did, they have to be found in an upload or in a page that was fetched.
+
+use std::collections::BTreeSet;
+
+use aho_corasick::AhoCorasick;
+use chital_agent::{Result, Run, blocking, prompt, timeline};
+use chital_protocol::{Area, Check, CheckKind, Content, Effect, Entry, Event, FilePath, Record, Unchecked};
+use serde_json::Value;
+
+use crate::{
+    Examiner, formats,
+    receipt::{DOCUMENTS, MAX_DOCUMENT_BYTES, MAX_DOCUMENTS},
+    wording::attribution,
+};
+
+const MAX_ATTRIBUTIONS: usize = 200;
+/// Of the deliverables that are read, and again of the sources that are searched.
+const MAX_BYTES: u64 = 40_000_000;
+/// A shorter piece of a quotation would be found anywhere.
+const SHORTEST_PIECE_BYTES: usize = 10;
+
+/// What the answer and the deliverables attribute to sources.
+#[derive(Default)]
+pub struct Attributions {
+    pub files: BTreeSet<String>,
+    pub quotations: BTreeSet<String>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Origin {
+    Unseen,
+    Model,
+    Source,
+}
+
+impl Attributions {
+    pub async fn read(run: &Run<'_>, examiner: &dyn Examiner, answer: &str) -> Result<Self> {
+        let is_prose = |path: &FilePath| {
+            let extension = formats::extension(&path.to_string());
+            ["md", "markdown", "txt"].iter().chain(&DOCUMENTS).any(|known| *known == extension)
+        };
+        let delivered = run
+            .session
+            .hub()
+            .look(|shared| shared.new_files(Area::Outputs).filter(|it| is_prose(it)).cloned().collect());
+        let (mut texts, _) = texts_of(run, examiner, delivered).await?;
+        texts.push(answer.into());
+        Ok(blocking(move || Self {
+            files: texts.iter().flat_map(|text| attribution::cited_files(text)).take(MAX_ATTRIBUTIONS).collect(),
+            quotations: texts.iter().flat_map(|text| attribution::quotations(text)).take(MAX_ATTRIBUTIONS).collect(),
+        })
+        .await)
+    }
+
+    /// `files` must hold only those that the thread does not have.
+    pub async fn check(self, run: &Run<'_>, examiner: &dyn Examiner) -> Result<(Vec<Check>, Option<Unchecked>)> {
+        if self.files.is_empty() && self.quotations.is_empty() {
+            return Ok((Vec::new(), None));
+        }
+        let (records, mut search) = (run.session.thread().records().await?, Search::new(&self));
+        let (mut search, seen) = blocking(move || {
+            let seen = search.through_journal(&records);
+            (search, seen)
+        })
+        .await;
+        let mut is_exhaustive = !seen.images;
+        if self.quotations.iter().any(|quotation| search.origin(quotation) != Origin::Source) {
+            let is_source =
+                |path: &&FilePath| matches!(path.area(), Some(Area::Uploads | Area::Results | Area::Copies));
+            let paths = run.session.hub().look(|shared| {
+                let changed: BTreeSet<&FilePath> = shared.changed_files().collect();
+                let paths = shared.files.iter().map(|(path, _)| path).filter(is_source);
+                paths.filter(|path| shared.is_file(path) && !changed.contains(path)).cloned().collect()
+            });
+            let (texts, are_all) = texts_of(run, examiner, paths).await?;
+            is_exhaustive &= are_all;
+            search = blocking(move || {
+                texts.iter().for_each(|text| search.note(text, Origin::Source, true));
+                search
+            })
+            .await;
+        }
+
+        let unheld = self.files.iter().filter(|name| search.origin(name) != Origin::Source);
+        let mut checks: Vec<Check> =
+            unheld.map(|name| Check::new(CheckKind::Source, name, Err(prompt!("source_is_nowhere")))).collect();
+        let mut count = 0;
+        // Where there is no source at all, as in a story or a template, nothing is quoted from one.
+        for quotation in self.quotations.iter().filter(|_| seen.sources) {
+            match search.origin(quotation) {
+                Origin::Source => checks.push(Check::new(CheckKind::Quotation, quotation, Ok(String::new()))),
+                Origin::Model if is_exhaustive => {
+                    checks.push(Check::new(CheckKind::Quotation, quotation, Err(prompt!("quotation_is_nowhere"))));
+                }
+                _ => count += 1,
+            }
+        }
+        Ok((checks, (count > 0).then_some(Unchecked::Quotations { count })))
+    }
+}
+
+/// The text of as many of the files as the limits allow, and whether that is all of them.
+async fn texts_of(run: &Run<'_>, examiner: &dyn Examiner, paths: Vec<FilePath>) -> Result<(Vec<String>, bool)> {
+    let content = |entry: Option<&Entry>| if let Entry::File { content, .. } = entry? { Some(*content) } else { None };
+    let files: Vec<(String, Option<Content>)> = run
+        .session
+        .hub()
+        .look(|shared| paths.iter().map(|path| (path.to_string(), content(shared.files.get(path)))).collect());
+    let (mut texts, mut room, mut documents) = (Vec::new(), MAX_BYTES, 0);
+    for (name, content) in &files {
+        let is_document = DOCUMENTS.iter().chain(&["xlsx"]).any(|known| *known == formats::extension(name));
+        documents += usize::from(is_document);
+        let fits =
+            |it: &Content| it.size <= room.min(MAX_DOCUMENT_BYTES) && (!is_document || documents <= MAX_DOCUMENTS);
+        let Some(content) = content.filter(fits) else { continue };
+        room -= content.size;
+        let bytes = run.session.thread().read(content).await?;
+        texts.extend(match is_document {
+            true => examiner.text_of(bytes, name, run).await,
+            false => blocking(move || formats::text(&bytes).ok()).await,
+        });
+    }
+    let are_all = texts.len() == files.len();
+    Ok((texts, are_all))
+}
+
+/// What a thread had to quote from.
+#[derive(Default)]
+struct Seen {
+    sources: bool,
+    /// Words in a picture cannot be searched.
+    images: bool,
+}
+
+/// Looks for names and for the pieces of quotations, by their letters and digits alone.
+struct Search {
+    pieces: Vec<String>,
+    /// The first so many pieces are the names of files.
+    names: usize,
+    origins: Vec<Origin>,
+    finder: Option<AhoCorasick>,
+}
+
+impl Search {
+    fn new(Attributions { files, quotations }: &Attributions) -> Self {
+        let mut pieces: Vec<String> = files.iter().flat_map(|name| pieces_of(name)).collect();
+        let names = pieces.len();
+        pieces.extend(quotations.iter().flat_map(|quotation| pieces_of(quotation)));
+        Self { names, origins: vec![Origin::Unseen; pieces.len()], finder: AhoCorasick::new(&pieces).ok(), pieces }
+    }
+
+    fn through_journal(&mut self, records: &[Record]) -> Seen {
+        let mut seen = Seen::default();
+        for Record { event, .. } in timeline::lineage(records) {
+            match event {
+                Event::ModelReplied { reply, .. } => {
+                    self.note(&reply.text, Origin::Model, false);
+                    for call in &reply.calls {
+                        let arguments: Value = serde_json::from_str(&call.arguments).unwrap_or_default();
+                        let texts = arguments.as_object().into_iter().flatten().filter_map(|(_, it)| it.as_str());
+                        texts.for_each(|text| self.note(text, Origin::Model, false));
+                    }
+                }
+                Event::CallFinished { result, effect, .. } => {
+                    let is_fetched = matches!(effect, Some(Effect::Fetched(_)));
+                    self.note(&result.text, Origin::Source, is_fetched);
+                    if let Some(Effect::Fetched(addresses)) = effect {
+                        self.note(&addresses.join(" "), Origin::Source, true);
+                    }
+                    seen.sources |= is_fetched;
+                    seen.images |= !result.images.is_empty();
+                }
+                Event::UserMessage { text, uploads, images, from: None } => {
+                    // That the user names a file does not show that anybody has read it.
+                    let names = self.origins[..self.names].to_vec();
+                    self.note(text, Origin::Source, false);
+                    if !text.contains("://") {
+                        self.origins[..self.names].copy_from_slice(&names);
+                    }
+                    seen.sources |= !uploads.is_empty();
+                    seen.images |= !images.is_empty();
+                }
+                Event::Previewed { text, .. } | Event::Recalled { text, .. } | Event::SkillInvoked { text, .. } => {
+                    self.note(text, Origin::Source, false);
+                }
+                Event::PolicySet { given, .. } => seen.sources |= !given.mounts.is_empty(),
+                _ => {}
+            }
+        }
+        seen
+    }
+
+    /// Records `origin` for the pieces in `text` that have none yet, or with `overrides`, for all of them.
+    fn note(&mut self, text: &str, origin: Origin, overrides: bool) {
+        let letters = letters_of(text);
+        for found in self.finder.iter().flat_map(|finder| finder.find_overlapping_iter(&letters)) {
+            let known = &mut self.origins[found.pattern()];
+            if overrides || *known == Origin::Unseen {
+                *known = origin;
+            }
+        }
+    }
+
+    /// That of its least well attested piece.
+    fn origin(&self, text: &str) -> Origin {
+        let origin = |piece| self.pieces.iter().position(|it| *it == piece).map(|index| self.origins[index]);
+        let origins: Vec<Origin> = pieces_of(text).into_iter().filter_map(origin).collect();
+        [Origin::Model, Origin::Unseen].into_iter().find(|it| origins.contains(it)).unwrap_or(Origin::Source)
+    }
+}
+
+/// A quotation may leave words out, and may add some in brackets.
+fn pieces_of(text: &str) -> Vec<String> {
+    let kept = text.split(['[', ']']).step_by(2).flat_map(|part| part.split('…')).flat_map(|part| part.split("..."));
+    let pieces: Vec<String> = kept.map(letters_of).filter(|piece| piece.len() >= SHORTEST_PIECE_BYTES).collect();
+    if pieces.is_empty() { vec![letters_of(text.rsplit('/').next().unwrap_or(text))] } else { pieces }
+}
+
+fn letters_of(text: &str) -> String {
+    text.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
+}

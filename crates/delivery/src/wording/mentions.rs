@@ -1,0 +1,182 @@
+//! The names of files in prose, and what a sentence does with each.
+
+use chital_protocol::text;
+
+use super::{CONTEXT_BYTES, Phrases, plain, prose, sentences};
+use crate::formats::extension;
+
+const MAX_MENTIONS: usize = 2000;
+const CODE: &str = "py js mjs ts tsx jsx sh sql rs go java c h cpp rb php r css ipynb";
+const OTHER: &str = "txt md markdown rst tex log html htm csv tsv json jsonl ndjson geojson xml yaml yml toml ini cfg conf \
+                     pdf doc docx xls xlsx ppt pptx odt ods odp rtf epub eml ics srt png jpg jpeg gif webp svg \
+                     mp3 wav mp4 zip gz tar parquet db sqlite patch diff";
+/// Libraries that are named like files.
+const LIBRARIES: Phrases = Phrases("node.js|vue.js|next.js|nuxt.js|react.js|express.js|d3.js|three.js|chart.js|p5.js");
+
+/// In Chinese, the words before the file that something is put into.
+pub(super) const INTO_ZH: Phrases = Phrases(
+    "保存到|保存为|保存至|保存在|保存成|另存为|存为|存到|存入|存成|存进|写入|写到|写进|写在|写成|写至|输出到|输出为|输出至|输出成|\
+     导出到|导出为|导出至|导出成|放到|放在|放进|放入|合并成|合并为|合并到|转成|转为|转换成|转换为|整理成|整理到|汇总到|汇总成|做成|\
+     记录到|记录在|命名为|名为|名叫",
+);
+/// The words before a file that is made.
+const MAKE_ZH: Phrases = Phrases("生成|创建|新建|制作|编写|输出|导出|保存|交付|写好|写|做");
+/// Other words after which a name begins, where no space shows that.
+const BEFORE_NAME_ZH: Phrases = Phrases("详见|参见|请见|请查看|见|根据|引自|出自|位于|在|和|以及");
+/// Words that may stand between a verb or a preposition and the name.
+const FILLERS: Phrases = Phrases(
+    "a|an|the|one|new|single|short|small|final|plain|text|output|csv|json|markdown|excel|word|pdf|python|file|files|\
+     these|following|two|three|me|us|'|:|：|了|一个|一份|一张|以下|文件",
+);
+
+/// A file's name in a sentence.
+pub(super) struct Mention {
+    pub name: String,
+    /// The plain text of the sentence up to the name. For an item of a list, that of the line that introduces the list.
+    pub before: String,
+    pub after: String,
+    /// Only a comma or an "and" parts it from the mention before it.
+    pub continues_list: bool,
+}
+
+/// A file that a request asks for, or that an answer says was made.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Named {
+    pub name: String,
+    /// The words would fit an input too, as in "write down the total in sales.csv".
+    pub may_be_input: bool,
+}
+
+pub fn is_code(name: &str) -> bool {
+    CODE.split(' ').any(|known| known == extension(name))
+}
+
+pub(super) fn mentions(text: &str) -> Vec<Mention> {
+    let (mut found, mut introduction) = (Vec::new(), "");
+    for line in prose(text).filter(|line| !line.starts_with('>')) {
+        let item =
+            line.trim_start().trim_start_matches(|c: char| c.is_ascii_digit()).strip_prefix(['-', '*', '.', '•']);
+        let item = item.filter(|item| item.starts_with(' '));
+        for sentence in sentences(item.unwrap_or(line)) {
+            let mut last_end = None;
+            for (start, end) in names(sentence).take(MAX_MENTIONS - found.len()) {
+                let ((before, name), after) = (sentence.split_at(end).0.split_at(start), sentence.split_at(end).1);
+                let between = last_end.replace(end).and_then(|last| before.get(last..)).map(plain);
+                let mut before = plain(text::tail(before, CONTEXT_BYTES));
+                if before.is_empty() && item.is_some() {
+                    before = plain(text::tail(introduction, CONTEXT_BYTES));
+                }
+                found.push(Mention {
+                    name: name.into(),
+                    before,
+                    after: plain(text::head(after, CONTEXT_BYTES)),
+                    continues_list: between.is_some_and(|it| [",", "and", ", and", "、", "和", "以及"].contains(&&*it)),
+                });
+            }
+            if item.is_none() {
+                introduction = if sentence.trim_end_matches('*').ends_with([':', '：']) { sentence } else { "" };
+            }
+        }
+    }
+    found
+}
+
+/// The start and the end of each name.
+fn names(sentence: &str) -> impl Iterator<Item = (usize, usize)> {
+    let in_name = |c: char| c.is_alphanumeric() || "_-./~".contains(c);
+    let mut last_end = 0;
+    sentence.match_indices('.').filter_map(move |(dot, _)| {
+        let (before, rest) = (text::tail(sentence.get(last_end..dot)?, CONTEXT_BYTES), sentence.split_at(dot + 1).1);
+        let after = rest.trim_start_matches(|c: char| c.is_ascii_alphanumeric());
+        let extension = rest.split_at(rest.len() - after.len()).0;
+        let goes_on = after.strip_prefix('.').is_some_and(|it| it.starts_with(|c: char| c.is_ascii_alphanumeric()));
+        let mut known = CODE.split(' ').chain(OTHER.split(' '));
+        if goes_on || after.starts_with(['_', '(', '/']) || !known.any(|it| it.eq_ignore_ascii_case(extension)) {
+            return None;
+        }
+        let outside = before.trim_end_matches(in_name);
+        let stem = without_chinese_words(before.split_at(outside.len()).1);
+        let (start, end) = (dot - stem.len(), dot + 1 + extension.len());
+        let name = sentence.get(start..end)?;
+        last_end = end;
+        // Capitals stand for a name, as in `VENDOR.json`, but not in `README.md`.
+        let own_stem = stem.rsplit('/').next().unwrap_or(stem);
+        let is_capitals = own_stem.len() > 2 && own_stem.bytes().all(|byte| byte.is_ascii_uppercase());
+        let is_address = stem.starts_with("//") || stem.starts_with("www.") || outside.ends_with('@');
+        let is_pattern = outside.ends_with(['}', '>', '$', '%'])
+            || ["YYYY", "XX", "NAME"].iter().any(|it| stem.contains(it))
+            || is_capitals && !["md", "txt"].contains(&extension);
+        let is_name = stem.ends_with(char::is_alphanumeric) && !LIBRARIES.begin(&name.to_lowercase());
+        (is_name && !is_address && !is_pattern).then_some((start, end))
+    })
+}
+
+/// Chinese sets no space before a name, so the words that lead up to it have to be cut off.
+fn without_chinese_words(stem: &str) -> &str {
+    if let Some(root) = stem.find("/mnt/") {
+        return stem.split_at(root).1;
+    }
+    let after = |words: Phrases| words.split_last(stem).map(|(_, name)| name).filter(|name| !name.is_empty());
+    let Some(mut name) = after(INTO_ZH).or_else(|| after(MAKE_ZH)).or_else(|| after(BEFORE_NAME_ZH)) else {
+        return stem;
+    };
+    while let Some(rest) = Phrases("了|一个|一份|一张|文件").strip_start(name).filter(|rest| !rest.is_empty())
+    {
+        name = rest;
+    }
+    name
+}
+
+/// The verbs of one tense.
+pub(super) struct Verbs {
+    /// Their object is a file: "create a.md".
+    pub make: Phrases,
+    /// A preposition leads to the file: "save it as a.md".
+    pub put: Phrases,
+}
+
+impl Mention {
+    /// The sentence up to the name, without the articles and adjectives just before it.
+    pub fn lead_in(&self) -> &str {
+        std::iter::successors(Some(&*self.before), |text| FILLERS.strip_end(text)).last().unwrap_or_default()
+    }
+
+    /// If the sentence makes this file or writes to it: whether its words would fit an input too.
+    pub fn as_target(&self, Verbs { make, put }: &Verbs) -> Option<bool> {
+        let lead_in = self.lead_in();
+        let has_verb = make.occur_in(lead_in) || put.occur_in(lead_in);
+        let is_comparison = Phrases("according to|similar to|compared to|due to|refer to|such as|look into|dig into")
+            .end(lead_in)
+            || Phrases("same").occur_in(text::tail(lead_in, 30));
+        // "Write a report (report.md)", but not "write a report on the data (sales.csv)".
+        let is_apposition = || {
+            let described = Phrases("(|,|（").strip_end(lead_in).and_then(|it| make.split_last(it));
+            described.is_some_and(|(_, object)| !Phrases("from|of|on|about|for|with|using|.|,").occur_in(object))
+        };
+        if is_comparison {
+            None
+        } else if INTO_ZH.end(lead_in)
+            || Phrases("into").end(lead_in)
+            || Phrases("called|named").end(lead_in) && has_verb
+            || Phrases("to|as").end(lead_in) && put.occur_in(lead_in)
+        {
+            Some(false)
+        } else {
+            let is_place = Phrases("in|at|under").end(lead_in) && put.occur_in(lead_in);
+            (is_place || make.end(lead_in) || MAKE_ZH.end(lead_in) || is_apposition()).then_some(true)
+        }
+    }
+}
+
+/// The mentions that `judge` accepts, each name once, with those that continue their lists.
+/// `judge` gives [`Named::may_be_input`].
+pub(super) fn select(text: &str, judge: impl Fn(&Mention) -> Option<bool>) -> Vec<Named> {
+    let (mut named, mut last) = (Vec::<Named>::new(), None);
+    for mention in mentions(text) {
+        last = last.filter(|_| mention.continues_list).or_else(|| judge(&mention));
+        if let Some(may_be_input) = last.filter(|_| named.iter().all(|it| it.name != mention.name)) {
+            named.push(Named { name: mention.name, may_be_input });
+        }
+    }
+    named
+}

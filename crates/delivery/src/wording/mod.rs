@@ -1,0 +1,103 @@
+//! Reading a request and an answer without a model, in English and Chinese.
+//!
+//! A run fails on what is read here, so every rule is narrow: a wording that is missed is left to the review, but
+//! advice that is taken for a claim would fail honest work.
+
+pub mod answer;
+pub mod attribution;
+mod mentions;
+pub mod request;
+
+use chital_protocol::text;
+
+pub use self::mentions::{Named, is_code};
+
+/// Only so much of a sentence is looked at on either side of a file's name or a quotation.
+const CONTEXT_BYTES: usize = 400;
+
+/// Alternatives with `|` between them, in lower case. An English one matches only whole words.
+#[derive(Clone, Copy)]
+struct Phrases(&'static str);
+
+impl Phrases {
+    /// The start and the end of every match.
+    fn matches(self, text: &str) -> impl Iterator<Item = (usize, usize)> {
+        let joins = |left: &str, right: &str| {
+            let is_letter = |c: char| c.is_ascii_alphanumeric() || c == '\'' || c == '_';
+            left.ends_with(is_letter) && right.starts_with(is_letter)
+        };
+        self.0.split('|').flat_map(move |phrase| {
+            let places = text.match_indices(phrase).map(move |(at, _)| (at, at + phrase.len()));
+            places.filter(move |(start, end)| {
+                !joins(text.split_at(*start).0, phrase) && !joins(phrase, text.split_at(*end).1)
+            })
+        })
+    }
+
+    fn occur_in(self, text: &str) -> bool {
+        self.matches(text).next().is_some()
+    }
+
+    /// What follows the longest phrase with which `text` begins.
+    fn strip_start(self, text: &str) -> Option<&str> {
+        let text = text.trim_start();
+        let end = self.matches(text).filter(|(start, _)| *start == 0).map(|(_, end)| end).max()?;
+        Some(text.split_at(end).1.trim_start())
+    }
+
+    /// What comes before the longest phrase with which `text` ends.
+    fn strip_end(self, text: &str) -> Option<&str> {
+        let text = text.trim_end();
+        let start = self.matches(text).filter(|(_, end)| *end == text.len()).map(|(start, _)| start).min()?;
+        Some(text.split_at(start).0.trim_end())
+    }
+
+    fn begin(self, text: &str) -> bool {
+        self.strip_start(text).is_some()
+    }
+
+    fn end(self, text: &str) -> bool {
+        self.strip_end(text).is_some()
+    }
+
+    /// The text on both sides of the match that ends last.
+    fn split_last(self, text: &str) -> Option<(&str, &str)> {
+        let (start, end) = self.matches(text).max_by_key(|(start, end)| (*end, std::cmp::Reverse(*start)))?;
+        Some((text.split_at(start).0, text.split_at(end).1))
+    }
+}
+
+/// Lower case, with plain apostrophes, and without quotation marks and Markdown's marks.
+fn plain(text: &str) -> String {
+    let text =
+        text.to_lowercase().replace('’', "'").replace(['`', '*', '"', '“', '”', '《', '》', '「', '」', '#'], "");
+    text.trim_matches(|c: char| c.is_whitespace() || c == '\'').into()
+}
+
+/// The lines outside blocks of code.
+fn prose(text: &str) -> impl Iterator<Item = &str> {
+    text.split("```").step_by(2).flat_map(str::lines).filter(|line| !line.trim().is_empty())
+}
+
+fn sentences(line: &str) -> impl Iterator<Item = &str> {
+    let mut rest = line;
+    std::iter::from_fn(move || {
+        let ends_here = |(at, c): &(usize, char)| {
+            "。！？".contains(*c) || ".!?".contains(*c) && rest.split_at(at + 1).1.starts_with(' ')
+        };
+        let end = rest.char_indices().find(ends_here).map_or(rest.len(), |(at, c)| at + c.len_utf8());
+        let sentence;
+        (sentence, rest) = rest.split_at(end);
+        (!sentence.is_empty()).then(|| sentence.trim())
+    })
+}
+
+/// The last clause of the beginning of a sentence.
+fn last_clause(before: &str) -> &str {
+    Phrases(",|;|，|；|but|但").split_last(before).map_or(before, |(_, clause)| clause)
+}
+
+/// The first sentences of a text, made plain.
+fn opening(text: &str, count: usize) -> Vec<String> {
+    prose(text).flat_map(sentences).take(count).map(|it| plain(text::head(it, CONTEXT_BYTES))).collect()
+}

@@ -1,0 +1,237 @@
+//! What a request asks for.
+
+use chital_protocol::text;
+
+use super::{
+    Named, Phrases, is_code, last_clause,
+    mentions::{Mention, Verbs, mentions, select},
+    opening, plain, prose, sentences,
+};
+
+const VERBS: Verbs = Verbs {
+    make: Phrases("write|create|make|produce|generate|build|deliver|output|save|draft|prepare|give|send|need|want"),
+    put: Phrases(
+        "write|save|put|store|place|record|export|output|dump|print|list|deliver|return|give|send|convert|copy|extract|\
+         render|be saved|be written|go|goes",
+    ),
+};
+const ASKS_FOR_ADVICE: Phrases = Phrases(
+    "how to|how do|how does|how can|how should|how would|where do|where does|where should|where is|where are|\
+     why|should i|can i|do i|what does|what happens|explain|如何|怎么|怎样|为什么|是什么|什么是|哪里|解释",
+);
+const QUESTION_WORDS: Phrases = Phrases("what|what's|which|when|who|is|are|does|do you|do we|do they|did|was");
+const CONDITIONS: Phrases = Phrases("if|unless|optionally|when i|whenever|for example|e.g.|如果|假如|若|比如|例如");
+const NEGATIONS: Phrases =
+    Phrases("don't|do not|never|no need|not|without|instead of|rather than|不要|别|不用|无需|不必");
+pub(super) const PROGRAMS: Phrases =
+    Phrases("script|program|function|tool|app|module|class|command|脚本|程序|函数|工具");
+/// A request that has these before a colon goes on with a text to work on, whose own imperatives are not the user's.
+const WORKS_ON_TEXT: Phrases =
+    Phrases("translate|summarise|summarize|proofread|rewrite|review|翻译|总结|润色|校对|改写");
+const CHANGES_MIND: Phrases =
+    Phrases("instead|rather|rename|actually|never mind|forget|skip|don't|no need|改|换|算了|不要|不用");
+
+/// Each with the extension that it stands for.
+const FORMATS: [(Phrases, &str); 4] = [
+    (Phrases("pdf"), "pdf"),
+    (Phrases("word document|word file|word report|docx|word 文档|word文档"), "docx"),
+    (Phrases("excel|xlsx"), "xlsx"),
+    (Phrases("powerpoint|pptx|ppt"), "pptx"),
+];
+
+/// The messages of one run.
+pub struct Request {
+    /// From the newest one that takes something back.
+    text: String,
+    lower: String,
+}
+
+impl Request {
+    pub fn new<'a>(messages: impl Iterator<Item = &'a str>) -> Self {
+        let mut text = String::new();
+        for message in messages.map(without_material) {
+            if opening(message, 3).iter().any(|sentence| CHANGES_MIND.occur_in(sentence)) {
+                text.clear();
+            }
+            text.extend([message, "\n"]);
+        }
+        Self { lower: plain(text::head(&text, 20_000)), text }
+    }
+
+    /// The files that it asks for by name.
+    pub fn files(&self) -> Vec<Named> {
+        select(&self.text, |mention| mention.as_target(&VERBS).filter(|_| is_command(mention)))
+    }
+
+    /// The extensions of the kinds of document that it asks for, as in "make a PDF".
+    pub fn formats(&self) -> Vec<&'static str> {
+        let all: Vec<&str> = prose(&self.lower).flat_map(sentences).collect();
+        let is_asked = |words: Phrases, sentence: &str| {
+            words.matches(sentence).any(|(start, end)| {
+                let (before, after) = (sentence.split_at(start).0, sentence.split_at(end).1);
+                let mention =
+                    Mention { name: String::new(), before: before.into(), after: after.into(), continues_list: false };
+                let is_document = after.trim_end_matches(['.', '。', '!']).trim().is_empty()
+                    || Phrases("file|report|document|workbook|spreadsheet|deck|presentation|with|of|about|on|,|，|文件|报告|文档|表")
+                        .begin(after);
+                let is_placed = Phrases("in|at|under").end(mention.lead_in()) || Phrases("the").end(before);
+                is_document && !is_placed && mention.as_target(&VERBS).is_some() && is_command(&mention)
+            })
+        };
+        let asked = FORMATS.into_iter().filter(|(words, _)| all.iter().any(|sentence| is_asked(*words, sentence)));
+        asked.map(|(_, extension)| extension).collect()
+    }
+
+    /// Whether it asks how to do something or what something is, so that an answer may name files as examples.
+    pub fn seeks_advice(&self) -> bool {
+        let is_question = opening(&self.lower, 1).iter().any(|it| QUESTION_WORDS.begin(it));
+        ASKS_FOR_ADVICE.occur_in(&self.lower) || is_question && self.files().is_empty()
+    }
+
+    /// Whether it asks how to do something, or why, and for no file.
+    pub fn seeks_explanation(&self) -> bool {
+        ASKS_FOR_ADVICE.occur_in(&self.lower) && self.files().is_empty()
+    }
+
+    /// Whether it asks for a report, a chart or the like, by whatever name.
+    pub fn wants_document(&self) -> bool {
+        self.asks_to_make(Phrases("report|document|deck|slides|chart|spreadsheet|workbook|报告|文档|幻灯片|图表|表格"))
+    }
+
+    pub fn wants_program(&self) -> bool {
+        self.asks_to_make(PROGRAMS)
+    }
+
+    fn asks_to_make(&self, things: Phrases) -> bool {
+        let verbs = Phrases("write|create|make|produce|generate|build|draw|prepare|写|生成|制作|做|画");
+        let makes = |(_, end): (usize, usize)| things.occur_in(text::head(self.lower.split_at(end).1, 40));
+        verbs.matches(&self.lower).any(makes)
+    }
+
+    pub fn wants_passing_tests(&self) -> bool {
+        let passing = Phrases(
+            "tests pass|test pass|test passes|tests green|build pass|build passes|测试通过|通过测试|测试全部通过",
+        );
+        passing.occur_in(&self.lower) && Phrases("make|so|until|get|ensure|must|让|使|确保|直到").occur_in(&self.lower)
+    }
+
+    pub fn wants_translation(&self) -> bool {
+        Phrases("translate|translation|翻译|译成").occur_in(&self.lower)
+    }
+
+    pub fn names_workspace(&self) -> bool {
+        Phrases("workspace|工作区").occur_in(&self.lower)
+    }
+
+    /// Whether it asks for the file with this name to be empty or malformed.
+    pub fn wants_faulty(&self, name: &str) -> bool {
+        let faulty = Phrases("an empty|empty file|blank file|malformed|invalid|corrupt|空文件|空的|空白|损坏|无效");
+        let is_called_so = |it: &Mention| name.ends_with(&it.name) && faulty.occur_in(text::tail(&it.before, 30));
+        faulty.occur_in(&self.lower) && mentions(&self.text).iter().any(is_called_so)
+    }
+}
+
+fn without_material(message: &str) -> &str {
+    let colon = message.find([':', '：']).map(|colon| message.split_at(colon).0);
+    let introduces = |intro: &&str| {
+        let intro = plain(text::tail(intro, 200));
+        WORKS_ON_TEXT.occur_in(&intro) && Phrases("this|following|below|以下|下面|这").occur_in(&intro)
+    };
+    colon.filter(introduces).unwrap_or(message)
+}
+
+/// Whether the sentence tells the agent to do it, rather than asking about it or telling of it.
+fn is_command(Mention { name, before, .. }: &Mention) -> bool {
+    let is_wish =
+        Phrases("i need|i want|i'd like|i would like|we need|can you|could you|would you|will you").occur_in(before);
+    let last_verb = [VERBS.make, VERBS.put].into_iter().filter_map(|verbs| verbs.split_last(before));
+    let is_narration = match last_verb.map(|(subject, _)| subject).max_by_key(|subject| subject.len()) {
+        Some(subject) if Phrases("to").end(subject) => !Phrases("you to|sure to|remember to").end(subject),
+        Some(subject) => !is_wish && Phrases("i|we|it|they|will|would|can|it should|it must").end(subject),
+        None => Phrases("i|we|my|our|it|the|this|they").begin(before) && !is_wish,
+    };
+    let is_question = ASKS_FOR_ADVICE.occur_in(before) || QUESTION_WORDS.begin(before);
+    // A file that a program is to write is not one that the agent has to deliver.
+    let describes_program = PROGRAMS.occur_in(before) && !is_code(name);
+    let clause = last_clause(before);
+    !(is_narration
+        || is_question
+        || describes_program
+        || CONDITIONS.occur_in(before)
+        || NEGATIONS.begin(clause)
+        || Phrases("不要|不用|无需|不必|已经|我已|会").occur_in(clause))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn request(text: &str) -> Request {
+        Request::new([text].into_iter())
+    }
+
+    fn files(text: &str) -> Vec<String> {
+        request(text).files().into_iter().map(|file| file.name).collect()
+    }
+
+    #[test]
+    fn files_that_are_asked_for_are_found() {
+        for (text, names) in [
+            ("Sum 2 and 3 into result.txt.", &["result.txt"][..]),
+            ("How far did we drive? Add up trips.csv and put only the number in `distance.txt`.", &["distance.txt"]),
+            ("Keep the rows that are open, and save them, with the header, as \"open.csv\".", &["open.csv"]),
+            ("Could you create a file called notes.md, please?", &["notes.md"]),
+            ("I need hours.csv with the columns project,hours.", &["hours.csv"]),
+            ("Write summary.md and chart.png from a.csv and b.csv", &["summary.md", "chart.png"]),
+            ("Write a report (report.docx) on the data (sales.csv).", &["report.docx"]),
+            ("Deliver these files:\n- a.md: the text\n2. b.json", &["a.md", "b.json"]),
+            ("Write a function that reads in.csv, and save it as src/load.py.", &["src/load.py"]),
+            ("The totals should be saved to /mnt/user-data/outputs/t.json", &["/mnt/user-data/outputs/t.json"]),
+            ("把 支出.csv 的金额加起来，只把数字写到 交通费.txt。", &["交通费.txt"]),
+            ("请把门店.csv按销量排序，另存为排名.csv。", &["排名.csv"]),
+            ("根据数据生成一份销售报告.docx和chart.png", &["销售报告.docx", "chart.png"]),
+        ] {
+            assert_eq!(files(text), names, "{text}");
+        }
+    }
+
+    #[test]
+    fn files_that_are_only_mentioned_are_not() {
+        for text in [
+            "What is package.json for?",
+            "How do I save a DataFrame to out.csv?",
+            "Should I put my settings in config.yaml?",
+            "I saved it as data.csv, and now it will not open.",
+            "My script fails when I write to log.txt.",
+            "Write a script that reads in.csv and saves the totals to out.csv.",
+            "Compare a.csv to b.csv, and look into notes.txt.",
+            "Write it in the same format as template.csv.",
+            "Do not write to notes.txt. If there are errors, save them to errors.log.",
+            "Port it into Node.js, and save each one as report_{year}.md or day-YYYY.csv.",
+            "For each vendor, write evidence/VENDOR.json.",
+            "Save the page at https://example.com/a.html for me.",
+            "Translate this into French: Create a file called app.py.",
+            "Fix this:\n```\nsave it to out.txt\n```",
+            "如何把结果保存到 result.csv？",
+            "我已经保存到data.csv了，为什么打不开？",
+            "requirements.txt 是什么？",
+        ] {
+            assert_eq!(files(text), [""; 0], "{text}");
+        }
+    }
+
+    #[test]
+    fn a_later_message_adds_to_the_request_unless_it_takes_something_back() {
+        let names = |later| Request::new(["Write a.md.", later].into_iter()).files().len();
+        assert_eq!((names("Also create b.md."), names("Actually, save it as b.md.")), (2, 1));
+    }
+
+    #[test]
+    fn a_kind_of_document_is_asked_for_by_its_format() {
+        assert_eq!(request("Make a PDF report, and export the table to Excel.").formats(), ["pdf", "xlsx"]);
+        assert_eq!(request("把要点做成PPT").formats(), ["pptx"]);
+        for text in ["Summarise the PDF.", "Write an Excel formula for this.", "How do I export to PDF?"] {
+            assert_eq!(request(text).formats(), [""; 0], "{text}");
+        }
+    }
+}

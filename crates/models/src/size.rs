@@ -1,0 +1,73 @@
+//! Telling a small model from a large one: by its name, or else by what its server says.
+
+use std::net::IpAddr;
+
+use crate::{ModelConfig, Protocol, discover::fetch_models, endpoint::Endpoint, wire::Lenient};
+
+/// A model with at most this many parameters is a small one.
+const SMALL_BILLIONS: f64 = 9.0;
+/// A server that wants a key and has a larger window than this is not asked, since it is most likely a gateway.
+const SMALL_WINDOW: u32 = 32_768;
+
+/// False if nothing tells.
+pub async fn is_small(config: &ModelConfig, endpoint: Option<&Endpoint>) -> bool {
+    let billions = match (billions_in_name(&config.model), endpoint.filter(|it| is_own_server(config, it))) {
+        (None, Some(endpoint)) => billions_at(endpoint, &config.model).await,
+        (named, _) => named,
+    };
+    billions.is_some_and(|billions| billions <= SMALL_BILLIONS)
+}
+
+/// The size that a name states, as `Qwen3-4B`, `gemma3:270m` and `Mixtral-8x7B` do.
+fn billions_in_name(name: &str) -> Option<f64> {
+    let number = |text: &str| text.parse::<f64>().ok().filter(|number| number.is_finite());
+    let size = |word: &str| match word.strip_suffix('b') {
+        Some(billions) => billions.split('x').map(number).product(),
+        // `1m` and the like state a window.
+        None => number(word.strip_suffix('m')?).filter(|millions| *millions >= 100.0).map(|millions| millions / 1000.0),
+    };
+    let name = name.to_ascii_lowercase();
+    let words = name.trim_end_matches(".gguf").split(|c: char| !c.is_ascii_alphanumeric() && c != '.');
+    words.filter_map(size).reduce(f64::max)
+}
+
+fn is_own_server(config: &ModelConfig, endpoint: &Endpoint) -> bool {
+    let host = endpoint.url.host_str().unwrap_or_default();
+    let is_near = match host.trim_matches(['[', ']']).parse() {
+        Ok(IpAddr::V4(address)) => address.is_loopback() || address.is_private(),
+        Ok(IpAddr::V6(address)) => address.is_loopback() || address.is_unique_local(),
+        Err(_) => !host.contains('.') || host.ends_with(".local") || host.ends_with(".internal"),
+    };
+    config.protocol == Protocol::OpenaiChat && is_near && (config.api_key.is_none() || config.window() <= SMALL_WINDOW)
+}
+
+/// llama-server lists the number of parameters of its model, and answers to any name.
+async fn billions_at(endpoint: &Endpoint, name: &str) -> Option<f64> {
+    let listing = fetch_models(endpoint).await;
+    let entry = match listing["data"].list() {
+        [only] => only,
+        all => all.iter().find(|entry| entry["id"] == name)?,
+    };
+    Some(entry["meta"]["n_params"].as_f64()? / 1e9)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_size_is_read_from_a_name_that_states_one() {
+        for (name, billions) in [
+            ("HuggingFaceTB/SmolLM3-3B", Some(3.0)),
+            ("qwen2.5:1.5b-instruct", Some(1.5)),
+            ("unsloth/Qwen3.5-4B-GGUF/Qwen3.5-4B-Q4_K_M.gguf", Some(4.0)),
+            ("gemma3:270m", Some(0.27)),
+            ("Mixtral-8x7B", Some(56.0)),
+            ("Qwen3-235B-A22B", Some(235.0)),
+            ("glm-4-long-1m", None),
+            ("gpt-6.1-sol", None),
+        ] {
+            assert_eq!(billions_in_name(name), billions, "{name}");
+        }
+    }
+}

@@ -1,0 +1,89 @@
+//! Turning a block of code in a reply into a call.
+
+use chital_agent::{Run, fences};
+use chital_delivery::Request;
+use chital_protocol::{Finish, Reply, ToolCall};
+use serde_json::{Value, json};
+
+use super::{errors_in_a_row, folder::missing_names, wanted_names};
+
+/// The names of a block's language, with the extension of a file that holds such text.
+const LANGUAGES: [(&[&str], &str); 7] = [
+    (&["python", "py", "python3"], "py"),
+    (&["bash", "sh", "shell"], "sh"),
+    (&["javascript", "js"], "js"),
+    (&["sql"], "sql"),
+    (&["html"], "html"),
+    (&["css"], "css"),
+    (&["markdown", "md"], "md"),
+];
+
+/// A block of code that was closed.
+struct Block<'a> {
+    language: String,
+    code: &'a str,
+    end: usize,
+}
+
+/// Makes the reply's first block that stands for a call its call, unless it has real ones.
+pub fn make_call(reply: &mut Reply, run: &Run<'_>) {
+    if !reply.calls.is_empty() || reply.finish == Finish::Filtered {
+        return;
+    }
+    let Some((end, call)) = blocks(&reply.text).find_map(|block| Some((block.end, call_for(&block, run)?))) else {
+        return;
+    };
+    // What follows the block is the model's guess at its result.
+    if reply.raw_text.is_empty() && end < reply.text.trim_end().len() {
+        reply.raw_text = reply.text.clone();
+    }
+    reply.text.truncate(end);
+    (reply.calls, reply.has_call_in_text, reply.finish) = (vec![call], true, Finish::Complete);
+}
+
+fn blocks(text: &str) -> impl Iterator<Item = Block<'_>> {
+    fences(text).into_iter().filter_map(|fence| {
+        let (opening, rest) = text.get(fence.clone())?.split_once('\n')?;
+        let code = rest.strip_suffix("```")?.trim_end_matches('`').trim_end();
+        let language = opening.trim_start_matches('`').trim().to_lowercase();
+        (!code.is_empty()).then_some(Block { language, code, end: fence.end })
+    })
+}
+
+/// None if the block is only there to be read.
+fn call_for(Block { language, code, .. }: &Block<'_>, run: &Run<'_>) -> Option<ToolCall> {
+    let call = |name: &str, arguments: Value| ToolCall {
+        name: name.into(),
+        arguments: arguments.to_string(),
+        ..ToolCall::default()
+    };
+    if language == "tool_search" {
+        return Some(call(language, json!({"query": code})));
+    }
+    let (state, (_, extension)) =
+        (run.session.state(), LANGUAGES.iter().find(|(names, _)| names.contains(&&**language))?);
+    let has_files = || run.session.hub().look(|shared| shared.files.iter().any(|(path, _)| shared.is_file(path)));
+    if Request::new(state.request()).seeks_explanation() && !has_files() {
+        return None;
+    }
+    // Asked for a script, a model writes the script itself rather than code that saves it.
+    let is_content_of = |name: &String| {
+        let writes_it = ["open('", "open(\"", "= '", "= \"", "/", "> "]
+            .iter()
+            .any(|before| code.contains(&format!("{before}{name}")));
+        name.ends_with(&format!(".{extension}")) && !writes_it
+    };
+    let has_failed_checks = state.run.as_ref().is_some_and(|run| run.checks.iter().any(|check| !check.passed));
+    let call = match (wanted_names(state).into_iter().find(is_content_of), *extension) {
+        (Some(name), _) if has_failed_checks || missing_names(run).contains(&name) => {
+            call("write_file", json!({"path": name, "content": format!("{code}\n")}))
+        }
+        (None, "py") => call("python", json!({"code": code})),
+        (None, "sh") => call("bash", json!({"command": code})),
+        _ => return None,
+    };
+    // An answer often repeats the code that did the work, which must not do it again.
+    let last = state.conversation.exchanges().next_back().filter(|_| errors_in_a_row(state) == 0);
+    let is_repeat = last.is_some_and(|last| last.reply.calls.iter().any(|made| made.arguments == call.arguments));
+    (!is_repeat).then_some(call)
+}

@@ -1,0 +1,107 @@
+//! Choosing among several drafts of a script by what they produce.
+//!
+//! A small model cannot tell its own wrong result from a right one, but it is rarely wrong twice in the same way. So
+//! drafts are tried on a copy of the files until two give the same result. Only that one becomes a step, and really runs.
+
+use chital_agent::{Halt, Run};
+use chital_policy::Action;
+use chital_protocol::{Area, Delta, Entry, Event, Hash, Reply, ToolChoice, Verdict};
+use serde_json::Value;
+
+use super::{blocks::make_call, folder::missing_names};
+use crate::confinement::checking::{Checker, DryRun};
+
+/// Further drafts have to differ from the first, or their agreement would show nothing.
+const TEMPERATURE: f64 = 0.7;
+/// When so many drafts have all failed, the model needs to see the error.
+const FAILURES_BEFORE_FEEDBACK: usize = 3;
+
+/// A draft, with the content of the files that it wrote if it worked.
+struct Tried {
+    draft: Reply,
+    result: Option<Vec<String>>,
+}
+
+/// Replaces `reply` with the draft to go on with, if the step is to write the files that were asked for.
+pub async fn choose(run: &mut Run<'_>, reply: &mut Reply, checker: &Checker) -> Result<(), Halt> {
+    let (names, Some(lean)) = (missing_names(run), run.lean_mode()) else { return Ok(()) };
+    let (model, most) = (lean.model.clone().with_temperature(TEMPERATURE), usize::from(lean.model.lean_drafts()));
+    // Any other call, and a script on which the user has a say, goes to the gate as it is.
+    let is_draft = reply.calls.is_empty() || allowed_code(reply, run).is_some();
+    if names.is_empty() || most == 1 || !is_draft || !run.session.id().is_lead() || !checker.can_dry_run(run) {
+        return Ok(());
+    }
+    let first = dry_run(reply, run, checker, &names).await?;
+    // The model looks at the data before it writes anything.
+    if matches!(first, DryRun::Printed) {
+        return Ok(());
+    }
+    let mut tried = vec![Tried { draft: reply.clone(), result: result_of(first) }];
+    let is_hopeless =
+        |tried: &[Tried]| tried.len() >= FAILURES_BEFORE_FEEDBACK && tried.iter().all(|it| it.result.is_none());
+    while agreed(&tried).is_none() && !is_hopeless(&tried) && tried.len() < most && run.session.over_budget().is_none()
+    {
+        run.session.tell(Delta::Status(format!("Writing draft {} to compare", tried.len() + 1)));
+        let Ok(mut draft) = run.unless_stopped(model.complete(run.request(ToolChoice::Auto), &|_| {})).await? else {
+            break;
+        };
+        let used = Event::ModelUsed { model: draft.model.clone(), usage: draft.usage, cost: draft.cost.clone() };
+        run.session.commit(vec![used]).await?;
+        make_call(&mut draft, run);
+        tried.push(Tried { result: result_of(dry_run(&draft, run, checker, &names).await?), draft });
+    }
+
+    let (agreed, working) = (agreed(&tried), tried.iter().position(|it| it.result.is_some()));
+    if working.is_some() {
+        run.session.commit(vec![Event::DraftsCompared { count: tried.len(), agreed: agreed.is_some() }]).await?;
+    }
+    // Each further draft is paid for already, so the step bears the cost of the first.
+    let chosen = tried.swap_remove(agreed.or(working).unwrap_or(0)).draft;
+    *reply = Reply { usage: reply.usage, cost: reply.cost.take(), ..chosen };
+    Ok(())
+}
+
+/// The earlier draft that has the same result as the newest.
+fn agreed(tried: &[Tried]) -> Option<usize> {
+    let (newest, earlier) = tried.split_last()?;
+    earlier.iter().position(|it| it.result.is_some() && it.result == newest.result)
+}
+
+async fn dry_run(draft: &Reply, run: &Run<'_>, checker: &Checker, names: &[String]) -> Result<DryRun, Halt> {
+    let Some(code) = allowed_code(draft, run) else { return Ok(DryRun::Failed) };
+    // Two scripts that fail to change their input would agree.
+    let is_an_upload = |bytes: &Vec<u8>| {
+        let hash = Hash::of(bytes);
+        run.session.hub().look(|shared| {
+            let mut uploads = shared.files.iter().filter(|(path, _)| path.area() == Some(Area::Uploads));
+            uploads.any(|(_, entry)| matches!(entry, Entry::File { content, .. } if content.hash == hash))
+        })
+    };
+    Ok(match checker.dry_run(run, &code, names).await? {
+        DryRun::Wrote(files) if files.iter().all(is_an_upload) => DryRun::Failed,
+        outcome => outcome,
+    })
+}
+
+fn result_of(outcome: DryRun) -> Option<Vec<String>> {
+    if let DryRun::Wrote(files) = outcome { Some(files.iter().map(|bytes| content(bytes)).collect()) } else { None }
+}
+
+/// The draft's script, if the policy lets it run without asking. A dry run passes no gate.
+fn allowed_code(draft: &Reply, run: &Run<'_>) -> Option<String> {
+    let call = draft.calls.first().filter(|call| draft.has_call_in_text && call.name == "python")?;
+    let code = serde_json::from_str::<Value>(&call.arguments).ok()?["code"].as_str()?.to_owned();
+    let decisions = run.agent.rights.policy.judge("python", &[Action::Python(code.clone())]);
+    decisions.iter().all(|decision| decision.verdict == Verdict::Allow).then_some(code)
+}
+
+/// The same for two files that differ only in their layout.
+fn content(bytes: &[u8]) -> String {
+    match serde_json::from_slice::<Value>(bytes) {
+        Ok(mut value) => {
+            value.sort_all_objects();
+            value.to_string()
+        }
+        Err(_) => String::from_utf8_lossy(bytes).trim().lines().map(str::trim_end).collect::<Vec<_>>().join("\n"),
+    }
+}

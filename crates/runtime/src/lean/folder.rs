@@ -1,0 +1,79 @@
+//! A small model expects every file that the user names to be in the current folder. So the uploads are copied there,
+//! and what it writes there for the user is copied to outputs.
+
+use std::io::Read;
+
+use chital_agent::{Halt, Pass, Run, Shared, blocking};
+use chital_protocol::{Area, FilePath};
+use chital_store::Batch;
+use chital_workspace::Files;
+
+use super::wanted_names;
+
+/// Of the uploads, and of the files that one step delivers.
+const MAX_FILES: usize = 200;
+const MAX_FILE_BYTES: u64 = 64_000_000;
+
+/// Makes the copies that are due. Returns the files in outputs that the last step made or changed.
+pub async fn update(run: &mut Run<'_>) -> Result<Vec<String>, Halt> {
+    let (state, hub) = (run.session.state(), run.session.hub());
+    let wanted = wanted_names(state);
+    // The files that the request names, or if it names none, all at the top.
+    let is_for_user = |path: &FilePath| match wanted.is_empty() {
+        true => path.ancestors().count() == 2 && !path.to_string().contains("/."),
+        false => wanted.iter().any(|name| has_name(path, name)),
+    };
+    let (copies, mut delivered) = hub.look(|shared| {
+        let written =
+            |area| state.new_files.iter().filter(move |path| path.area() == Some(area) && shared.is_file(path));
+        let deliveries = written(Area::Workspace).filter(|path| is_for_user(path)).take(MAX_FILES);
+        let deliveries: Vec<_> =
+            deliveries.map(|path| (path.mounted(), moved(path, Area::Outputs).mounted())).collect();
+        let in_outputs = written(Area::Outputs).map(FilePath::mounted);
+        let delivered: Vec<String> = in_outputs.chain(deliveries.iter().map(|(_, to)| to.clone())).collect();
+        ([missing_uploads(shared), deliveries].concat(), delivered)
+    });
+    if !copies.is_empty() {
+        let (workspace, pass) = (run.session.workspace().clone(), Pass::plain(run.agent.rights.clone()));
+        // A file that the policy protects, or that is too large, stays where it is, and the checks tell of it.
+        blocking(move || copies.iter().for_each(|(from, to)| _ = copy(&workspace.files(&pass), from, to))).await;
+        run.session.commit_with_files(Batch::default()).await?;
+    }
+    delivered.dedup();
+    Ok(delivered)
+}
+
+/// The names of the files that are asked for, and that this run has yet to deliver.
+pub fn missing_names(run: &Run<'_>) -> Vec<String> {
+    let mut names = wanted_names(run.session.state());
+    run.session.hub().look(|shared| {
+        let delivered = || shared.new_files(Area::Outputs).chain(shared.new_files(Area::Copies));
+        names.retain(|name| !delivered().any(|path| has_name(path, name)));
+    });
+    names
+}
+
+fn has_name(path: &FilePath, name: &str) -> bool {
+    path.to_string().rsplit('/').next() == Some(name)
+}
+
+/// Each upload that the workspace lacks, with its place there.
+fn missing_uploads(shared: &Shared) -> Vec<(String, String)> {
+    let uploads = shared
+        .files
+        .iter()
+        .map(|(path, _)| path)
+        .filter(|path| path.area() == Some(Area::Uploads) && shared.is_file(path));
+    let copies = uploads.take(MAX_FILES).map(|path| (path, moved(path, Area::Workspace)));
+    copies.filter(|(_, to)| shared.files.get(to).is_none()).map(|(from, to)| (from.mounted(), to.mounted())).collect()
+}
+
+fn moved(path: &FilePath, area: Area) -> FilePath {
+    area.path().join(path.to_bytes().splitn(2, |byte| *byte == b'/').nth(1).unwrap_or_default())
+}
+
+fn copy(files: &Files<'_>, from: &str, to: &str) -> Option<String> {
+    let (opened, mut bytes) = (files.open_file(from).ok().filter(|it| it.size <= MAX_FILE_BYTES)?, Vec::new());
+    opened.file.take(opened.size).read_to_end(&mut bytes).ok()?;
+    files.write_file(to, &bytes).ok()
+}

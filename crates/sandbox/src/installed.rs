@@ -1,0 +1,42 @@
+//! What is installed in a sandbox's system, as the trial command finds it.
+
+const PROGRAMS: &str = "python3 pip node npm git curl jq awk sqlite3 gcc make go cargo java Rscript \
+                        pdftotext pandoc libreoffice tesseract convert ffmpeg zip unzip";
+const MODULES: &str = "numpy pandas scipy sklearn matplotlib PIL openpyxl docx pptx pypdf yaml requests bs4 pytest";
+const PREINSTALLED: &str = "/usr/local/share/chital/requirements.txt";
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Installed {
+    /// Of those that agents often look for.
+    pub programs: Vec<String>,
+    /// The same for Python's modules beyond its standard library.
+    pub modules: Vec<String>,
+    /// The list of Python libraries that the system says were installed in it for Chital. Mostly there is none.
+    pub requirements: String,
+}
+
+impl Installed {
+    /// Prints a line of programs, a line of modules, and the list. It starts no process unless there is a list.
+    pub(crate) fn script() -> String {
+        format!(
+            r#"for name in {PROGRAMS}; do type -P $name > /dev/null && printf '%s ' $name; done; echo
+for folder in /usr/{{,local/}}lib{{,64}}/python3*/{{dist,site}}-packages; do
+  [ -d $folder ] && for name in {MODULES}; do [ -d $folder/$name ] && printf '%s ' $name; done
+done; echo
+if [ -r {PREINSTALLED} ]; then cat {PREINSTALLED}; fi"#
+        )
+    }
+
+    pub(crate) fn read(output: &str) -> Self {
+        let mut lines = output.splitn(3, '\n');
+        let mut names = |known: &str| {
+            let found: Vec<&str> = lines.next().unwrap_or_default().split(' ').collect();
+            known.split_whitespace().filter(|name| found.contains(name)).map(String::from).collect()
+        };
+        Self {
+            programs: names(PROGRAMS),
+            modules: names(MODULES),
+            requirements: lines.next().unwrap_or_default().into(),
+        }
+    }
+}

@@ -1,0 +1,178 @@
+//! A short look at files and folders, which spares the agent the steps that it would spend on opening them.
+//!
+//! A preview is data like a tool's result, so it stands outside the tags that mark Chital's own words.
+
+use std::{
+    io::{BufRead, Read},
+    sync::Arc,
+    time::Duration,
+};
+
+use async_trait::async_trait;
+use chital_agent::{Halt, Middleware, Pass, Run, blocking, middleware::share_bytes};
+use chital_protocol::{Event, FilePath, text};
+use chital_workspace::{Files, Found, Kind, Walk};
+
+use crate::{
+    documents::Converter,
+    files::{document, open_text},
+};
+
+/// Of all previews at one time. A small window lowers it.
+const MAX_BYTES: usize = 6000;
+const LINES: usize = 5;
+const LINE_CHARS: usize = 200;
+/// Prose, code and JSON are shown up to this size, since their first lines say less than a table's.
+const PROSE_BYTES: usize = 1000;
+const FOLDER_ENTRIES: usize = 15;
+/// The lines of a larger file are not counted.
+const COUNTED_BYTES: u64 = 5_000_000;
+/// Each document takes a sandbox to convert.
+const DOCUMENTS: usize = 3;
+const DOCUMENT_BYTES: u64 = 10_000_000;
+const DOCUMENT_TIME: Duration = Duration::from_secs(10);
+const TABLES: [&str; 5] = [".csv", ".tsv", ".log", ".jsonl", ".ndjson"];
+/// A file with one of these in its name may hold credentials, and is shown only when the agent asks for it.
+const PRIVATE: [&str; 10] =
+    [".env", ".pem", ".key", "id_rsa", "id_ed25519", "credential", "secret", "password", "token", "密码"];
+
+/// Shows the lead the beginning of each new upload, and in its first request the top of each mounted folder.
+pub struct FirstLook {
+    pub converter: Arc<Converter>,
+    pub mounts: Vec<String>,
+}
+
+#[async_trait]
+impl Middleware for FirstLook {
+    async fn before_model(&self, run: &mut Run<'_>) -> Result<(), Halt> {
+        let state = run.session.state();
+        let mounts = self.mounts.iter().filter(|_| state.step.is_none() && !state.has_had_preview).cloned();
+        let paths: Vec<String> = state.new_uploads.iter().map(FilePath::mounted).chain(mounts).collect();
+        // In lean mode, the uploads are in the working folder too.
+        let prefix = if run.is_lean() { "/mnt/user-data/uploads/" } else { "" };
+        if let Some(event) = preview(run, &self.converter, paths, prefix).await? {
+            run.session.commit(vec![event]).await?;
+        }
+        Ok(())
+    }
+}
+
+/// None if there are no `paths`. Each is named without `prefix`.
+pub async fn preview(
+    run: &Run<'_>,
+    converter: &Converter,
+    paths: Vec<String>,
+    prefix: &'static str,
+) -> Result<Option<Event>, Halt> {
+    if paths.is_empty() {
+        return Ok(None);
+    }
+    let (mut room, mut documents) = (MAX_BYTES.min(share_bytes(&run.agent.model) / 2), 0);
+    let (mut parts, mut whole) = (Vec::new(), Vec::new());
+    let mut paths: Vec<String> = paths.into_iter().rev().collect();
+    while let Some(path) = paths.pop() {
+        let (workspace, pass, at) =
+            (run.session.workspace().clone(), Pass::plain(run.agent.rights.clone()), path.clone());
+        let may_convert = documents < DOCUMENTS;
+        let mut look = match blocking(move || look(&workspace.files(&pass), &at, may_convert)).await {
+            Some(Seen::Text(look)) => look,
+            Some(Seen::Folder(look, sample)) => {
+                paths.extend(sample.filter(|_| path.starts_with("/mnt/user-data/")));
+                look
+            }
+            Some(Seen::Document(format, bytes)) => {
+                documents += 1;
+                let converted = tokio::time::timeout(DOCUMENT_TIME, converter.text(format, bytes, &run.stop));
+                let Ok(Ok(file)) = run.unless_stopped(converted).await? else { continue };
+                let Some(look) = blocking(move || beginning(file, false)).await else { continue };
+                look
+            }
+            None => continue,
+        };
+        run.agent.rights.mask(&mut look.text);
+        let part = look.wrapped(path.strip_prefix(prefix).unwrap_or(&path));
+        let Some(left) = room.checked_sub(part.len()) else { break };
+        room = left;
+        parts.push(part);
+        whole.extend(look.is_whole.then_some(path));
+    }
+    Ok(Some(Event::Previewed { text: parts.join("\n"), whole }))
+}
+
+struct Look {
+    /// How much there is, and how much of that is shown.
+    about: String,
+    text: String,
+    is_whole: bool,
+}
+
+enum Seen {
+    Text(Look),
+    /// With its first file, as a sample of the others.
+    Folder(Look, Option<String>),
+    Document(chital_documents::Format, Vec<u8>),
+}
+
+impl Look {
+    fn wrapped(&self, path: &str) -> String {
+        // Neither a file nor its name can close the tag, or open one of Chital's.
+        let inert = |text: &str| text.replace("</file_preview", "<\\/file_preview").replace("<runtime>", "<\\runtime>");
+        let (path, about) = (inert(&text::one_line(path, 300)).replace('"', "'"), &self.about);
+        format!("<file_preview path=\"{path}\" shows=\"{about}\">\n{}\n</file_preview>", inert(&self.text))
+    }
+}
+
+/// None for what is not text, may be private, or may not be read.
+fn look(files: &Files<'_>, path: &str, may_convert: bool) -> Option<Seen> {
+    let Ok(opened) = files.open_file(path) else { return listing(files, path) };
+    let name = path.rsplit('/').next().unwrap_or(path).to_lowercase();
+    if name.starts_with('.') || PRIVATE.iter().any(|part| name.contains(part)) {
+        return None;
+    }
+    if opened.size <= DOCUMENT_BYTES
+        && let Ok(Some((_, format, bytes))) = document(files, path)
+    {
+        return may_convert.then_some(Seen::Document(format, bytes));
+    }
+    beginning(opened.file, TABLES.iter().any(|extension| name.ends_with(extension))).map(Seen::Text)
+}
+
+fn beginning(file: std::fs::File, is_table: bool) -> Option<Look> {
+    let size = file.metadata().ok()?.len();
+    let (reader, charset) = open_text(file).ok()??;
+    let (mut shown, mut lines, mut bytes, mut is_cut) = (Vec::new(), 0_usize, 0, false);
+    for line in reader.take(COUNTED_BYTES).lines().map_while(Result::ok) {
+        bytes += line.len() + 1;
+        if shown.len() == lines && (lines < LINES || !is_table && bytes <= PROSE_BYTES) {
+            let kept: String = line.chars().take(if bytes <= PROSE_BYTES { PROSE_BYTES } else { LINE_CHARS }).collect();
+            is_cut |= kept.len() < line.len();
+            shown.push(if kept.len() < line.len() { kept + "…" } else { kept });
+        }
+        lines += 1;
+    }
+    let is_whole = shown.len() == lines && !is_cut;
+    let mut about = match shown.len() {
+        0 => "an empty file".into(),
+        _ if is_whole => format!("all {}", text::count(lines, "line")),
+        count if size > COUNTED_BYTES => format!("the first {}", text::count(count, "line")),
+        count => format!("the first {count} of {lines} lines"),
+    };
+    about.extend((!charset.is_plain_utf8()).then(|| format!(", in {charset}")));
+    Some(Look { about, text: shown.join("\n"), is_whole })
+}
+
+fn listing(files: &Files<'_>, path: &str) -> Option<Seen> {
+    let (mut names, mut entries, mut sample) = (Vec::new(), 0_usize, None);
+    let mut visit = |found: &Found| {
+        entries += 1;
+        if found.kind == Kind::File && !found.name().starts_with('.') {
+            sample.get_or_insert_with(|| found.path.clone());
+        }
+        let mark = if found.kind == Kind::Folder { "/" } else { "" };
+        names.extend((entries <= FOLDER_ENTRIES).then(|| format!("{}{mark}", text::one_line(found.name(), 100))));
+        Walk::Skip
+    };
+    files.walk(path, &mut visit).ok()?;
+    let about = format!("a folder: {} of its {entries} entries", names.len());
+    Some(Seen::Folder(Look { about, text: names.join("\n"), is_whole: false }, sample))
+}

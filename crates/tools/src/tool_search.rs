@@ -1,0 +1,72 @@
+//! `tool_search`, which loads the tools that are not offered at first: those of large MCP servers, and in lean mode
+//! all of Chital's own.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use chital_agent::{Arguments, Context, Manner, Tool, ToolError, ToolOutput, prompt};
+use chital_policy::Policy;
+use chital_protocol::{
+    Effect, ToolSpec, Verdict,
+    search::{self, Words},
+};
+use serde::Deserialize;
+use serde_json::json;
+
+use crate::mcp::Deferred;
+
+pub const NAME: &str = "tool_search";
+
+pub struct ToolSearch {
+    /// The tools that only lean mode leaves out.
+    not_lean: Vec<ToolSpec>,
+    remote: Option<Deferred>,
+}
+
+impl ToolSearch {
+    /// `tools` are all of the agent's others.
+    pub fn new(tools: &[Arc<dyn Tool>], remote: Option<Deferred>, policy: &Policy) -> Self {
+        let left_out = tools.iter().filter(|tool| !tool.is_deferred() && !tool.is_users_own());
+        let specs = left_out.map(|tool| tool.spec()).filter(|spec| policy.tool(&spec.name).verdict != Verdict::Deny);
+        Self { not_lean: specs.collect(), remote }
+    }
+}
+
+#[async_trait]
+impl Tool for ToolSearch {
+    fn spec(&self) -> ToolSpec {
+        let index = self.remote.as_ref().map(Deferred::index).unwrap_or_default().join("\n");
+        ToolSpec::new(NAME, prompt!("tool_search", index = index), json!({"query": {"type": "string"}}), &["query"])
+    }
+
+    fn is_deferred(&self) -> bool {
+        self.remote.is_none()
+    }
+
+    fn manner(&self) -> Manner {
+        Manner::Reads
+    }
+
+    async fn call(&self, arguments: Arguments, context: Context) -> Result<ToolOutput, ToolError> {
+        #[derive(Deserialize)]
+        struct Input {
+            query: String,
+        }
+        let Input { query } = arguments.parse()?;
+        let own = if context.is_lean { &self.not_lean[..] } else { &[] };
+        let (mut names, notes) = self.remote.as_ref().map(|remote| remote.search(&query)).unwrap_or_default();
+        let found = search::find(own, &query, |spec| Words {
+            name: &spec.name,
+            other_names: Vec::new(),
+            about: vec![&spec.description],
+        });
+        names.extend(found.into_iter().map(|spec| spec.name.clone()));
+        if names.is_empty() {
+            let all: Vec<&str> = own.iter().map(|spec| &*spec.name).collect();
+            let list = if all.is_empty() { String::new() } else { format!(" There are: {}", all.join(", ")) };
+            return Ok((prompt!("no_tools") + &list).into());
+        }
+        let text = format!("You can now call: {}{notes}", names.join(", "));
+        Ok(ToolOutput { effect: Some(Effect::Promoted(names)), ..text.into() })
+    }
+}
