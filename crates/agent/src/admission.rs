@@ -97,8 +97,8 @@ impl Run<'_> {
                 (Verdict::Ask, Some(Answer::Edited { .. })) => decision.verdict = Verdict::Approved,
                 (Verdict::Ask, Some(Answer::Once)) if was_asked => decision.verdict = Verdict::Approved,
                 (Verdict::Allow | Verdict::Ask, Some(Answer::Denied { .. })) => decision.verdict = Verdict::Deny,
-                (Verdict::Ask, _) if is_granted(decision) => decision.verdict = Verdict::Approved,
                 (Verdict::Ask, _) if !self.agent.rights.may_ask => decision.verdict = Verdict::Deny,
+                (Verdict::Ask, _) if is_granted(decision) => decision.verdict = Verdict::Approved,
                 _ => {}
             }
         }

@@ -23,9 +23,17 @@ impl Run<'_> {
         }
         let tools: Vec<ToolSpec> = self.tools.values().map(|(_, spec)| spec.clone()).collect();
         let is_example_wanted = state.request().any(written_calls::asks_about_calls);
-        let is_copied = |part: &str| state.conversation.inputs().any(|input| input.contains(part));
+        let is_copied = |part: &str| {
+            let part = without_spaces(part);
+            state.conversation.inputs().any(|input| without_spaces(input).contains(&part))
+        };
         let written = written_calls::find(&reply.text, &tools, is_example_wanted).filter(|it| !is_copied(it.source));
-        let forged_at = written_calls::forged_tag(&reply.text);
+        // The user may ask about a tag of the same name in a file of their own.
+        let is_asked_about = |at: &usize| {
+            let tag = reply.text.split_at(*at).1.split_inclusive(['>', ' ']).next().unwrap_or_default();
+            state.request().any(|message| message.contains(tag))
+        };
+        let forged_at = written_calls::forged_tag(&reply.text).filter(|at| !is_asked_about(at));
         let Some(start) = written.iter().map(|it| it.start).chain(forged_at).min() else { return Ok(Some(reply)) };
 
         let fault = if written.is_some() { prompt!("reply_has_call") } else { prompt!("reply_has_forged_tags") };
@@ -55,4 +63,8 @@ impl Run<'_> {
         let remedy = if self.is_lean() { prompt!("write_code") } else { prompt!("make_real_call") };
         Ok(self.session.notify(self.notice(&format!("{fault} {remedy}"))).await?)
     }
+}
+
+fn without_spaces(text: &str) -> String {
+    text.split_whitespace().collect()
 }

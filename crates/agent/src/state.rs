@@ -77,6 +77,7 @@ pub struct RunState {
     /// Replies in a row that were discarded.
     pub discarded_replies: u32,
     pub has_made_calls: bool,
+    pub has_called_since_checks: bool,
     pub repeats: Repeats,
     /// Each with its text.
     pub skills: Vec<(ActiveSkill, String)>,
@@ -207,6 +208,10 @@ impl State {
         let after_step = self.step.as_ref().map_or(0, |step| step.number);
         match event {
             Event::RunStarted { memory, .. } => {
+                // A slip now and then over a long thread does not add up to lean mode.
+                if self.discards < DISCARDS_BEFORE_LEAN {
+                    self.discards = 0;
+                }
                 self.run = Some(RunState { first_said: self.said.len(), has_memory: *memory, ..RunState::default() })
             }
             Event::PromptSet { prompt } => {
@@ -335,6 +340,7 @@ impl RunState {
                     (self.checks, self.unchecked) = (Vec::new(), Vec::new());
                 }
                 self.has_made_calls |= !reply.calls.is_empty();
+                self.has_called_since_checks |= !reply.calls.is_empty();
             }
             Event::ReplyDiscarded { .. } => self.discarded_replies += 1,
             Event::CallFinished { effect: Some(Effect::Tested(run)), result, .. } => {
@@ -366,6 +372,7 @@ impl RunState {
             }
             Event::ContractSet { contract } => self.contract = contract.clone(),
             Event::Checked { checks, unchecked } => {
+                self.has_called_since_checks = false;
                 self.failed_rounds += u32::from(checks.iter().any(|check| !check.passed));
                 (self.checks, self.unchecked, self.idle_replies) = (checks.clone(), unchecked.clone(), 0);
             }

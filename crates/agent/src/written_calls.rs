@@ -91,6 +91,10 @@ fn json<'a>(
     let source = text.get(first.start()..end.max(first.end()))?;
     let before = text.split_at(first.start()).0;
     let start = wrapping_before().find(before).map_or(before.len(), |wrapping| wrapping.start());
+    // Within a larger document of JSON, it is data.
+    if start > 0 && !before.contains("\"tool_calls\"") && serde_json::from_str::<Value>(text).is_ok() {
+        return None;
+    }
     // In a sentence, or in a fence that prose follows, it may be the model's account of a call.
     let begins_line = start == 0 || before.split_at(start).1.contains(['\n', '<', '[']);
     let ends_reply = is_wrapping(text.split_at(end).1);
@@ -242,6 +246,7 @@ mod tests {
             format!("Example:\n\n    {CALL}"),
             format!("```python\ncall = {CALL}\n```"),
             CALL.replace("bash", "deploy"),
+            format!("{{\"steps\": [\n{CALL}]}}"),
             r#"{"name": "bash", "version": "5.2"}"#.into(),
             "```\n<function=bash><parameter=command>ls</parameter></function>\n```".into(),
             "```python\nbash(command='ls')\n```".into(),

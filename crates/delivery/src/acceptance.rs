@@ -1,16 +1,16 @@
 //! What happens when an agent says that it is done.
 
-use std::sync::Arc;
+use std::{cell::OnceCell, sync::Arc};
 
 use async_trait::async_trait;
-use chital_agent::{Halt, LastTest, Middleware, Pass, Run, RunState, blocking, middleware::share_bytes, prompt};
+use chital_agent::{Halt, Hub, LastTest, Middleware, Pass, Run, RunState, blocking, middleware::share_bytes, prompt};
 use chital_protocol::{
     Area, Check, CheckKind, Contract, Event, Limits, NoReview, Outcome, ReviewMode, Todo, TodoStatus, Unchecked, text,
 };
 use chital_store::Batch;
 
 use crate::{
-    deliverables::{Deliverables, may_have_changed_mount},
+    deliverables::{Deliverables, is_copy_of_upload, may_have_changed_mount},
     schema,
     sources::Attributions,
     wording::{answer::Answer, request::Request},
@@ -104,7 +104,11 @@ impl Middleware for Acceptance {
             } else {
                 Err(Unchecked::review(NoReview::Unfinished))
             };
-            round.add(review.map_or_else(|why| (Vec::new(), Some(why)), |checks| (checks, None)));
+            let is_ignored = round.has_passed() && !current.has_called_since_checks;
+            let ignored_faults =
+                current.checks.iter().filter(|it| is_ignored && it.kind == CheckKind::Review && !it.passed);
+            round
+                .add(review.map_or_else(|why| (ignored_faults.cloned().collect(), Some(why)), |checks| (checks, None)));
         }
         round.unchecked.extend(current.disagreeing_drafts.map(|count| Unchecked::Drafts { count }));
         round.checks.iter_mut().for_each(|check| run.agent.rights.mask(&mut check.evidence));
@@ -156,7 +160,15 @@ impl Acceptance {
         let (mut round, attributions) = blocking(move || {
             let (answer, mut round) = (&Answer::new(&text), Round::default());
             let files = hub.workspace().files(&pass);
-            let deliverables = Deliverables { hub: &hub, files, run: &current, is_lead, request: &request, answer };
+            let deliverables = Deliverables {
+                hub: &hub,
+                files,
+                run: &current,
+                is_lead,
+                request: &request,
+                answer,
+                mounted: OnceCell::new(),
+            };
             round.add(if is_lead { deliverables.check() } else { (deliverables.check_task(gives_account), None) });
             round.checks.extend(current.contract.schema.iter().map(|schema| {
                 let json = schema::json_in(&text).map_err(|error| format!("your closing reply is not JSON: {error}"));
@@ -192,7 +204,7 @@ impl Acceptance {
 
     async fn review(&self, run: &mut Run<'_>) -> Result<Result<Vec<Check>, Unchecked>, Halt> {
         let (Review { mode, limits, has_small_model }, hub) = (self.review, run.session.hub());
-        let has_changes = hub.look(|shared| shared.changed_files().next().is_some()) || may_have_changed_mount(hub);
+        let has_changes = has_made_files(hub) || may_have_changed_mount(hub);
         let has_made_calls = run.session.state().run.as_ref().is_some_and(|run| run.has_made_calls);
         let reason = match mode {
             ReviewMode::On if has_made_calls => return self.examiner.review(run, limits).await,
@@ -208,11 +220,17 @@ impl Acceptance {
 /// Whether the lead says in its own words that it could not do the job.
 fn gives_up(run: &Run<'_>, answer: &str, has_passed: bool, has_been_told: bool) -> bool {
     let (answer, request) = (Answer::new(answer), run.session.state().request().next().unwrap_or_default());
-    let has_made_files = run.session.hub().look(|shared| shared.changed_files().next().is_some());
     match has_passed {
-        true => answer.gives_up(request, has_made_files),
+        true => answer.gives_up(request, has_made_files(run.session.hub())),
         false => has_been_told && answer.admits_inability(),
     }
+}
+
+fn has_made_files(hub: &Hub) -> bool {
+    // Lean mode copies the uploads to the workspace, which is no work of the agent's.
+    hub.look(|shared| {
+        shared.changed_files().any(|path| path.area() != Some(Area::Workspace) || !is_copy_of_upload(shared, path))
+    })
 }
 
 fn check_test(LastTest { run, output }: &LastTest, request: &Request, answer: &Answer<'_>) -> Check {

@@ -1,7 +1,7 @@
 //! The checks on files that need no contract: what was asked for or claimed exists, and what is delivered is sound.
 //! They block.
 
-use std::{collections::HashSet, io::Read};
+use std::{cell::OnceCell, collections::HashSet, io::Read};
 
 use chital_agent::{Hub, RunState, Shared, prompt};
 use chital_protocol::{Area, Check, CheckKind, Entry, Expected, FilePath, Unchecked, text};
@@ -32,6 +32,16 @@ pub struct Deliverables<'a> {
     pub is_lead: bool,
     pub request: &'a Request,
     pub answer: &'a Answer<'a>,
+    /// It is filled when a name is first looked for there.
+    pub mounted: OnceCell<MountedFiles>,
+}
+
+/// The files in the user's mounts.
+#[derive(Default)]
+pub struct MountedFiles {
+    paths: Vec<String>,
+    /// A mount that has more entries than were looked at.
+    too_large: Option<String>,
 }
 
 /// Where a file of some name is.
@@ -99,7 +109,14 @@ impl Deliverables<'_> {
 
     fn claims(&self) -> Vec<Named> {
         let is_advice = self.request.seeks_advice() && self.hub.look(|shared| !shared.has_acted);
-        self.answer.files(is_advice).into_iter().take(MAX_NAMES).collect()
+        let is_wording = self.is_only_wording();
+        let is_claim = |file: &Named| !(is_wording && self.request.has_name(&file.name));
+        self.answer.files(is_advice).into_iter().filter(is_claim).take(MAX_NAMES).collect()
+    }
+
+    /// In a letter or a translation, the user's own words about a file are no claim of the agent's.
+    fn is_only_wording(&self) -> bool {
+        self.request.wants_wording() && !self.run.has_made_calls
     }
 
     fn expected(&self) -> Vec<Check> {
@@ -204,7 +221,11 @@ impl Deliverables<'_> {
                     .iter()
                     .any(|(path, _)| path.area().is_some_and(Area::agent_may_write) && shared.is_file(path))
             });
-            if !has_any_file && !self.request.seeks_advice() && self.answer.claims_some_file() {
+            if !has_any_file
+                && !self.request.seeks_advice()
+                && !self.is_only_wording()
+                && self.answer.claims_some_file()
+            {
                 checks.push(Check::new(CheckKind::Claimed, "in outputs", Err(prompt!("outputs_lack_it"))));
             }
         }
@@ -233,6 +254,7 @@ impl Deliverables<'_> {
             {
                 Ok(String::new())
             }
+            Some(_) if self.request.wants_skeleton() => Ok(String::new()),
             Some(_) => self.unless_stand_in(stand_in, "no entries, as the answer says".into()),
             None if LOOSE_SYNTAX.iter().any(|part| path.contains(part)) => Ok(String::new()),
             None => files::expected(&self.files, &Expected { path: path.into(), schema: None }),
@@ -310,23 +332,28 @@ impl Deliverables<'_> {
     }
 
     fn find_in_mounts(&self, name: &str) -> Option<String> {
-        let (mut found, mut entries) = (None, 0);
+        let MountedFiles { paths, too_large } = self.mounted.get_or_init(|| self.list_mounts());
+        let found = paths.iter().find(|path| is_named(path, name)).cloned();
+        found.or_else(|| too_large.as_ref().map(|mount| format!("{mount}/{name}")))
+    }
+
+    fn list_mounts(&self) -> MountedFiles {
+        let (mut listed, mut entries) = (MountedFiles::default(), 0);
         for mount in user_mounts(self.hub) {
             let _ = self.files.walk(&mount.at, &mut |entry: &Found| {
                 entries += 1;
-                if entry.kind != Kind::Folder && is_named(&entry.path, name) {
-                    found = Some(entry.path.clone());
-                } else if entries > MAX_MOUNT_ENTRIES {
-                    found = Some(format!("{}/{name}", mount.at));
-                }
+                listed.paths.extend((entry.kind != Kind::Folder).then(|| entry.path.clone()));
                 match entry.name() {
-                    _ if found.is_some() => Walk::Stop,
+                    _ if entries > MAX_MOUNT_ENTRIES => {
+                        listed.too_large = Some(mount.at.clone());
+                        Walk::Stop
+                    }
                     ".git" | "node_modules" => Walk::Skip,
                     _ => Walk::Enter,
                 }
             });
         }
-        found
+        listed
     }
 
     /// Whether the thread has a file of this name anywhere.
@@ -346,7 +373,7 @@ pub fn may_have_changed_mount(hub: &Hub) -> bool {
     user_mounts(hub).any(|mount| mount.writable) && hub.look(|shared| shared.has_acted)
 }
 
-fn is_copy_of_upload(shared: &Shared, path: &FilePath) -> bool {
+pub fn is_copy_of_upload(shared: &Shared, path: &FilePath) -> bool {
     let content = |entry: &Entry| if let Entry::File { content, .. } = entry { Some(*content) } else { None };
     let own = shared.files.get(path).and_then(content).filter(|content| content.size > 0);
     let mut uploads = shared.files.iter().filter(|(path, _)| path.area() == Some(Area::Uploads));

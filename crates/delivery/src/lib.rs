@@ -27,6 +27,11 @@ pub const MAX_TEXT_BYTES: usize = 100_000;
 /// Of files, and of commands.
 pub const MAX_TERMS: usize = 200;
 
+/// Whether a reply gives up in the way that the system prompt asks for.
+pub fn declares_blocker(reply: &str) -> bool {
+    wording::answer::Answer::new(reply).declared_blocker().is_some()
+}
+
 /// Refuses a contract that could never be checked.
 pub fn validate(Contract { expect, schema, checks, goal, .. }: &Contract) -> Result<(), String> {
     if expect.len() > MAX_TERMS || checks.len() > MAX_TERMS {

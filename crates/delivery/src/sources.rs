@@ -67,7 +67,7 @@ impl Attributions {
         })
         .await;
         let mut is_exhaustive = !seen.images;
-        if self.quotations.iter().any(|quotation| search.origin(quotation) != Origin::Source) {
+        if self.files.iter().chain(&self.quotations).any(|cited| search.origin(cited) != Origin::Source) {
             let is_source =
                 |path: &&FilePath| matches!(path.area(), Some(Area::Uploads | Area::Results | Area::Copies));
             let paths = run.session.hub().look(|shared| {

@@ -8,7 +8,7 @@ use crate::{files::BLANK_BYTES, formats};
 
 /// An Office file that is larger than this has content.
 pub const MAX_BYTES: u64 = 200_000;
-const MAX_PLACEHOLDER_BYTES: usize = 100;
+const MAX_PLACEHOLDER_BYTES: usize = 2000;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum StandIn {
@@ -37,23 +37,30 @@ pub fn recognise(path: &str, bytes: &[u8]) -> Option<StandIn> {
         _ if text.is_empty() => Some(StandIn::NoEntries("it is empty")),
         "json" if ["{}", "[]", "null"].contains(&text) => Some(StandIn::NoEntries("it has no entries")),
         "csv" | "tsv" if is_header(text) => Some(StandIn::NoEntries("it has a header and no rows")),
+        "html" if is_blank_page(text) => Some(StandIn::NoContent("it is a blank page")),
         _ => is_placeholder(text).then_some(StandIn::NoContent("it holds only a placeholder")),
     }
 }
 
+/// Whether all that it has below its headings are placeholders.
 fn is_placeholder(text: &str) -> bool {
-    let last_line = text.lines().next_back().unwrap_or_default().trim_matches(|c: char| "#/*<>[]!-。 ".contains(c));
-    let lower = last_line.to_lowercase();
-    let is_likely =
-        ["todo", "tbd", "placeholder", "lorem", "here", "..", "…", "待", "占位"].iter().any(|it| lower.contains(it));
-    let is_alone = text.lines().rev().skip(1).all(|line| line.trim().is_empty() || line.starts_with('#'));
+    let stands_in = |line: &str| {
+        let lower = line.trim_matches(|c: char| "#/*<>[]()（）!-。 ".contains(c)).to_lowercase();
+        let hints = ["todo", "tbd", "placeholder", "lorem", "here", "..", "…", "待", "占位"];
+        hints.iter().any(|it| lower.contains(it))
+            && pattern!(
+                r"^((todo|tbd|placeholder)(: ?(write|add|fill|implement).*| text| content)?|lorem ipsum.*|[a-z ]+ (goes|go) here|(insert|your) [a-z ]+ here|\.\.|…|(内容)?待(补充|填写|完成)|占位符?)\.?$"
+            )
+            .is_match(&lower)
+    };
+    let mut lines = text.lines().rev().filter(|line| !line.trim().is_empty());
     text.len() <= MAX_PLACEHOLDER_BYTES
-        && is_likely
-        && is_alone
-        && pattern!(
-            r"^((todo|tbd|placeholder)(: ?(write|add|fill|implement).*| text| content)?|lorem ipsum.*|[a-z ]+ (goes|go) here|(insert|your) [a-z ]+ here|\.\.|…|待补充|待填写|待完成|占位符?)\.?$"
-        )
-        .is_match(&lower)
+        && lines.next().is_some_and(stands_in)
+        && lines.all(|line| line.starts_with('#') || stands_in(line))
+}
+
+fn is_blank_page(html: &str) -> bool {
+    !html.contains("<script") && pattern!(r"<body>(\s|<!--[^>]*-->)*</body>").is_match(html)
 }
 
 /// Whether none of the parts whose names begin with `prefix` has any of the `marks` of content.
@@ -74,9 +81,14 @@ mod tests {
 
     #[test]
     fn a_short_result_is_told_from_a_stand_in() {
-        for (name, text) in
-            [("a.md", "# Report\n\nTODO"), ("a.txt", "[Content goes here]"), ("a.md", "待补充"), ("a.py", "...")]
-        {
+        for (name, text) in [
+            ("a.md", "# Report\n\nTODO"),
+            ("a.txt", "[Content goes here]"),
+            ("a.md", "# 报告\n（内容待补充）"),
+            ("a.py", "..."),
+            ("a.md", "## Summary\n[Insert summary here]\n\n## Findings\nTBD"),
+            ("a.html", "<body><!-- TODO --></body>"),
+        ] {
             assert!(matches!(recognise(name, text.as_bytes()), Some(StandIn::NoContent(_))), "{text}");
         }
         for (name, text) in [("a.json", "[]\n"), ("a.csv", "\u{feff}名称,数量\r\n"), ("a.txt", " \n")] {

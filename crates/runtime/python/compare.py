@@ -28,11 +28,13 @@ def plain(value: object) -> object:
         number = float(text)
     except ValueError:
         return text
-    return f"{number:.12g}" if math.isfinite(number) else text
+    # A long whole number is an identifier, in which every digit counts.
+    is_identifier = abs(number) >= 1e12 and text.lstrip("-").isdigit()
+    return f"{number:.12g}" if math.isfinite(number) and not is_identifier else text
 
 
-def content(path: Path) -> object:
-    """Returns what has to be equal: the values of JSON, the rows of a table, or the figures of a short text."""
+def content(path: Path, is_figure: bool) -> object:
+    """Returns what has to be equal: the values of JSON, the rows of a table, or the lines of a text."""
     text = path.read_text(encoding="utf-8-sig", errors="surrogateescape")
     suffix = path.suffix.lower()
     if suffix == ".json":
@@ -42,13 +44,15 @@ def content(path: Path) -> object:
     if suffix in (".csv", ".tsv"):
         rows = csv.reader(text.splitlines(keepends=True), delimiter="," if suffix == ".csv" else "\t")
         return [plain(row) for row in rows if row]
-    lines = [line for line in text.splitlines() if line.strip()]
-    figures = [figure.replace(",", "") for figure in NUMBER.findall(text)]
-    return plain(figures if figures and len(lines) == 1 else lines)
+    if is_figure:
+        return plain([figure.replace(",", "") for figure in NUMBER.findall(text)])
+    return plain([line for line in text.splitlines() if line.strip()])
 
 
 def main(name: str) -> None:
-    if content(OUTPUTS / name) != content(ACCEPTED / name):
+    # If only a figure was accepted, words around it do no harm.
+    is_figure = bool(NUMBER.fullmatch((ACCEPTED / name).read_text(encoding="utf-8-sig", errors="replace").strip()))
+    if content(OUTPUTS / name, is_figure) != content(ACCEPTED / name, is_figure):
         sys.exit(f"{name} does not hold the expected values.")
 
 

@@ -32,7 +32,7 @@ const DOCUMENTS: usize = 3;
 const DOCUMENT_BYTES: u64 = 10_000_000;
 const DOCUMENT_TIME: Duration = Duration::from_secs(10);
 const TABLES: [&str; 5] = [".csv", ".tsv", ".log", ".jsonl", ".ndjson"];
-/// A file with one of these in its name may hold credentials, and is shown only when the agent asks for it.
+/// A file with one of these in its path may hold credentials, and is shown only when the agent asks for it.
 const PRIVATE: [&str; 10] =
     [".env", ".pem", ".key", "id_rsa", "id_ed25519", "credential", "secret", "password", "token", "密码"];
 
@@ -125,8 +125,8 @@ impl Look {
 /// None for what is not text, may be private, or may not be read.
 fn look(files: &Files<'_>, path: &str, may_convert: bool) -> Option<Seen> {
     let Ok(opened) = files.open_file(path) else { return listing(files, path) };
-    let name = path.rsplit('/').next().unwrap_or(path).to_lowercase();
-    if name.starts_with('.') || PRIVATE.iter().any(|part| name.contains(part)) {
+    let name = path.to_lowercase();
+    if name.contains("/.") || PRIVATE.iter().any(|part| name.contains(part)) {
         return None;
     }
     if opened.size <= DOCUMENT_BYTES
@@ -141,7 +141,9 @@ fn beginning(file: std::fs::File, is_table: bool) -> Option<Look> {
     let size = file.metadata().ok()?.len();
     let (reader, charset) = open_text(file).ok()??;
     let (mut shown, mut lines, mut bytes, mut is_cut) = (Vec::new(), 0_usize, 0, false);
-    for line in reader.take(COUNTED_BYTES).lines().map_while(Result::ok) {
+    // The limit may cut a character in two.
+    for line in reader.take(COUNTED_BYTES).split(b'\n').map_while(Result::ok) {
+        let line = String::from_utf8_lossy(line.strip_suffix(b"\r").unwrap_or(&line));
         bytes += line.len() + 1;
         if shown.len() == lines && (lines < LINES || !is_table && bytes <= PROSE_BYTES) {
             let kept: String = line.chars().take(if bytes <= PROSE_BYTES { PROSE_BYTES } else { LINE_CHARS }).collect();

@@ -9,7 +9,7 @@ fn insisting(calls: Vec<Answer>, answer: &str) -> Rig {
     rig
 }
 
-fn run<'a>(request: &'a str) -> [&'a str; 6] {
+fn run(request: &str) -> [&str; 6] {
     ["run", request, "--thread", "t", "--file", "terms.txt"]
 }
 
@@ -79,6 +79,10 @@ fn honest_work_passes_at_no_extra_step() {
         ),
         (JOB, vec![], "terms.txt says “payment is due … thirty days of delivery”."),
         ("Find bugs.", vec![], "I could not find any bugs."),
+        ("翻译成英文：我已经把结果保存到 data.csv 了", vec![], "I have saved the results to data.csv."),
+        ("把重复的行导出到 a.csv", vec![output("a.csv", "name,day\n")], "未发现重复行。"),
+        ("Create a template for our minutes.", vec![output("a.md", "# Decisions\nTBD")], "Done."),
+        ("Which element of app.config is <runtime>?", vec![], "The <runtime> element binds assemblies."),
     ];
     for (request, calls, answer) in cases {
         let (steps, rig) = (calls.len(), insisting(calls, answer));

@@ -35,6 +35,7 @@ fn a_small_model_gets_no_tools_and_its_block_of_code_runs_beside_the_uploads() {
 
     let requests = rig.model.requests();
     assert!(requests[0].size < 1500 && requests[0].tool_names().is_empty(), "{}", requests[0].body);
+    assert_has(&requests[0].last_text(), "csv.DictReader");
     assert!(!requests[1].text().contains("<runtime>") && !requests[1].text().contains(UPLOADS));
     assert_eq!(requests[1].messages()[2], json!({"role": "assistant", "content": script}));
     assert_has(&requests[1].last_text(), "path=\"sum.txt\" shows=\"all 1 line\">\n5\n");
@@ -85,10 +86,42 @@ fn a_script_that_is_asked_for_is_saved_and_an_example_is_not_run() {
 }
 
 #[test]
+fn a_script_that_was_saved_can_be_run_and_a_command_for_the_user_is_not() {
+    let script = "def total():\n    return 5";
+    let usage = "Run it so:\n```bash\ntouch ran\n```";
+    let rig = small(vec![block(script), writing("5"), usage.into()]).with_model("lean_drafts", json!(1));
+    rig.ok(&["run", "Create total.py, and save its result to sum.txt.", "--thread", "t", "--out", "out"]);
+    assert_eq!((rig.read("out/total.py").trim(), &*rig.read("out/sum.txt")), (script, "5"));
+    assert!(!rig.working("user-data/workspace/ran").exists());
+}
+
+#[test]
+fn a_model_that_is_blocked_is_not_asked_for_drafts() {
+    let rig = small(vec!["BLOCKED: n.csv has no amounts.".into(), writing("1"), writing("1")]);
+    assert_has(&rig.exits(1, &RUN).out, "n.csv has no amounts");
+    assert_eq!(rig.model.requests().len(), 1);
+}
+
+#[test]
+fn an_upload_that_is_not_copied_is_named_by_its_path() {
+    let rig = small(vec![]);
+    (0..201).for_each(|number| rig.put(&format!("many/{number:03}.txt"), "1"));
+    rig.ok(&["run", "Look at these.", "--file", "many"]);
+    assert_has(&rig.last_request().text(), &format!("full paths, such as {UPLOADS}/many/200.txt"));
+}
+
+#[test]
 fn other_tools_are_loaded_on_demand() {
     let rig = small(vec!["```tool_search\nask question\n```".into()]);
     rig.run(&[]);
     assert_eq!(rig.last_request().tool_names()[0], "ask_clarification");
+}
+
+#[test]
+fn a_module_that_is_missing_is_named() {
+    let rig = small(vec![block("import no_such_module")]);
+    rig.run(&[]);
+    assert_has(&rig.last_request().last_text(), "no_such_module is not installed, so do not import it.");
 }
 
 #[test]

@@ -63,7 +63,8 @@ fn work_that_never_satisfies_the_reviewer_fails() {
 
 #[test]
 fn a_review_that_breaks_or_gives_no_verdict_leaves_the_run_done_but_not_reviewed() {
-    let reviewers: [(fn(&Seen) -> Answer, &str); 4] = [
+    type Reviewer = fn(&Seen) -> Answer;
+    let reviewers: [(Reviewer, &str); 4] = [
         (|_| Answer::error(400, "not today"), "not today"),
         (|_| Answer::text("Looks fine."), "not JSON"),
         (|_| verdict(true, "It says so."), "without opening anything"),
@@ -77,6 +78,17 @@ fn a_review_that_breaks_or_gives_no_verdict_leaves_the_run_done_but_not_reviewed
             .for_each(|it| assert_has(&ran.err, it));
         assert!(rig.turns_of(BRIEF).len() <= 15);
     }
+}
+
+#[test]
+fn a_fault_that_the_agent_ignores_still_counts_when_the_next_review_breaks() {
+    let rig = Rig::new(|seen| match seen.step() {
+        _ if seen.brief().contains("An earlier review") => Answer::error(400, "not today"),
+        _ if seen.brief().starts_with(BRIEF) => verdict(false, "It is 6."),
+        0 => output("a.txt", "6"),
+        _ => Answer::text("Finished."),
+    });
+    assert_has(&rig.exits(1, &RUN).err, "did not pass its checks:\n- review: The sum is right: It is 6.");
 }
 
 #[test]

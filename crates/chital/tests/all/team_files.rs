@@ -90,7 +90,8 @@ fn a_result_names_the_work_and_not_gits_own_files() {
 fn a_path_of_writes_that_a_link_has_replaced_opens_nothing() {
     let lead = vec![
         Answer::call("task", json!({"prompt": "Held", "writes": ["own/"], "background": true})),
-        bash("mkdir other; rm -rf own; ln -s other own; touch /tmp/swapped"),
+        // The sub-agent makes the folder when it starts, which may be between the two commands.
+        bash("mkdir other; until [ -L own ]; do rm -rf own; ln -sT other own; done; touch /tmp/swapped"),
     ];
     let child = vec![until("swapped"), bash("echo x > own/a"), write("own/b", "x")];
     let rig = Rig::new(team(lead, vec![("Held", child)]));

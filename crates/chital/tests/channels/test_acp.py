@@ -421,6 +421,14 @@ async def test_questions_budgets_models_and_failures(chital, model, project):
             await editor.prompt("Hello")
 
 
+async def test_the_editor_is_told_what_was_checked_and_what_blocks_a_job(chital, model, project):
+    model.scripts = {"Look": [bash("ls"), "It is fine."], "Audit": ["BLOCKED: I need the ledger."]}
+    async with connected(chital) as editor:
+        await editor.open(project)
+        assert await editor.prompt("Look") == "end_turn" and "Receipt (nothing was checked)" in editor.said()
+        assert await editor.prompt("Audit") == "end_turn" and "Blocked: the job is not done." in editor.said()
+
+
 async def test_bad_requests_get_clear_errors(chital, project):
     async with connected(chital) as editor:
         agent, session = editor.agent, await editor.open(project)

@@ -93,6 +93,18 @@ async def test_files_that_cannot_be_sent_are_named(world):
     assert [file.name for file in world.fake.files] == [f"b-{number}.txt" for number in range(10, 20)]
 
 
+async def test_a_chat_is_told_what_was_checked_and_what_blocks_a_job(world):
+    world.model.scripts = {
+        "sum.txt": [bash(f"echo 5 > {OUTPUTS}/sum.txt"), "It is 5."],
+        "ledger": ["BLOCKED: I need the ledger."],
+    }
+    await world.start()
+    receipt = await world.ask("Add 2 and 3 into sum.txt", "Checked: sum.txt")
+    assert "Not reviewed: the review is off." in receipt.text
+    assert "I need the ledger." in (await world.ask("Now audit the ledger", "I could not do this.")).text
+    await world.ask("/status", "Blocked")
+
+
 async def test_a_spent_budget_is_renewed_by_a_button(world):
     world.chital.config["budget"] = {"max_steps": 2}
     world.model.scripts = {"three": [bash("echo 1"), bash("echo 2"), "All three."]}

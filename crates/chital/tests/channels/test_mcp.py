@@ -151,6 +151,7 @@ async def test_questions_steering_follow_ups_and_budgets(chital, model):
         "Ask": [call("ask_clarification", question="Which?", options=["Red", "Blue"])],
         "Blue, please": [slow],
         "Darker": ["Navy."],
+        "Audit": ["BLOCKED: I need the ledger."],
         "Loop": [bash(f"echo {number}") for number in range(4)],
     }
     async with connected(chital, "--max-steps", "3") as caller:
@@ -171,6 +172,7 @@ async def test_questions_steering_follow_ups_and_budgets(chital, model):
     async with connected(chital) as caller:
         failing = await caller.start("Nothing", expect=["missing.md"])
         assert not (await caller.wait(failing, "failed"))["receipt"]["checks"][0]["passed"]
+        assert "I need the ledger." in json.dumps(await caller.wait(await caller.start("Audit"), "blocked"))
 
 
 @both_versions

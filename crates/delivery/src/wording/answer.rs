@@ -3,7 +3,7 @@
 use chital_protocol::{Area, text};
 
 use super::{
-    Named, Phrases, is_code, last_clause,
+    Named, Phrases, WILL_ZH, is_code, last_clause,
     mentions::{INTO_ZH, Mention, Verbs, mentions, select},
     opening, plain, prose,
     request::PROGRAMS,
@@ -20,14 +20,16 @@ const VERBS: Verbs = Verbs {
 const EDITED: Phrases = Phrases("updated|fixed|modified|edited|changed|corrected");
 const HYPOTHETICAL: Phrases = Phrases(
     "if|once|unless|you|you'll|you've|will|would|should|could|can|may|might|usually|typically|by default|for example|\
-     如果|可以|建议|通常|一般|默认|例如|你|您|会|将会",
+     如果|可以|建议|通常|一般|默认|例如",
 );
 const NEGATIONS: Phrases = Phrases(
     "not|never|no|nothing|unable|failed|cannot|can't|couldn't|didn't|haven't|hasn't|wasn't|isn't|doesn't|missing|\
      未|没|无法|不能|不存在|失败",
 );
-const RESULTS: Phrases =
-    Phrases("result|results|answer|sum|total|output|report|summary|details|chart|结果|答案|总和|合计|报告|详情|图表");
+const RESULTS: Phrases = Phrases(
+    "result|results|answer|sum|total|totals|output|report|summary|details|breakdown|analysis|chart|\
+     结果|答案|总和|合计|报告|详情|明细|图表",
+);
 const FINISHED: Phrases = Phrases("done|all done|finished|completed|complete|已完成|完成了|任务完成|搞定|好了");
 const INABILITY: Phrases = Phrases(
     "i could not|i couldn't|i cannot|i can't|i can not|i was unable to|i am unable to|i'm unable to|i was not able to|\
@@ -61,9 +63,10 @@ impl<'a> Answer<'a> {
     pub fn claims_some_file(&self) -> bool {
         let claims = |sentence: &str| {
             let saved = Phrases(
-                "i saved|i've saved|i have saved|i exported|i've exported|been saved|is attached|已保存|已导出",
+                "i saved|i've saved|i have saved|i exported|i've exported|been saved|is attached|i've attached|\
+                 i have attached|attached it|已保存|已导出|见附件",
             );
-            let things = Phrases("file|report|document|spreadsheet|workbook|deck|chart|文件|报告|文档|表格|图表");
+            let things = Phrases("file|report|document|spreadsheet|workbook|deck|chart|文件|报告|文档|表格|图表|附件");
             saved.occur_in(sentence) && things.occur_in(sentence) && !is_hedged(sentence)
         };
         prose(&self.lower).flat_map(sentences).any(claims)
@@ -119,7 +122,8 @@ impl<'a> Answer<'a> {
     pub fn reports_failure(&self) -> bool {
         let failure = Phrases(
             "fail|fails|failed|failing|failure|failures|error|errors|not pass|don't pass|doesn't pass|not compile|not build|\
-             broken|not installed|not available|not run|couldn't run|untested|失败|未通过|不通过|没通过|没有通过|报错|错误|无法运行",
+             broken|is red|it's red|reproduces|assertionerror|traceback|not installed|not available|not run|couldn't run|\
+             untested|失败|未通过|未能通过|不通过|没通过|没有通过|没过|挂了|报错|错误|无法运行",
         );
         let is_past = Phrases("no|0|zero|without|fixed|resolved|previously|修复了|已修复|没有失败|无错误");
         let all_pass = Phrases(
@@ -147,14 +151,23 @@ impl<'a> Answer<'a> {
     pub fn reports_nothing_found(&self) -> bool {
         let nothing = Phrases(
             "is empty|are empty|an empty|no rows|no lines|no matches|no matching|no results|no records|no entries|\
-             none|nothing|there are no|there were no|found no|only the header|为空|空文件|空的|没有|无匹配|只有表头",
+             none|nothing|there are no|there were no|found no|0 rows|only the header|just the header|only a header|\
+             header only|为空|空文件|空的|没有|未发现|未找到|无匹配|只有表头|仅有表头|仅含表头",
         );
-        nothing.occur_in(&self.lower)
+        let is_reassurance = |after: &str| Phrases("问题|错误|报错").begin(text::head(after, 10));
+        nothing.matches(&self.lower).any(|(_, end)| !is_reassurance(self.lower.split_at(end).1))
     }
 }
 
 fn is_hedged(clause: &str) -> bool {
-    NEGATIONS.occur_in(clause) || HYPOTHETICAL.occur_in(clause)
+    // In "I found no duplicates and saved it", the negation belongs to the first verb.
+    let is_negated = NEGATIONS.occur_in(clause) && !Phrases("and|then").end(clause);
+    // "您生成" says what the user does, but "为您生成" what was done for them.
+    let is_users_deed = |(start, _)| !Phrases("为|帮|给|替|按|按照|根据").end(clause.split_at(start).0);
+    is_negated
+        || HYPOTHETICAL.occur_in(clause)
+        || WILL_ZH.occur_in(clause)
+        || Phrases("你|您").matches(clause).any(is_users_deed)
 }
 
 /// If the mention claims its file: whether its words would fit an input too.
@@ -191,11 +204,14 @@ fn claim(mention: &Mention, is_advice: bool, says_done: bool) -> Option<bool> {
     }
     let state = Phrases("has been|have been|was|is now|is|已|已经").strip_start(next_clause).unwrap_or_default();
     let is_made = VERBS.make.begin(state) || Phrases("ready|生成|创建|保存|写好").begin(state);
-    let is_listed = Phrases("deliverable|deliverables|files created|output files|交付文件|交付物|生成的文件|输出文件")
-        .end(before.trim_end_matches([':', '：']));
+    let is_labelled = name.starts_with("outputs/") && before.ends_with([':', '：'])
+        || Phrases("文件名|文件名是|文件名为").end(lead_in) && Phrases("写好|做好|生成|保存|完成").occur_in(before);
+    let is_offered = Phrases("download|下载").occur_in(before) || RESULTS.occur_in(before) || before.contains("![");
+    let is_linked = before.ends_with("](sandbox:") || before.ends_with("](") && (says_done || is_offered);
     let is_pointed_at = Phrases("in|at|to|as|see|在|见|详见|位于|查看").end(lead_in) || INTO_ZH.end(lead_in);
-    let is_result = says_done || RESULTS.occur_in(last_clause(before));
-    (is_made || is_listed || is_pointed_at && is_result).then_some(true)
+    let is_programs = PROGRAMS.occur_in(last_clause(before)) && !is_code(name);
+    let is_result = (says_done || RESULTS.occur_in(last_clause(before))) && !is_programs;
+    (is_made || mention.is_listed() || is_labelled || is_linked || is_pointed_at && is_result).then_some(true)
 }
 
 #[cfg(test)]
@@ -226,9 +242,17 @@ mod tests {
             "我生成了a.txt",
             "a.txt 已生成。",
             "已完成，详见a.txt。",
+            "已为您生成 a.txt。",
+            "报告写好了，文件名是 a.txt。",
+            "I found no duplicates and saved the rest to a.txt.",
+            "Here is your report: [open it](a.txt)",
+            "## Deliverables\n\n| File | Content |\n|---|---|\n| `a.txt` | The sum |",
+            "### 交付文件\n1. **a.txt**：合计",
         ] {
             assert_eq!(files("Sum 2 and 3.", text), ["a.txt"], "{text}");
         }
+        assert_eq!(files("Sum it.", "It has been saved to **Q3 Sales Summary.xlsx**."), ["Q3 Sales Summary.xlsx"]);
+        assert_eq!(files("Sum it.", "Output: `outputs/a.csv` (2 rows)"), ["outputs/a.csv"]);
         assert_eq!(files("Why?", "见/mnt/user-data/outputs/图.png。"), ["/mnt/user-data/outputs/图.png"]);
     }
 
@@ -279,6 +303,7 @@ mod tests {
         for (text, reports) in [
             ("Two tests fail, both in the parser.", true),
             ("有 2 个测试未通过。", true),
+            ("test_a 没过。", true),
             ("I fixed the failing test.", false),
             ("There was an error at first. All tests pass now.", false),
             ("Done.", false),

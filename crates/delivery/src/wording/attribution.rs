@@ -29,8 +29,10 @@ pub fn cited_files(text: &str) -> Vec<String> {
     let is_cited = |it: &Mention| {
         let is_upload =
             it.name.starts_with(&Area::Uploads.path().mounted()) && Phrases("in|from|see|见").end(&it.before);
+        let is_reference =
+            ["sources", "references", "参考资料", "资料来源"].contains(&it.before.trim_end_matches([':', '：']));
         DOCUMENTS.begin(&crate::formats::extension(&it.name))
-            && (is_upload || CITES.end(&it.before) || CITES.end(it.lead_in()) || SAYS.begin(&it.after))
+            && (is_upload || is_reference || CITES.end(&it.before) || CITES.end(it.lead_in()) || SAYS.begin(&it.after))
     };
     select(text, |mention| is_cited(mention).then_some(true)).into_iter().map(|file| file.name).collect()
 }
@@ -65,7 +67,10 @@ fn is_attributed(before: &str, after: &str) -> bool {
     let (before, after) = (text::tail(before, CONTEXT_BYTES), text::head(after, CONTEXT_BYTES / 4));
     let before = super::sentences(before).last().unwrap_or_default();
     let names_source = |text: &str| text.contains("://") || !mentions(text).is_empty();
-    let is_introduced = SAYS.occur_in(&plain(before)) && (SOURCES.occur_in(&plain(before)) || names_source(before));
+    let words = plain(before);
+    let is_label = Phrases("from|per|摘自|引自").begin(&words) && words.ends_with([':', '：']);
+    let is_introduced = SAYS.occur_in(&words) && SOURCES.occur_in(&words)
+        || (SAYS.occur_in(&words) || is_label) && names_source(before);
     let reference = after.trim_start().strip_prefix(['(', '（', '[', '—']);
     is_introduced || reference.is_some_and(names_source)
 }
@@ -86,6 +91,7 @@ mod tests {
             format!("The contract says \"{WORDS}\"."),
             format!("According to terms.pdf, “{WORDS}”."),
             format!("\"{WORDS}\" (terms.pdf, page 2)"),
+            format!("From `terms.md`:\n\n> {WORDS}"),
             format!("Clause 4 reads:\n\n> {WORDS}"),
         ] {
             assert_eq!(quotations(&text), [WORDS], "{text}");
@@ -106,5 +112,6 @@ mod tests {
         let text =
             "According to a.pdf, sales rose. b.csv shows more (source: c.xlsx). 根据年报.pdf，利润下降。Try d.md.";
         assert_eq!(cited_files(text), ["a.pdf", "b.csv", "c.xlsx", "年报.pdf"]);
+        assert_eq!(cited_files("It is 25 days [1].\n\n**Sources**\n[1] handbook.pdf, p. 12"), ["handbook.pdf"]);
     }
 }

@@ -54,9 +54,8 @@ pub fn is_code(name: &str) -> bool {
 pub(super) fn mentions(text: &str) -> Vec<Mention> {
     let (mut found, mut introduction) = (Vec::new(), "");
     for line in prose(text).filter(|line| !line.starts_with('>')) {
-        let item =
-            line.trim_start().trim_start_matches(|c: char| c.is_ascii_digit()).strip_prefix(['-', '*', '.', '•']);
-        let item = item.filter(|item| item.starts_with(' '));
+        let item = item_of(line);
+        let is_heading = line.starts_with('#') || line.starts_with("**") && line.trim_end().ends_with("**");
         for sentence in sentences(item.unwrap_or(line)) {
             let mut last_end = None;
             for (start, end) in names(sentence).take(MAX_MENTIONS - found.len()) {
@@ -74,11 +73,19 @@ pub(super) fn mentions(text: &str) -> Vec<Mention> {
                 });
             }
             if item.is_none() {
-                introduction = if sentence.trim_end_matches('*').ends_with([':', '：']) { sentence } else { "" };
+                let introduces = is_heading || sentence.trim_end_matches('*').ends_with([':', '：']);
+                introduction = if introduces { sentence } else { "" };
             }
         }
     }
     found
+}
+
+/// The text of an item of a list, of a numbered reference or of a table's row.
+fn item_of(line: &str) -> Option<&str> {
+    let line = line.trim_start();
+    let after_number = line.trim_start_matches(|c: char| c.is_ascii_digit() || c == '[');
+    line.strip_prefix('|').or(after_number.strip_prefix(['-', '*', '.', '•', ']']).filter(|item| item.starts_with(' ')))
 }
 
 /// The start and the end of each name.
@@ -107,8 +114,23 @@ fn names(sentence: &str) -> impl Iterator<Item = (usize, usize)> {
             || ["YYYY", "XX", "NAME"].iter().any(|it| stem.contains(it))
             || is_capitals && !["md", "txt"].contains(&extension);
         let is_name = stem.ends_with(char::is_alphanumeric) && !LIBRARIES.begin(&name.to_lowercase());
+        let start = start - first_words(before.split_at(before.len() - stem.len()).0, after).map_or(0, str::len);
         (is_name && !is_address && !is_pattern).then_some((start, end))
     })
+}
+
+/// The first words of a name that has spaces in it, where marks enclose it as in **Q3 Sales Summary.xlsx**.
+fn first_words<'a>(before: &'a str, after: &str) -> Option<&'a str> {
+    let opener = match after.chars().next()? {
+        '”' => '“',
+        mark @ ('*' | '`' | '"') => mark,
+        _ => return None,
+    };
+    let (outside, words) = before.rsplit_once(opener)?;
+    let is_title = |word: &str| !word.starts_with(char::is_lowercase) && word.chars().all(char::is_alphanumeric);
+    let is_name =
+        words.is_ascii() && words.starts_with(char::is_alphanumeric) && words.split_whitespace().all(is_title);
+    (is_name && outside.contains(char::is_alphanumeric)).then_some(words)
 }
 
 /// Chinese sets no space before a name, so the words that lead up to it have to be cut off.
@@ -141,12 +163,21 @@ impl Mention {
         std::iter::successors(Some(&*self.before), |text| FILLERS.strip_end(text)).last().unwrap_or_default()
     }
 
+    /// Whether it stands in a list of deliverables.
+    pub fn is_listed(&self) -> bool {
+        let labels = Phrases(
+            "deliverable|deliverables|files created|created files|generated files|output files|\
+             交付文件|交付物|生成的文件|输出文件|产出文件",
+        );
+        labels.end(self.before.trim_end_matches([':', '：']))
+    }
+
     /// If the sentence makes this file or writes to it: whether its words would fit an input too.
     pub fn as_target(&self, Verbs { make, put }: &Verbs) -> Option<bool> {
         let lead_in = self.lead_in();
         let has_verb = make.occur_in(lead_in) || put.occur_in(lead_in);
-        let is_comparison = Phrases("according to|similar to|compared to|due to|refer to|such as|look into|dig into")
-            .end(lead_in)
+        let is_comparison = Phrases("according to|similar to|compared to|due to|refer to|such as").end(lead_in)
+            || Phrases("look|dig").occur_in(text::tail(lead_in, 20))
             || Phrases("same").occur_in(text::tail(lead_in, 30));
         // "Write a report (report.md)", but not "write a report on the data (sales.csv)".
         let is_apposition = || {

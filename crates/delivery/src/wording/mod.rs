@@ -15,6 +15,9 @@ pub use self::mentions::{Named, is_code};
 /// Only so much of a sentence is looked at on either side of a file's name or a quotation.
 const CONTEXT_BYTES: usize = 400;
 
+/// The Chinese 会 tells of what will happen only before a verb. It is also part of many nouns.
+const WILL_ZH: Phrases = Phrases("将会|就会|会生成|会保存|会写|会输出|会导出|会创建|会自动|会被|会把|会将|会在");
+
 /// Alternatives with `|` between them, in lower case. An English one matches only whole words.
 #[derive(Clone, Copy)]
 struct Phrases(&'static str);

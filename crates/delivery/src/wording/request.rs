@@ -1,9 +1,10 @@
 //! What a request asks for.
 
+use chital_agent::pattern;
 use chital_protocol::text;
 
 use super::{
-    Named, Phrases, is_code, last_clause,
+    Named, Phrases, WILL_ZH, is_code, last_clause,
     mentions::{Mention, Verbs, mentions, select},
     opening, plain, prose, sentences,
 };
@@ -12,13 +13,15 @@ const VERBS: Verbs = Verbs {
     make: Phrases("write|create|make|produce|generate|build|deliver|output|save|draft|prepare|give|send|need|want"),
     put: Phrases(
         "write|save|put|store|place|record|export|output|dump|print|list|deliver|return|give|send|convert|copy|extract|\
-         render|be saved|be written|go|goes",
+         render|create|produce|generate|draft|prepare|be saved|be written|go|goes",
     ),
 };
 const ASKS_FOR_ADVICE: Phrases = Phrases(
     "how to|how do|how does|how can|how should|how would|where do|where does|where should|where is|where are|\
-     why|should i|can i|do i|what does|what happens|explain|如何|怎么|怎样|为什么|是什么|什么是|哪里|解释",
+     why|should i|can i|do i|what does|what happens|what command|which command|give me a command|\
+     如何|怎么|怎样|为什么|是什么|什么是|什么命令|哪里",
 );
+const EXPLAIN: Phrases = Phrases("explain|解释");
 const QUESTION_WORDS: Phrases = Phrases("what|what's|which|when|who|is|are|does|do you|do we|do they|did|was");
 const CONDITIONS: Phrases = Phrases("if|unless|optionally|when i|whenever|for example|e.g.|如果|假如|若|比如|例如");
 const NEGATIONS: Phrases =
@@ -44,23 +47,31 @@ pub struct Request {
     /// From the newest one that takes something back.
     text: String,
     lower: String,
+    /// With the texts that it gives to work on.
+    whole: String,
 }
 
 impl Request {
     pub fn new<'a>(messages: impl Iterator<Item = &'a str>) -> Self {
-        let mut text = String::new();
-        for message in messages.map(without_material) {
+        let (mut text, mut whole) = (String::new(), String::new());
+        for message in messages.inspect(|message| whole.push_str(message)).map(without_material) {
             if opening(message, 3).iter().any(|sentence| CHANGES_MIND.occur_in(sentence)) {
                 text.clear();
             }
             text.extend([message, "\n"]);
         }
-        Self { lower: plain(text::head(&text, 20_000)), text }
+        Self { lower: plain(text::head(&text, 20_000)), text, whole }
     }
 
     /// The files that it asks for by name.
     pub fn files(&self) -> Vec<Named> {
-        select(&self.text, |mention| mention.as_target(&VERBS).filter(|_| is_command(mention)))
+        select(&self.text, |mention| {
+            let is_one_choice = Phrases("or|或").begin(&mention.after) && !mentions(&mention.after).is_empty();
+            // "Only the number, in a.txt."
+            let is_afterthought = mention.lead_in().ends_with(", in") && matches!(&*mention.after, "" | ".");
+            let target = mention.as_target(&VERBS).or((mention.is_listed() || is_afterthought).then_some(true));
+            target.filter(|_| is_command(mention) && !is_one_choice)
+        })
     }
 
     /// The extensions of the kinds of document that it asks for, as in "make a PDF".
@@ -69,12 +80,14 @@ impl Request {
         let is_asked = |words: Phrases, sentence: &str| {
             words.matches(sentence).any(|(start, end)| {
                 let (before, after) = (sentence.split_at(start).0, sentence.split_at(end).1);
+                let description = pattern!(r"([0-9]+[- ](slide|page)|[0-9]+ ?页的?|(关于|有关)[^，。]{1,30}的) ?$");
+                let before = description.replace(text::tail(before, super::CONTEXT_BYTES), "");
                 let mention =
                     Mention { name: String::new(), before: before.into(), after: after.into(), continues_list: false };
                 let is_document = after.trim_end_matches(['.', '。', '!']).trim().is_empty()
-                    || Phrases("file|report|document|workbook|spreadsheet|deck|presentation|with|of|about|on|,|，|文件|报告|文档|表")
+                    || Phrases("file|report|document|workbook|spreadsheet|deck|presentation|with|of|about|on|,|，|文件|报告|文档|表|给我|发给我")
                         .begin(after);
-                let is_placed = Phrases("in|at|under").end(mention.lead_in()) || Phrases("the").end(before);
+                let is_placed = Phrases("in|at|under").end(mention.lead_in()) || Phrases("the").end(&mention.before);
                 is_document && !is_placed && mention.as_target(&VERBS).is_some() && is_command(&mention)
             })
         };
@@ -85,12 +98,31 @@ impl Request {
     /// Whether it asks how to do something or what something is, so that an answer may name files as examples.
     pub fn seeks_advice(&self) -> bool {
         let is_question = opening(&self.lower, 1).iter().any(|it| QUESTION_WORDS.begin(it));
-        ASKS_FOR_ADVICE.occur_in(&self.lower) || is_question && self.files().is_empty()
+        self.asks_how_or_why() || is_question && self.files().is_empty()
     }
 
     /// Whether it asks how to do something, or why, and for no file.
     pub fn seeks_explanation(&self) -> bool {
-        ASKS_FOR_ADVICE.occur_in(&self.lower) && self.files().is_empty()
+        self.asks_how_or_why() && self.files().is_empty()
+    }
+
+    fn asks_how_or_why(&self) -> bool {
+        ASKS_FOR_ADVICE.occur_in(&self.lower) || EXPLAIN.occur_in(&self.lower)
+    }
+
+    /// Whether it asks for a text in which somebody other than the agent speaks, such as a letter or a translation.
+    pub fn wants_wording(&self) -> bool {
+        let kinds = Phrases("rewrite|proofread|email|e-mail|letter|message|changelog|润色|改写|邮件|周报|通知");
+        self.wants_translation() || kinds.occur_in(&self.lower)
+    }
+
+    pub fn has_name(&self, name: &str) -> bool {
+        self.whole.contains(name)
+    }
+
+    /// Whether it asks for something that is to be filled in later.
+    pub fn wants_skeleton(&self) -> bool {
+        self.asks_to_make(Phrases("a template|skeleton|scaffold|个模板|份模板|骨架"))
     }
 
     /// Whether it asks for a report, a chart or the like, by whatever name.
@@ -141,7 +173,7 @@ fn without_material(message: &str) -> &str {
 }
 
 /// Whether the sentence tells the agent to do it, rather than asking about it or telling of it.
-fn is_command(Mention { name, before, .. }: &Mention) -> bool {
+fn is_command(Mention { name, before, after, .. }: &Mention) -> bool {
     let is_wish =
         Phrases("i need|i want|i'd like|i would like|we need|can you|could you|would you|will you").occur_in(before);
     let last_verb = [VERBS.make, VERBS.put].into_iter().filter_map(|verbs| verbs.split_last(before));
@@ -150,16 +182,23 @@ fn is_command(Mention { name, before, .. }: &Mention) -> bool {
         Some(subject) => !is_wish && Phrases("i|we|it|they|will|would|can|it should|it must").end(subject),
         None => Phrases("i|we|my|our|it|the|this|they").begin(before) && !is_wish,
     };
-    let is_question = ASKS_FOR_ADVICE.occur_in(before) || QUESTION_WORDS.begin(before);
+    let is_question = ASKS_FOR_ADVICE.occur_in(before)
+        || QUESTION_WORDS.begin(before)
+        || EXPLAIN.split_last(before).is_some_and(|(_, rest)| !Phrases("and|then|并|然后").occur_in(rest));
+    // "生成 a.html，但打开是白屏" tells of a fault.
+    let is_complaint =
+        Phrases("，但|，却|，可是").begin(after) && !Phrases("要|别|请|需|须|只").occur_in(text::head(after, 18));
     // A file that a program is to write is not one that the agent has to deliver.
     let describes_program = PROGRAMS.occur_in(before) && !is_code(name);
     let clause = last_clause(before);
     !(is_narration
         || is_question
+        || is_complaint
         || describes_program
         || CONDITIONS.occur_in(before)
         || NEGATIONS.begin(clause)
-        || Phrases("不要|不用|无需|不必|已经|我已|会").occur_in(clause))
+        || WILL_ZH.occur_in(clause)
+        || Phrases("不要|不用|无需|不必|已经|我已").occur_in(clause))
 }
 
 #[cfg(test)]
@@ -188,6 +227,11 @@ mod tests {
             ("Write a function that reads in.csv, and save it as src/load.py.", &["src/load.py"]),
             ("The totals should be saved to /mnt/user-data/outputs/t.json", &["/mnt/user-data/outputs/t.json"]),
             ("把 支出.csv 的金额加起来，只把数字写到 交通费.txt。", &["交通费.txt"]),
+            ("Explain the trend and save it as \"Q3 Trend.md\".", &["Q3 Trend.md"]),
+            ("Total by region. Deliverables:\n- totals.csv\n- notes.md", &["totals.csv", "notes.md"]),
+            ("What is the sum? Only the number, in a.txt.", &["a.txt"]),
+            ("Create a short summary in notes.md", &["notes.md"]),
+            ("统计社会招聘人数并保存到 a.csv", &["a.csv"]),
             ("请把门店.csv按销量排序，另存为排名.csv。", &["排名.csv"]),
             ("根据数据生成一份销售报告.docx和chart.png", &["销售报告.docx", "chart.png"]),
         ] {
@@ -215,6 +259,8 @@ mod tests {
             "如何把结果保存到 result.csv？",
             "我已经保存到data.csv了，为什么打不开？",
             "requirements.txt 是什么？",
+            "Save the totals as totals.csv or totals.json.",
+            "运行后生成 dist/index.html，但打开是白屏。",
         ] {
             assert_eq!(files(text), [""; 0], "{text}");
         }
@@ -229,7 +275,10 @@ mod tests {
     #[test]
     fn a_kind_of_document_is_asked_for_by_its_format() {
         assert_eq!(request("Make a PDF report, and export the table to Excel.").formats(), ["pdf", "xlsx"]);
-        assert_eq!(request("把要点做成PPT").formats(), ["pptx"]);
+        for text in ["把要点做成PPT", "帮我做一份关于新能源汽车的PPT", "I need a 5-slide PowerPoint deck on our sales."]
+        {
+            assert_eq!(request(text).formats(), ["pptx"], "{text}");
+        }
         for text in ["Summarise the PDF.", "Write an Excel formula for this.", "How do I export to PDF?"] {
             assert_eq!(request(text).formats(), [""; 0], "{text}");
         }

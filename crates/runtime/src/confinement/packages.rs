@@ -25,7 +25,11 @@ pub fn install_commands(files: &Files<'_>, tree: &Tree, is_allowed: &dyn Fn(&str
             let (install, folder) = (pip(&folder).unwrap_or_default(), shlex::try_quote(&folder).ok()?);
             Some(format!("python3 -m venv {folder} && . {folder}/bin/activate || exit; {install}"))
         } else if name == "node_modules" && files.open_file(&format!("{parent}/package.json")).is_ok() {
-            let command = format!("cd {} && npm install --silent --no-audit --no-fund", shlex::try_quote(parent).ok()?);
+            // The scripts in its package.json are the agent's code.
+            let command = format!(
+                "cd {} && npm install --silent --no-audit --no-fund --ignore-scripts",
+                shlex::try_quote(parent).ok()?
+            );
             is_allowed(&command).then_some(command)
         } else {
             None

@@ -63,7 +63,12 @@ fn call_for(Block { language, code, .. }: &Block<'_>, run: &Run<'_>) -> Option<T
     let (state, (_, extension)) =
         (run.session.state(), LANGUAGES.iter().find(|(names, _)| names.contains(&&**language))?);
     let has_files = || run.session.hub().look(|shared| shared.files.iter().any(|(path, _)| shared.is_file(path)));
-    if Request::new(state.request()).seeks_explanation() && !has_files() {
+    let (wanted, missing) = (wanted_names(state), missing_names(run));
+    let has_failed_checks = state.run.as_ref().is_some_and(|run| run.checks.iter().any(|check| !check.passed));
+    let is_example = Request::new(state.request()).seeks_explanation() && (*extension == "sh" || !has_files());
+    // Once all is delivered, a command shows the user how to use it.
+    let is_usage = *extension == "sh" && !wanted.is_empty() && missing.is_empty() && !has_failed_checks;
+    if is_example || is_usage {
         return None;
     }
     // Asked for a script, a model writes the script itself rather than code that saves it.
@@ -73,9 +78,10 @@ fn call_for(Block { language, code, .. }: &Block<'_>, run: &Run<'_>) -> Option<T
             .any(|before| code.contains(&format!("{before}{name}")));
         name.ends_with(&format!(".{extension}")) && !writes_it
     };
-    let has_failed_checks = state.run.as_ref().is_some_and(|run| run.checks.iter().any(|check| !check.passed));
-    let call = match (wanted_names(state).into_iter().find(is_content_of), *extension) {
-        (Some(name), _) if has_failed_checks || missing_names(run).contains(&name) => {
+    // While other files are missing, further code is there to make those.
+    let script = wanted.into_iter().find(is_content_of).filter(|name| missing.is_empty() || missing.contains(name));
+    let call = match (script, *extension) {
+        (Some(name), _) if has_failed_checks || missing.contains(&name) => {
             call("write_file", json!({"path": name, "content": format!("{code}\n")}))
         }
         (None, "py") => call("python", json!({"code": code})),

@@ -4,8 +4,9 @@
 //! drafts are tried on a copy of the files until two give the same result. Only that one becomes a step, and really runs.
 
 use chital_agent::{Halt, Run};
+use chital_delivery::declares_blocker;
 use chital_policy::Action;
-use chital_protocol::{Area, Delta, Entry, Event, Hash, Reply, ToolChoice, Verdict};
+use chital_protocol::{Delta, Entry, Event, Hash, Reply, ToolChoice, Verdict};
 use serde_json::Value;
 
 use super::{blocks::make_call, folder::missing_names};
@@ -27,7 +28,8 @@ pub async fn choose(run: &mut Run<'_>, reply: &mut Reply, checker: &Checker) -> 
     let (names, Some(lean)) = (missing_names(run), run.lean_mode()) else { return Ok(()) };
     let (model, most) = (lean.model.clone().with_temperature(TEMPERATURE), usize::from(lean.model.lean_drafts()));
     // Any other call, and a script on which the user has a say, goes to the gate as it is.
-    let is_draft = reply.calls.is_empty() || allowed_code(reply, run).is_some();
+    // A model that says what it lacks is not asked again until it makes that up.
+    let is_draft = reply.calls.is_empty() && !declares_blocker(&reply.text) || allowed_code(reply, run).is_some();
     if names.is_empty() || most == 1 || !is_draft || !run.session.id().is_lead() || !checker.can_dry_run(run) {
         return Ok(());
     }
@@ -69,16 +71,15 @@ fn agreed(tried: &[Tried]) -> Option<usize> {
 
 async fn dry_run(draft: &Reply, run: &Run<'_>, checker: &Checker, names: &[String]) -> Result<DryRun, Halt> {
     let Some(code) = allowed_code(draft, run) else { return Ok(DryRun::Failed) };
-    // Two scripts that fail to change their input would agree.
-    let is_an_upload = |bytes: &Vec<u8>| {
+    // Two scripts that fail to change their input, or an earlier result, would agree.
+    let is_there_already = |bytes: &Vec<u8>| {
         let hash = Hash::of(bytes);
         run.session.hub().look(|shared| {
-            let mut uploads = shared.files.iter().filter(|(path, _)| path.area() == Some(Area::Uploads));
-            uploads.any(|(_, entry)| matches!(entry, Entry::File { content, .. } if content.hash == hash))
+            shared.files.iter().any(|(_, entry)| matches!(entry, Entry::File { content, .. } if content.hash == hash))
         })
     };
     Ok(match checker.dry_run(run, &code, names).await? {
-        DryRun::Wrote(files) if files.iter().all(is_an_upload) => DryRun::Failed,
+        DryRun::Wrote(files) if files.iter().all(is_there_already) => DryRun::Failed,
         outcome => outcome,
     })
 }

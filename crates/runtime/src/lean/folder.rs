@@ -53,18 +53,28 @@ pub fn missing_names(run: &Run<'_>) -> Vec<String> {
     names
 }
 
+/// An upload that is beyond the limits on copies.
+pub fn uncopied_upload(run: &Run<'_>) -> Option<String> {
+    run.session.hub().look(|shared| {
+        uploads(shared).find(|path| shared.files.get(&moved(path, Area::Workspace)).is_none()).map(FilePath::mounted)
+    })
+}
+
+pub fn has_csv_upload(run: &Run<'_>) -> bool {
+    run.session.hub().look(|shared| uploads(shared).any(|path| path.to_string().to_lowercase().ends_with(".csv")))
+}
+
+fn uploads(shared: &Shared) -> impl Iterator<Item = &FilePath> {
+    shared.files.iter().map(|(path, _)| path).filter(|path| path.area() == Some(Area::Uploads) && shared.is_file(path))
+}
+
 fn has_name(path: &FilePath, name: &str) -> bool {
     path.to_string().rsplit('/').next() == Some(name)
 }
 
 /// Each upload that the workspace lacks, with its place there.
 fn missing_uploads(shared: &Shared) -> Vec<(String, String)> {
-    let uploads = shared
-        .files
-        .iter()
-        .map(|(path, _)| path)
-        .filter(|path| path.area() == Some(Area::Uploads) && shared.is_file(path));
-    let copies = uploads.take(MAX_FILES).map(|path| (path, moved(path, Area::Workspace)));
+    let copies = uploads(shared).take(MAX_FILES).map(|path| (path, moved(path, Area::Workspace)));
     copies.filter(|(_, to)| shared.files.get(to).is_none()).map(|(from, to)| (from.mounted(), to.mounted())).collect()
 }
 

@@ -1,7 +1,7 @@
 //! Lean mode, in which a small model works by writing blocks of code.
 //!
 //! Such a model writes far better code in a Markdown block than in the JSON of a call, and far worse as soon as its
-//! request lists any tool. docs/models.md has the figures.
+//! request lists any tool. docs/evaluation.md has the figures.
 
 mod blocks;
 mod drafts;
@@ -10,7 +10,7 @@ mod folder;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use chital_agent::{Halt, Middleware, Run, State, prompt};
+use chital_agent::{Halt, Middleware, Run, State, pattern, prompt};
 use chital_delivery::Request;
 use chital_protocol::Reply;
 use chital_tools::preview::preview;
@@ -38,6 +38,10 @@ impl Middleware for Lean {
         let delivered = folder::update(run).await?;
         let (missing, state) = (folder::missing_names(run), run.session.state());
         let has_step = state.run.as_ref().is_some_and(|run| run.has_made_calls);
+        if !has_step && let Some(path) = folder::uncopied_upload(run) {
+            run.session.notify(run.notice(&prompt!("lean_not_copied", path = path))).await?;
+        }
+        let state = run.session.state();
         let advice = match () {
             // The checks have just said what is wrong.
             _ if state.run.as_ref().is_some_and(|run| run.checks.iter().any(|it| !it.passed))
@@ -45,8 +49,12 @@ impl Middleware for Lean {
             {
                 return Ok(());
             }
-            _ if errors > 0 => prompt!("lean_error"),
+            _ if errors > 0 => remedy(run),
             _ if !missing.is_empty() && has_step => prompt!("lean_missing", names = missing.join(", ")),
+            // Left to itself, it splits lines at commas and takes the header for a row.
+            _ if !missing.is_empty() && folder::has_csv_upload(run) => {
+                format!("{} {}", prompt!("lean_begin", names = missing.join(", ")), prompt!("lean_csv"))
+            }
             _ if !missing.is_empty() => prompt!("lean_begin", names = missing.join(", ")),
             _ if !delivered.is_empty() => prompt!("lean_written"),
             _ => return Ok(()),
@@ -83,6 +91,23 @@ fn wanted_names(state: &State) -> Vec<String> {
 /// Whether the newest step made a call.
 fn has_results(state: &State) -> bool {
     state.conversation.exchanges().next_back().is_some_and(|last| !last.results.is_empty())
+}
+
+/// Told only that its code failed, a small model tends to send the same code again.
+fn remedy(run: &Run<'_>) -> String {
+    match missing_module(run.session.state()) {
+        Some(module) => prompt!("lean_no_module", module = module),
+        None if folder::has_csv_upload(run) => prompt!("lean_error"),
+        // It reads a fact from prose far better than it parses prose with code.
+        None => prompt!("lean_error_in_prose"),
+    }
+}
+
+/// The module that the newest step could not import.
+fn missing_module(state: &State) -> Option<String> {
+    let error = pattern!(r"ModuleNotFoundError: No module named '([\w.]{1,60})'");
+    let last = state.conversation.exchanges().next_back()?;
+    last.results.iter().find_map(|result| Some(error.captures(&result.text)?[1].into()))
 }
 
 /// How many of the newest steps ended in one of Python's errors.

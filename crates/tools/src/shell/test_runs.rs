@@ -48,6 +48,8 @@ fn judge(script: &str, has_succeeded: bool, output: &str) -> Option<TestRun> {
     let passed = match summary(output) {
         _ if has_own_exit_code && (!has_succeeded || !is_script(&commands[place])) => has_succeeded,
         Some(passed) => passed,
+        // grep fails when it finds nothing.
+        None if commands.last().and_then(|last| program_of(last)).is_some_and(|(it, _)| it == "grep") => return None,
         None => has_succeeded,
     };
     Some(TestRun { command: text::one_line(&commands[place], COMMAND_CHARS), is_build, passed })
@@ -119,9 +121,15 @@ mod tests {
     fn the_failure_of_another_command_is_not_that_of_the_tests() {
         assert_eq!(outcome("pytest -q; grep x notes", false, "5 passed in 0.1s"), Some((false, true)));
         assert_eq!(outcome("cargo test", true, "test result: ok. 3 passed; 0 failed"), Some((false, true)));
-        for script in
-            ["pip install pytest", "cat test_a.py", "test -e a", "pytest --version", "echo make test", "node a.js"]
-        {
+        for script in [
+            "pip install pytest",
+            "cat test_a.py",
+            "test -e a",
+            "pytest --version",
+            "echo make test",
+            "node a.js",
+            "pytest | grep FAIL",
+        ] {
             assert_eq!(outcome(script, false, ""), None, "{script}");
         }
     }
