@@ -80,8 +80,12 @@ export async function startWorld(scripts, config = () => ({})) {
   const run = async (id, text, status = "done", more = {}) => {
     await user.api("POST /api/threads", { thread_id: id });
     await user.api(`POST /api/v1/threads/${id}/messages`, { text, ...more });
-    const hasIt = async () => expect((await user.api(`GET /api/v1/threads/${id}`)).status).toBe(status);
-    await vi.waitFor(hasIt, { timeout: 600_000 });
+    const settled = async () => {
+      const thread = await user.api(`GET /api/v1/threads/${id}`);
+      return [status, "failed"].includes(thread.status) && thread;
+    };
+    const thread = await vi.waitUntil(settled, { timeout: 600_000 });
+    expect(thread.status, JSON.stringify(thread)).toBe(status);
   };
   return {
     ...user,

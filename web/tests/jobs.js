@@ -54,7 +54,7 @@ const CHART = `<svg xmlns="http://www.w3.org/2000/svg" width="420" height="130" 
 const MEDIA = `cd /mnt/user-data/outputs
 python3 -c 'import wave; w = wave.open("note.wav", "w"); w.setparams((1, 1, 8000, 0, "NONE", "")); w.writeframes(bytes(16000))'
 printf '%s\\n' '%PDF-1.1' '1 0 obj <</Type/Catalog/Pages 2 0 R>> endobj' '2 0 obj <</Type/Pages/Kids[3 0 R]/Count 1>> endobj' \\
-  '3 0 obj <</Type/Page/Parent 2 0 R/MediaBox[0 0 200 200]>> endobj' 'trailer <</Root 1 0 R>>' > blank.pdf
+  '3 0 obj <</Type/Page/Parent 2 0 R/MediaBox[0 0 200 200]>> endobj' 'trailer <</Root 1 0 R>>' startxref 0 '%%EOF' > blank.pdf
 head -c 100 /dev/zero > data.bin; echo '<h1>A page</h1>' > page.html`;
 
 const task = (id, description, after) => ({

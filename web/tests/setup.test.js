@@ -58,7 +58,8 @@ test("an upload in GBK is previewed, worked on under a check, and the result dow
   await button("Apply").click();
   await send("Add up the column.");
   const receipt = page.getByRole("group", { name: "Receipt" });
-  await receipt.getByRole("img", { name: "Passed" }).waitFor();
+  await receipt.getByText("grep -x 42").waitFor();
+  expect(await receipt.getByRole("img", { name: "Passed" }).count()).toBe(2);
 
   const download = async (link) => (await Promise.all([page.waitForEvent("download"), link.click()]))[0];
   const file = await download(receipt.getByRole("link"));

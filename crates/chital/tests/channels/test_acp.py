@@ -136,7 +136,7 @@ async def test_a_fix_is_streamed_reviewed_and_applied(chital, model, project):
     file, total = str(project / "calc.py"), str(project / "sum.txt")
     assert ((project / "calc.py").read_text(), (project / "sum.txt").read_text()) == (FIXED, "5\n")
     assert "Fix /mnt/project/calc.py." in json.dumps(model.requests[0])
-    assert editor.said() == f"Fixed {file}, not /mnt/projects."
+    assert editor.said().startswith(f"Fixed {file}, not /mnt/projects.\n\nReceipt")
     assert editor.said("agent_thought_chunk") == "It adds now."
     assert editor.of("plan")[0]["entries"] == [{"content": "Mend add", "priority": "medium", "status": "completed"}]
     calls = editor.calls()
@@ -273,7 +273,7 @@ async def test_a_sub_agents_calls_are_shown_and_asked_about(chital, model, proje
         ("task help", "completed"),
         ("[a1] bash echo helped", "completed"),
     ]
-    assert editor.said() == "Relayed."
+    assert editor.said().startswith("Relayed.\n\nReceipt")
 
 
 async def test_a_connection_is_asked_about(chital, model, project):

@@ -84,7 +84,7 @@ async def test_a_file_waits_for_its_task_and_one_that_is_too_large_starts_none(w
 async def test_files_that_cannot_be_sent_are_named(world):
     world.chital.config["server"] = {"public_url": "https://chital.example.com"}
     work = f"cd {OUTPUTS}; : > a-empty.txt; mkdir b; for n in $(seq 10 20); do echo $n > b/$n.txt; done"
-    world.model.scripts = {"many": [bash(work)]}
+    world.model.scripts = {"many": [bash(work), "The first is empty."]}
     await world.start()
     note = await world.ask("Make many files", "These are in Chital")
     assert "• a-empty.txt\n• b/20.txt" in note.text and note.links[0].startswith(

@@ -197,10 +197,10 @@ async def test_progress_is_one_message_that_is_edited_at_the_platforms_pace(worl
 
 
 async def test_only_its_owner_answers_an_approval_and_only_once(world):
-    world.model.scripts = {"Publish": [bash(f"touch {OUTPUTS}/a && echo allowed"), bash("touch b"), "Published."]}
+    world.model.scripts = {"Publish": [bash("touch a && echo allowed"), bash("touch b"), "Published."]}
     await world.start()
     asked = await world.ask("Publish the site", "May I run bash?", place=TEAM)
-    assert f"touch {OUTPUTS}/a && echo allowed" in asked.text
+    assert "touch a && echo allowed" in asked.text
     await world.answer("bob", asked, "Approve", "/approve")
     await world.sees("Only the one who gave a task")
     await world.answer("eve", asked, "Approve", "/approve")
