@@ -1,7 +1,7 @@
 //! Lean mode, in which a small model works by writing blocks of code.
 //!
 //! Such a model writes far better code in a Markdown block than in the JSON of a call, and far worse as soon as its
-//! request lists any tool. docs/evaluation.md has the figures.
+//! request lists any tool.
 
 mod blocks;
 mod drafts;
