@@ -97,9 +97,7 @@ fn has_results(state: &State) -> bool {
 fn remedy(run: &Run<'_>) -> String {
     match missing_module(run.session.state()) {
         Some(module) => prompt!("lean_no_module", module = module),
-        None if folder::has_csv_upload(run) => prompt!("lean_error"),
-        // It reads a fact from prose far better than it parses prose with code.
-        None => prompt!("lean_error_in_prose"),
+        None => prompt!("lean_error"),
     }
 }
 
