@@ -99,16 +99,7 @@ impl Middleware for Acceptance {
             self.check_further(run, &current.contract, &mut round).await?;
         }
         if is_lead {
-            let review = if blocker.is_none() && round.has_passed() {
-                self.review(run).await?
-            } else {
-                Err(Unchecked::review(NoReview::Unfinished))
-            };
-            let is_ignored = round.has_passed() && !current.has_called_since_checks;
-            let ignored_faults =
-                current.checks.iter().filter(|it| is_ignored && it.kind == CheckKind::Review && !it.passed);
-            round
-                .add(review.map_or_else(|why| (ignored_faults.cloned().collect(), Some(why)), |checks| (checks, None)));
+            self.add_review(run, &current, blocker.is_some(), &mut round).await?;
         }
         round.unchecked.extend(current.disagreeing_drafts.map(|count| Unchecked::Drafts { count }));
         round.checks.iter_mut().for_each(|check| run.agent.rights.mask(&mut check.evidence));
@@ -123,21 +114,11 @@ impl Middleware for Acceptance {
         let ending = match blocker {
             Some(reason) => Some(Outcome::Blocked { reason }),
             None if failures.is_empty() => None,
-            None if tries > 0 && run.is_lean() => {
-                let outputs = format!("{}/", Area::Outputs.path().mounted());
-                events.push(run.notice(&prompt!("checks_failed_lean", failures = failures.replace(&outputs, ""))));
-                None
-            }
             None if tries > 0 => {
-                events.push(feedback(&failures, tries, has_ended_commands));
+                events.push(feedback(run, &failures, tries, has_ended_commands));
                 None
             }
-            None => {
-                let account = text::without_middle(answer.trim(), 4000);
-                let reason =
-                    format!("the work did not pass its checks:\n{failures}\n\nThe agent's account:\n{account}");
-                Some(Outcome::Failed { reason })
-            }
+            None => Some(failure(&failures, &answer)),
         };
         run.session.commit(events).await?;
         ending.map_or(Ok(()), |outcome| Err(Halt::Stop(outcome)))
@@ -202,6 +183,30 @@ impl Acceptance {
         Ok(())
     }
 
+    /// Adds the review of work that has passed all other checks, or else the reason why there is none.
+    async fn add_review(
+        &self,
+        run: &mut Run<'_>,
+        current: &RunState,
+        is_blocked: bool,
+        round: &mut Round,
+    ) -> Result<(), Halt> {
+        let review = match !is_blocked && round.has_passed() {
+            true => self.review(run).await?,
+            false => Err(Unchecked::review(NoReview::Unfinished)),
+        };
+        round.add(match review {
+            Ok(checks) => (checks, None),
+            // What the last review found still stands if the agent has done nothing since.
+            Err(reason) if round.has_passed() && !current.has_called_since_checks => {
+                let faults = current.checks.iter().filter(|check| check.kind == CheckKind::Review && !check.passed);
+                (faults.cloned().collect(), Some(reason))
+            }
+            Err(reason) => (Vec::new(), Some(reason)),
+        });
+        Ok(())
+    }
+
     async fn review(&self, run: &mut Run<'_>) -> Result<Result<Vec<Check>, Unchecked>, Halt> {
         let (Review { mode, limits, has_small_model }, hub) = (self.review, run.session.hub());
         let has_changes = has_made_files(hub) || may_have_changed_mount(hub);
@@ -243,7 +248,19 @@ fn check_test(LastTest { run, output }: &LastTest, request: &Request, answer: &A
     }
 }
 
-fn feedback(failures: &str, tries: u32, has_ended_commands: bool) -> Event {
+/// The outcome of a run that has no tries left.
+fn failure(failures: &str, answer: &str) -> Outcome {
+    let account = text::without_middle(answer.trim(), 4000);
+    let reason = format!("the work did not pass its checks:\n{failures}\n\nThe agent's account:\n{account}");
+    Outcome::Failed { reason }
+}
+
+/// The notice that sends failures back to the agent.
+fn feedback(run: &Run<'_>, failures: &str, tries: u32, has_ended_commands: bool) -> Event {
+    if run.is_lean() {
+        let outputs = format!("{}/", Area::Outputs.path().mounted());
+        return run.notice(&prompt!("checks_failed_lean", failures = failures.replace(&outputs, "")));
+    }
     let mut left = prompt!("tries_left", tries = if tries == 1 { "one try".into() } else { format!("{tries} tries") });
     left.extend(has_ended_commands.then(|| format!(" {}", prompt!("commands_ended"))));
     Event::notice(&prompt!("checks_failed", failures = failures, left = left))

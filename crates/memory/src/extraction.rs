@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use chital_agent::prompt;
 use chital_models::{Model, ModelError};
-use chital_protocol::{Delta, Event, Fact, Images, Part, Reply, Request, ToolChoice, Turn, text};
+use chital_protocol::{Delta, Event, Fact, Part, Reply, Request, Turn, text};
 use chital_store::memory::{Claim, Job, Kind, Memories};
 use serde_json::{Map, Value};
 
@@ -77,13 +77,7 @@ impl Reading<'_> {
             .map_or(String::new(), |agent| format!("\n{}", prompt!("extractor_scope", agent = agent)));
         let system = prompt!("extractor", scope = scope);
         let turns = [Turn::User(vec![Part::Text(prompt!("extract", known = lines, messages = messages))])];
-        let request = Request {
-            system: &system,
-            tools: &[],
-            tool_choice: ToolChoice::None,
-            turns: &turns,
-            images: &Images::new(),
-        };
+        let request = Request::plain(&system, &turns);
         let statuses = |delta| {
             if matches!(delta, Delta::Status(_) | Delta::Progress { .. }) {
                 on_delta(delta);

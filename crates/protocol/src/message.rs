@@ -1,6 +1,10 @@
 //! What is said to a model and what it answers, in no provider's format.
 
-use std::{collections::HashMap, ops::AddAssign, sync::Arc};
+use std::{
+    collections::HashMap,
+    ops::AddAssign,
+    sync::{Arc, LazyLock},
+};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -18,6 +22,14 @@ pub struct Request<'a> {
     /// Begins with a user turn, and never ends with a reply that made no call.
     pub turns: &'a [Turn],
     pub images: &'a Images,
+}
+
+impl<'a> Request<'a> {
+    /// A request that has neither tools nor images.
+    pub fn plain(system: &'a str, turns: &'a [Turn]) -> Self {
+        static NO_IMAGES: LazyLock<Images> = LazyLock::new(Images::new);
+        Self { system, tools: &[], tool_choice: ToolChoice::None, turns, images: &NO_IMAGES }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use chital_memory::Readiness;
 use chital_models::Model;
-use chital_protocol::{Delta, Images, Owner, Part, Request, ToolChoice, ToolSpec, Turn, text};
+use chital_protocol::{Delta, Owner, Part, Request, ToolChoice, ToolSpec, Turn, text};
 use chital_sandbox::{Exit, Layout, Program, Sandbox};
 use serde::Serialize;
 use serde_json::json;
@@ -251,13 +251,8 @@ async fn call(model: &Model, on_delta: &(dyn Fn(Delta) + Send + Sync)) -> Findin
     let parameters = json!({"type": "object", "properties": {"word": {"type": "string"}}, "required": ["word"]});
     let tools = [ToolSpec { name: "echo".into(), description: "Repeats a word.".into(), parameters }];
     let turns = [Turn::User(vec![Part::Text(chital_agent::prompt!("doctor"))])];
-    let request = Request {
-        system: "This is a connection test.",
-        tools: &tools,
-        tool_choice: ToolChoice::Auto,
-        turns: &turns,
-        images: &Images::new(),
-    };
+    let request =
+        Request { tools: &tools, tool_choice: ToolChoice::Auto, ..Request::plain("This is a connection test.", &turns) };
     let (check, started) = (format!("model {}", model.name()), Instant::now());
     match model.complete(request, on_delta).await {
         Ok(reply) if reply.calls.is_empty() => finding(

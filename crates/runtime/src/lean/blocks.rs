@@ -1,11 +1,10 @@
 //! Turning a block of code in a reply into a call.
 
 use chital_agent::{Run, fences};
-use chital_delivery::Request;
 use chital_protocol::{Finish, Reply, ToolCall};
 use serde_json::{Value, json};
 
-use super::{errors_in_a_row, folder::missing_names, wanted_names};
+use super::{Wanted, errors_in_a_row, has_failed_checks};
 
 /// The names of a block's language, with the extension of a file that holds such text.
 const LANGUAGES: [(&[&str], &str); 7] = [
@@ -26,11 +25,11 @@ struct Block<'a> {
 }
 
 /// Makes the reply's first block that stands for a call its call, unless it has real ones.
-pub fn make_call(reply: &mut Reply, run: &Run<'_>) {
+pub fn make_call(reply: &mut Reply, run: &Run<'_>, wanted: &Wanted) {
     if !reply.calls.is_empty() || reply.finish == Finish::Filtered {
         return;
     }
-    let Some((end, call)) = blocks(&reply.text).find_map(|block| Some((block.end, call_for(&block, run)?))) else {
+    let Some((end, call)) = blocks(&reply.text).find_map(|block| Some((block.end, call_for(&block, run, wanted)?))) else {
         return;
     };
     // What follows the block is the model's guess at its result.
@@ -51,7 +50,7 @@ fn blocks(text: &str) -> impl Iterator<Item = Block<'_>> {
 }
 
 /// None if the block is only there to be read.
-fn call_for(Block { language, code, .. }: &Block<'_>, run: &Run<'_>) -> Option<ToolCall> {
+fn call_for(Block { language, code, .. }: &Block<'_>, run: &Run<'_>, wanted: &Wanted) -> Option<ToolCall> {
     let call = |name: &str, arguments: Value| ToolCall {
         name: name.into(),
         arguments: arguments.to_string(),
@@ -63,25 +62,24 @@ fn call_for(Block { language, code, .. }: &Block<'_>, run: &Run<'_>) -> Option<T
     let (state, (_, extension)) =
         (run.session.state(), LANGUAGES.iter().find(|(names, _)| names.contains(&&**language))?);
     let has_files = || run.session.hub().look(|shared| shared.files.iter().any(|(path, _)| shared.is_file(path)));
-    let (wanted, missing) = (wanted_names(state), missing_names(run));
-    let has_failed_checks = state.run.as_ref().is_some_and(|run| run.checks.iter().any(|check| !check.passed));
-    let is_example = Request::new(state.request()).seeks_explanation() && (*extension == "sh" || !has_files());
+    let (missing, has_failed_checks) = (wanted.missing(run), has_failed_checks(state));
+    let is_example = wanted.is_explanation && (*extension == "sh" || !has_files());
     // Once all is delivered, a command shows the user how to use it.
-    let is_usage = *extension == "sh" && !wanted.is_empty() && missing.is_empty() && !has_failed_checks;
+    let is_usage = *extension == "sh" && !wanted.names.is_empty() && missing.is_empty() && !has_failed_checks;
     if is_example || is_usage {
         return None;
     }
     // Asked for a script, a model writes the script itself rather than code that saves it.
-    let is_content_of = |name: &String| {
+    let is_content_of = |name: &&String| {
         let writes_it = ["open('", "open(\"", "= '", "= \"", "/", "> "]
             .iter()
             .any(|before| code.contains(&format!("{before}{name}")));
         name.ends_with(&format!(".{extension}")) && !writes_it
     };
     // While other files are missing, further code is there to make those.
-    let script = wanted.into_iter().find(is_content_of).filter(|name| missing.is_empty() || missing.contains(name));
+    let script = wanted.names.iter().find(is_content_of).filter(|name| missing.is_empty() || missing.contains(name));
     let call = match (script, *extension) {
-        (Some(name), _) if has_failed_checks || missing.contains(&name) => {
+        (Some(name), _) if has_failed_checks || missing.contains(name) => {
             call("write_file", json!({"path": name, "content": format!("{code}\n")}))
         }
         (None, "py") => call("python", json!({"code": code})),

@@ -9,7 +9,7 @@ use chital_policy::Action;
 use chital_protocol::{Delta, Entry, Event, Hash, Reply, ToolChoice, Verdict};
 use serde_json::Value;
 
-use super::{blocks::make_call, folder::missing_names};
+use super::{Wanted, blocks::make_call};
 use crate::confinement::checking::{Checker, DryRun};
 
 /// Further drafts have to differ from the first, or their agreement would show nothing.
@@ -24,8 +24,8 @@ struct Tried {
 }
 
 /// Replaces `reply` with the draft to go on with, if the step is to write the files that were asked for.
-pub async fn choose(run: &mut Run<'_>, reply: &mut Reply, checker: &Checker) -> Result<(), Halt> {
-    let (names, Some(lean)) = (missing_names(run), run.lean_mode()) else { return Ok(()) };
+pub async fn choose(run: &mut Run<'_>, reply: &mut Reply, wanted: &Wanted, checker: &Checker) -> Result<(), Halt> {
+    let (names, Some(lean)) = (wanted.missing(run), run.lean_mode()) else { return Ok(()) };
     let (model, most) = (lean.model.clone().with_temperature(TEMPERATURE), usize::from(lean.model.lean_drafts()));
     // Any other call, and a script on which the user has a say, goes to the gate as it is.
     // A model that says what it lacks is not asked again until it makes that up.
@@ -49,7 +49,7 @@ pub async fn choose(run: &mut Run<'_>, reply: &mut Reply, checker: &Checker) -> 
         };
         let used = Event::ModelUsed { model: draft.model.clone(), usage: draft.usage, cost: draft.cost.clone() };
         run.session.commit(vec![used]).await?;
-        make_call(&mut draft, run);
+        make_call(&mut draft, run, wanted);
         tried.push(Tried { result: result_of(dry_run(&draft, run, checker, &names).await?), draft });
     }
 

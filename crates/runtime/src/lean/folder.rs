@@ -8,16 +8,15 @@ use chital_protocol::{Area, FilePath};
 use chital_store::Batch;
 use chital_workspace::Files;
 
-use super::wanted_names;
+use super::wanted::has_name;
 
 /// Of the uploads, and of the files that one step delivers.
 const MAX_FILES: usize = 200;
 const MAX_FILE_BYTES: u64 = 64_000_000;
 
 /// Makes the copies that are due. Returns the files in outputs that the last step made or changed.
-pub async fn update(run: &mut Run<'_>) -> Result<Vec<String>, Halt> {
+pub async fn update(run: &mut Run<'_>, wanted: &[String]) -> Result<Vec<String>, Halt> {
     let (state, hub) = (run.session.state(), run.session.hub());
-    let wanted = wanted_names(state);
     // The files that the request names, or if it names none, all at the top.
     let is_for_user = |path: &FilePath| match wanted.is_empty() {
         true => path.ancestors().count() == 2 && !path.to_string().contains("/."),
@@ -39,18 +38,9 @@ pub async fn update(run: &mut Run<'_>) -> Result<Vec<String>, Halt> {
         blocking(move || copies.iter().for_each(|(from, to)| _ = copy(&workspace.files(&pass), from, to))).await;
         run.session.commit_with_files(Batch::default()).await?;
     }
+    delivered.sort();
     delivered.dedup();
     Ok(delivered)
-}
-
-/// The names of the files that are asked for, and that this run has yet to deliver.
-pub fn missing_names(run: &Run<'_>) -> Vec<String> {
-    let mut names = wanted_names(run.session.state());
-    run.session.hub().look(|shared| {
-        let delivered = || shared.new_files(Area::Outputs).chain(shared.new_files(Area::Copies));
-        names.retain(|name| !delivered().any(|path| has_name(path, name)));
-    });
-    names
 }
 
 /// An upload that is beyond the limits on copies.
@@ -66,10 +56,6 @@ pub fn has_csv_upload(run: &Run<'_>) -> bool {
 
 fn uploads(shared: &Shared) -> impl Iterator<Item = &FilePath> {
     shared.files.iter().map(|(path, _)| path).filter(|path| path.area() == Some(Area::Uploads) && shared.is_file(path))
-}
-
-fn has_name(path: &FilePath, name: &str) -> bool {
-    path.to_string().rsplit('/').next() == Some(name)
 }
 
 /// Each upload that the workspace lacks, with its place there.

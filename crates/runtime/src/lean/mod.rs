@@ -3,18 +3,20 @@
 //! Such a model writes far better code in a Markdown block than in the JSON of a call, and far worse as soon as its
 //! request lists any tool.
 
+mod advice;
 mod blocks;
 mod drafts;
 mod folder;
+mod wanted;
 
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use chital_agent::{Halt, Middleware, Run, State, pattern, prompt};
-use chital_delivery::Request;
+use chital_agent::{Halt, Middleware, Run, State, prompt};
 use chital_protocol::Reply;
 use chital_tools::preview::preview;
 
+use self::{advice::advice, wanted::Wanted};
 use crate::staff::Premises;
 
 /// A model that has not got its code to run after so many steps in a row is not going to.
@@ -35,77 +37,39 @@ impl Middleware for Lean {
         if !run.session.id().is_lead() {
             return Ok(());
         }
-        let delivered = folder::update(run).await?;
-        let (missing, state) = (folder::missing_names(run), run.session.state());
-        let has_step = state.run.as_ref().is_some_and(|run| run.has_made_calls);
-        if !has_step && let Some(path) = folder::uncopied_upload(run) {
+        let wanted = Wanted::of(run);
+        let delivered = folder::update(run, &wanted.names).await?;
+        if !has_made_calls(run.session.state())
+            && let Some(path) = folder::uncopied_upload(run)
+        {
             run.session.notify(run.notice(&prompt!("lean_not_copied", path = path))).await?;
         }
-        let state = run.session.state();
-        let advice = match () {
-            // The checks have just said what is wrong.
-            _ if state.run.as_ref().is_some_and(|run| run.checks.iter().any(|it| !it.passed))
-                && !has_results(state) =>
-            {
-                return Ok(());
-            }
-            _ if errors > 0 => remedy(run),
-            _ if !missing.is_empty() && has_step => prompt!("lean_missing", names = missing.join(", ")),
-            // Left to itself, it splits lines at commas and takes the header for a row.
-            _ if !missing.is_empty() && folder::has_csv_upload(run) => {
-                format!("{} {}", prompt!("lean_begin", names = missing.join(", ")), prompt!("lean_csv"))
-            }
-            _ if !missing.is_empty() => prompt!("lean_begin", names = missing.join(", ")),
-            _ if !delivered.is_empty() => prompt!("lean_written"),
-            _ => return Ok(()),
-        };
+        let Some(advice) = advice(run, &wanted.missing(run), !delivered.is_empty()) else { return Ok(()) };
         // Its code rarely prints what it wrote.
-        let shown =
-            preview(run, &self.0.converter, if errors > 0 { Vec::new() } else { delivered }, "/mnt/user-data/outputs/")
-                .await?;
+        let written = if errors > 0 { Vec::new() } else { delivered };
+        let shown = preview(run, &self.0.converter, written, "/mnt/user-data/outputs/").await?;
         run.session.commit(Vec::from_iter(shown)).await?;
         Ok(run.session.notify(run.notice(&advice)).await?)
     }
 
     async fn after_model(&self, run: &mut Run<'_>, reply: &mut Reply) -> Result<(), Halt> {
         if run.is_lean() {
-            blocks::make_call(reply, run);
+            let wanted = Wanted::of(run);
+            blocks::make_call(reply, run, &wanted);
             if let Some(sandboxes) = &self.0.sandboxes {
-                drafts::choose(run, reply, &sandboxes.checker).await?;
+                drafts::choose(run, reply, &wanted, &sandboxes.checker).await?;
             }
         }
         Ok(())
     }
 }
 
-/// The names of the files that the contract or the request asks for.
-fn wanted_names(state: &State) -> Vec<String> {
-    let expected = state.run.iter().flat_map(|run| &run.contract.expect).map(|file| file.path.clone());
-    let requested = Request::new(state.request()).files().into_iter().map(|file| file.name);
-    let mut names: Vec<String> =
-        expected.chain(requested).map(|path| path.rsplit('/').next().unwrap_or_default().into()).collect();
-    names.dedup();
-    names
+fn has_made_calls(state: &State) -> bool {
+    state.run.as_ref().is_some_and(|run| run.has_made_calls)
 }
 
-/// Whether the newest step made a call.
-fn has_results(state: &State) -> bool {
-    state.conversation.exchanges().next_back().is_some_and(|last| !last.results.is_empty())
-}
-
-/// Told only that its code failed, a small model tends to send the same code again.
-fn remedy(run: &Run<'_>) -> String {
-    match missing_module(run.session.state()) {
-        Some(module) => prompt!("lean_no_module", module = module),
-        None => prompt!("lean_error"),
-    }
-}
-
-/// The module that the newest step could not import.
-fn missing_module(state: &State) -> Option<String> {
-    let error = pattern!(r"ModuleNotFoundError: No module named '([\w.]{1,60})'");
-    let last = state.conversation.exchanges().next_back()?;
-    last.results.iter().find_map(|result| Some(error.captures(&result.text)?[1].into()))
+fn has_failed_checks(state: &State) -> bool {
+    state.run.as_ref().is_some_and(|run| run.checks.iter().any(|check| !check.passed))
 }
 
 /// How many of the newest steps ended in one of Python's errors.

@@ -1,7 +1,7 @@
 //! Summarising a stretch of the conversation, in pieces that fit the summariser's own window.
 
 use chital_models::{ErrorKind, Model};
-use chital_protocol::{CallId, Delta, Event, Images, Part, Reply, Request, ToolChoice, Turn, text};
+use chital_protocol::{CallId, Delta, Event, Part, Reply, Request, Turn, text};
 
 use super::usable_window;
 use crate::{Conversation, Halt, Run};
@@ -28,18 +28,11 @@ pub async fn write(run: &mut Run<'_>, model: &Model, through_step: u32, tokens: 
     while !rest.is_empty() {
         let (piece, after) = rest.split_at(text::head(rest, piece_bytes.max(SMALLEST_PIECE_BYTES)).len());
         let turns = [Turn::User(vec![Part::Text(prompt!("summarise", task = task, notes = notes, piece = piece))])];
-        let request = Request {
-            system: &system,
-            tools: &[],
-            tool_choice: ToolChoice::None,
-            turns: &turns,
-            images: &Images::new(),
-        };
         let on_delta = |delta| match delta {
             Delta::Text(_) | Delta::Reasoning(_) => {}
             delta => hub.tell(agent, delta),
         };
-        let failure = match run.unless_stopped(model.complete(request, &on_delta)).await? {
+        let failure = match run.unless_stopped(model.complete(Request::plain(&system, &turns), &on_delta)).await? {
             Ok(Reply { model, text, usage, cost, .. }) => {
                 run.session.commit(vec![Event::ModelUsed { model, usage, cost }]).await?;
                 if !text.trim().is_empty() {

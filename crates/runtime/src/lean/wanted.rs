@@ -1,0 +1,40 @@
+//! What the user wants from a run in lean mode.
+
+use std::collections::HashSet;
+
+use chital_agent::Run;
+use chital_delivery::Request;
+use chital_protocol::{Area, FilePath};
+
+pub struct Wanted {
+    /// The names of the files that the contract or the request asks for, each once.
+    pub names: Vec<String>,
+    pub is_explanation: bool,
+}
+
+impl Wanted {
+    pub fn of(run: &Run<'_>) -> Self {
+        let state = run.session.state();
+        let request = Request::new(state.request());
+        let expected = state.run.iter().flat_map(|run| &run.contract.expect).map(|file| file.path.clone());
+        let paths = expected.chain(request.files().into_iter().map(|file| file.name));
+        let mut seen = HashSet::new();
+        let names = paths.map(|path| path.rsplit('/').next().unwrap_or_default().to_owned());
+        Self {
+            names: names.filter(|name| seen.insert(name.clone())).collect(),
+            is_explanation: request.seeks_explanation(),
+        }
+    }
+
+    /// The names of those that this run has yet to deliver.
+    pub fn missing(&self, run: &Run<'_>) -> Vec<String> {
+        run.session.hub().look(|shared| {
+            let delivered = || shared.new_files(Area::Outputs).chain(shared.new_files(Area::Copies));
+            self.names.iter().filter(|name| !delivered().any(|path| has_name(path, name))).cloned().collect()
+        })
+    }
+}
+
+pub fn has_name(path: &FilePath, name: &str) -> bool {
+    path.to_string().rsplit('/').next() == Some(name)
+}
