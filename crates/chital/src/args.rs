@@ -412,6 +412,13 @@ pub enum UserCommand {
     List,
     /// Set an account's password from standard input, and sign it out everywhere
     Password { email: Owner },
+    /// Remove an account, and delete its threads, files, memory, skills, agents, schedules and keys
+    Remove {
+        email: Owner,
+        /// Do not ask first
+        #[arg(long)]
+        yes: bool,
+    },
 }
 
 #[derive(Subcommand)]

@@ -70,20 +70,51 @@ pub fn import(text: &str) -> Result<Imported, InvalidFile> {
     let mut entries = BTreeMap::new();
     for map in MAPS.iter().filter_map(|path| file.pointer(path)).filter(|map| !map.is_null()) {
         for (name, entry) in map.as_object().ok_or(InvalidFile::Shape)? {
-            entries.entry(name).or_insert(entry);
+            entries.entry(name.clone()).or_insert(entry);
         }
+    }
+    if MAPS.iter().all(|path| file.pointer(path).is_none()) {
+        entries.extend(unwrapped(&file));
     }
     let mut imported = Imported::default();
     for (name, entry) in entries {
         match server(entry) {
-            Ok(config) => drop(imported.servers.insert(name.clone(), config)),
-            Err(fault) => imported.faults.push(Error::new(name, ErrorKind::Config, fault)),
+            Ok(config) => drop(imported.servers.insert(name, config)),
+            Err(fault) => imported.faults.push(Error::new(&name, ErrorKind::Config, fault)),
         }
     }
     for (name, skill) in file["skills"].as_object().into_iter().flatten() {
         imported.skills.insert(name.clone(), skill["enabled"].as_bool().or(skill.as_bool()).unwrap_or(true));
     }
     Ok(imported)
+}
+
+/// Instructions often show only a server's own entry, or the servers by name without `mcpServers` around them.
+fn unwrapped(file: &Value) -> Vec<(String, &Value)> {
+    if let Some(name) = name_for(file) {
+        return vec![(name, file)];
+    }
+    let servers = file.as_object().filter(|entries| entries.values().all(|entry| name_for(entry).is_some()));
+    servers.into_iter().flatten().map(|(name, entry)| (name.clone(), entry)).collect()
+}
+
+/// A name made from the server's host, package or program. None if this is not a server's entry.
+fn name_for(entry: &Value) -> Option<String> {
+    const LAUNCHERS: [&str; 4] = ["npx", "bunx", "uvx", "pipx"];
+    let name = match ["url", "serverUrl", "httpUrl"].iter().find_map(|key| entry[key].as_str()) {
+        Some(address) => {
+            url::Url::parse(address).ok().and_then(|url| url.host_str().map(String::from)).unwrap_or_default()
+        }
+        None => {
+            let program = entry["command"].as_str()?;
+            let mut arguments = entry["args"].as_array().into_iter().flatten().filter_map(Value::as_str);
+            let package = arguments.find(|argument| !argument.starts_with('-') && *argument != "run");
+            let path = package.filter(|_| LAUNCHERS.contains(&program)).unwrap_or(program);
+            path.rsplit('/').next()?.split(['@', '=']).next()?.into()
+        }
+    };
+    let name = name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '_', "-");
+    Some(if name.is_empty() { "server".into() } else { name })
 }
 
 fn server(entry: &Value) -> Result<ServerConfig, String> {

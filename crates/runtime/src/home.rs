@@ -100,7 +100,8 @@ pub(crate) fn make_private(folder: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(folder)
 }
 
-fn key(owner: &Owner) -> String {
+/// The name of a user's folders.
+pub(crate) fn key(owner: &Owner) -> String {
     Hash::of(owner.as_str().as_bytes()).to_string()
 }
 

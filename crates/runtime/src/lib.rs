@@ -2,6 +2,7 @@
 //!
 //! Internal: the API may change.
 
+mod accounts;
 mod approvals;
 mod audit;
 pub mod backup;

@@ -51,6 +51,7 @@ pub(crate) fn keeper() -> Owner {
 impl Runtime {
     /// In a cluster, stores what has changed here of the user's skills, and fetches what has changed elsewhere.
     pub async fn sync_skills(&self, owner: &Owner) -> Result<()> {
+        self.delete_copies_of_removed_users().await?;
         sync(&self.store, &self.home, &self.home.user(owner)).await
     }
 

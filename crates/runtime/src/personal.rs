@@ -20,7 +20,11 @@ impl Runtime {
     }
 
     pub async fn agents_of(&self, owner: &Owner) -> Result<Vec<(String, AgentType)>> {
-        Ok(self.store.notes(owner).all(AGENT).await?)
+        let mut agents: Vec<(String, AgentType)> = self.store.notes(owner).all(AGENT).await?;
+        for (_, agent) in &mut agents {
+            agent.model = agent.model.as_deref().and_then(|name| self.config.current_model(name));
+        }
+        Ok(agents)
     }
 
     /// Whether the name is that of a built-in or configured agent.

@@ -43,8 +43,9 @@ impl Runtime {
         let of_type = choice.agent.as_deref().map(|name| self.model_of_type(name)).transpose()?;
         let chosen = chosen.into_iter().chain(of_type).reduce(ModelUse::or);
         let Choice { thinking, temperature, max_tokens, .. } = *choice;
-        let lead = ModelUse { model: choice.model.clone(), profile: None, thinking, temperature, max_tokens }
-            .or(self.role(Role::Lead, chosen)?);
+        let model = choice.model.as_deref().and_then(|name| self.config.current_model(name));
+        let lead =
+            ModelUse { model, profile: None, thinking, temperature, max_tokens }.or(self.role(Role::Lead, chosen)?);
         let (models, lead) = match &self.models {
             Some(models) => (models.clone(), lead),
             None => {
@@ -124,7 +125,14 @@ impl Runtime {
     }
 
     pub(crate) fn model_alone(&self, config: &ModelConfig) -> Result<Model> {
-        let config = ModelConfig { fallbacks: Vec::new(), max_retries: Some(1), ..config.clone() };
+        // A model on one's own hardware may first have to be loaded.
+        let is_local = matches!(config.protocol, chital_models::Protocol::Local | chital_models::Protocol::Ollama);
+        let config = ModelConfig {
+            fallbacks: Vec::new(),
+            max_retries: Some(config.max_retries.unwrap_or(1).min(1)),
+            stall_timeout_seconds: config.stall_timeout_seconds.or(Some(if is_local { 120 } else { 25 })),
+            ..config.clone()
+        };
         Ok(models(vec![config], &self.home)?.get(None, Tuning::default())?)
     }
 }

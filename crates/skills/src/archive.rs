@@ -21,7 +21,7 @@ pub fn unpack(archive: &Path, folder: &Path) -> io::Result<()> {
         return Err(too_large());
     }
     let mut zip = ZipArchive::new(BufReader::new(file))
-        .map_err(|error| io::Error::other(format!("it is not a folder, or a .skill or .zip archive ({error})")))?;
+        .map_err(|error| io::Error::other(format!("it is not a .skill or .zip archive ({error})")))?;
     if zip.len() > MAX_ENTRIES {
         return Err(io::Error::other(format!("it has over {MAX_ENTRIES} files and folders")));
     }

@@ -16,8 +16,8 @@ pub enum Error {
     Unknown(String),
     #[error("`{0}` is not one of the user's own skills, so it stays. Turn it off with `chital skills disable {0}`")]
     NotOwn(String),
-    #[error("the skill `{0}` is already installed. Pass --replace to replace it")]
-    Exists(String),
+    #[error("already installed: `{}`. Pass --replace to replace what is there", .0.join("`, `"))]
+    Exists(Vec<String>),
     #[error("the skill `{name}` is not valid: {reason}")]
     Invalid { name: String, reason: String },
     #[error("the scan stopped the skill `{name}`:\n{}", text::list(findings.iter().map(Finding::to_string)))]

@@ -55,6 +55,17 @@ impl Library {
     pub fn install(&self, source: &str, options: InstallOptions) -> Result<Vec<Installed>, Error> {
         let is_remote = git::is_url(source) && !Path::new(source).exists();
         let package = if is_remote { Package::remote(source)? } else { Package::local(source.as_ref())? };
+        self.install_package(package, options)
+    }
+
+    /// Installs from a temporary copy of the archive that its user knows as `name`.
+    pub fn install_upload(&self, copy: &Path, name: &str, options: InstallOptions) -> Result<Vec<Installed>, Error> {
+        let package =
+            Package::archive(copy, name.as_ref()).map_err(|error| Error::Source(format!("{name}: {error}")))?;
+        self.install_package(package, options)
+    }
+
+    fn install_package(&self, package: Package, options: InstallOptions) -> Result<Vec<Installed>, Error> {
         for (Checked { name, faults, findings, .. }, _) in &package.candidates {
             if !faults.is_empty() {
                 return Err(Error::Invalid { name: name.clone(), reason: faults.join("; ") });
@@ -64,16 +75,22 @@ impl Library {
             }
         }
         let own = Own::lock(self)?;
-        let mut moves = Vec::new();
+        let (mut moves, mut taken) = (Vec::new(), Vec::new());
         for (index, (Checked { name, .. }, members)) in package.candidates.iter().enumerate() {
             let place = match own.find(name)? {
-                Some(_) if !options.replace => return Err(Error::Exists(name.clone())),
+                Some(_) if !options.replace => {
+                    taken.push(name.clone());
+                    continue;
+                }
                 Some(place) => place,
                 None => own.vacancy(name)?,
             };
             let new = own.staging.0.join(index.to_string());
             files::copy(members, &new, File::sync_all).map_err(at(&place))?;
             moves.push((new, place));
+        }
+        if !taken.is_empty() {
+            return Err(Error::Exists(taken));
         }
         swap_all(&moves)?;
         own.sync()?;
@@ -102,22 +119,26 @@ struct Package {
 
 impl Package {
     fn local(source: &Path) -> Result<Self, Error> {
-        let (root, mut scratch) = (discover::root(source), None);
-        let mut open = || {
-            if root.is_dir() {
-                return examine_all(&root, Finder::default());
+        let root = discover::root(source);
+        let package = match () {
+            _ if root.is_dir() => {
+                examine_all(&root, Finder::default()).map(|candidates| Self { candidates, _scratch: None })
             }
-            if !root.is_file() {
-                return Err(io::Error::other("there is no such folder or archive, and it is not a git URL"));
-            }
-            // A skill without a `name` or a top folder is called after its archive.
-            let name = crate::skill::slug(&root.file_stem().unwrap_or_default().to_string_lossy());
-            let folder = scratch.insert(TempDir::new()?).path().join(name);
-            archive::unpack(&root, &folder)?;
-            examine_all(&folder, Finder::default())
+            _ if root.is_file() => Self::archive(&root, &root),
+            _ => Err(io::Error::other("there is no such folder or archive, and it is not a git URL")),
         };
-        let candidates = open().map_err(|error| Error::Source(format!("{}: {error}", source.display())))?;
-        Ok(Self { candidates, _scratch: scratch })
+        package.map_err(|error| Error::Source(format!("{}: {error}", source.display())))
+    }
+
+    /// A skill without a `name` or a top folder is called after `name`, the archive's.
+    fn archive(file: &Path, name: &Path) -> io::Result<Self> {
+        let scratch = TempDir::new()?;
+        let folder = scratch.path().join(crate::skill::slug(&name.file_stem().unwrap_or_default().to_string_lossy()));
+        archive::unpack(file, &folder)?;
+        let inside = format!("{}/", folder.display());
+        let candidates = examine_all(&folder, Finder::default())
+            .map_err(|error| io::Error::other(error.to_string().replace(&inside, "")))?;
+        Ok(Self { candidates, _scratch: Some(scratch) })
     }
 
     fn remote(url: &str) -> Result<Self, Error> {

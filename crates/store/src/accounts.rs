@@ -150,9 +150,32 @@ impl Accounts {
         Ok(query.bind(value).all(&self.0).await?.into_iter().filter_map(account).collect())
     }
 
-    pub async fn set_standing(&self, account: &Account, role: Role, disabled: bool) -> Result<()> {
-        let update = sql("UPDATE accounts SET role = $2, disabled = $3 WHERE email = $1");
-        update.bind(&account.email).bind(role.as_str()).bind(disabled).execute(&self.0).await.map(drop)
+    pub async fn set_role(&self, account: &Account, role: Role) -> Result<()> {
+        let update = sql("UPDATE accounts SET role = $2 WHERE email = $1");
+        update.bind(&account.email).bind(role.as_str()).execute(&self.0).await.map(drop)
+    }
+
+    /// Disabling ends the account's sign-ins. So does enabling, since one may have been stored as it was being disabled.
+    pub async fn set_disabled(&self, account: &Account, disabled: bool) -> Result<()> {
+        let update = sql("DELETE FROM tokens WHERE kind = 'sign_in'
+                 AND email IN (SELECT email FROM accounts WHERE email = $1 AND disabled <> $2);
+             UPDATE accounts SET disabled = $2 WHERE email = $1");
+        update.bind(&account.email).bind(disabled).execute(&self.0).await.map(drop)
+    }
+
+    /// Deletes the account with its tokens, memory and notes. The caller has deleted its threads.
+    pub async fn remove(&self, account: &Account) -> Result<()> {
+        // This is the scope in which the owner's memory is written.
+        let mut transaction = self.0.begin_alone(account.owner.as_str()).await?;
+        let delete = sql("DELETE FROM facts WHERE owner = $1;
+             DELETE FROM facts_forgotten WHERE owner = $1;
+             DELETE FROM memory_entries WHERE shelf IN (SELECT key FROM memory_shelves WHERE owner = $1);
+             DELETE FROM memory_shelves WHERE owner = $1;
+             DELETE FROM memory_off WHERE owner = $1;
+             DELETE FROM notes WHERE owner = $1;
+             DELETE FROM accounts WHERE owner = $1");
+        delete.bind(account.owner.as_str()).execute(&mut transaction).await?;
+        transaction.commit().await
     }
 
     /// Signs it out everywhere.

@@ -24,6 +24,7 @@ pub mod runs;
 mod sql;
 mod sqlite;
 mod thread;
+mod titles;
 mod transfer;
 pub mod turns;
 mod writer;

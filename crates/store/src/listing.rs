@@ -50,7 +50,7 @@ impl Status {
         })
     }
 
-    fn of(outcome: &Outcome) -> Self {
+    pub fn of(outcome: &Outcome) -> Self {
         match outcome {
             Outcome::Done { .. } => Self::Done,
             Outcome::Asked { .. } | Outcome::NeedsApproval { .. } => Self::Waiting,

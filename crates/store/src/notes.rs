@@ -109,6 +109,12 @@ impl Notes {
         delete.execute(&self.database).await.map(drop)
     }
 
+    /// Removes the note only if it still is `old`.
+    pub async fn remove_unchanged(&self, kind: &str, name: &str, old: &Value) -> Result<bool> {
+        let delete = sql("DELETE FROM notes WHERE owner = $1 AND kind = $2 AND name = $3 AND body = $4");
+        Ok(delete.bind(&self.owner).bind(kind).bind(name).bind(old.to_string()).execute(&self.database).await? == 1)
+    }
+
     /// False if there was none.
     pub async fn remove(&self, kind: &str, name: &str) -> Result<bool> {
         let delete = sql("DELETE FROM notes WHERE owner = $1 AND kind = $2 AND name = $3");

@@ -206,6 +206,13 @@ impl Thread {
         Ok(update.execute(&self.database).await? == 1)
     }
 
+    /// Lists the thread as failed if its journal is empty. A run that could not start leaves no event to say so.
+    pub async fn fail_if_empty(&self) -> Result<()> {
+        let update = sql("UPDATE threads SET status = 'failed'
+             WHERE key = $1 AND NOT EXISTS (SELECT 1 FROM events WHERE root = $1)");
+        update.bind(self.key).execute(&self.database).await.map(drop)
+    }
+
     /// Ends it after event `last_seq` and stores `news` of that, together and once. False if it had ended.
     pub async fn end_run(&self, run: &Run, last_seq: Option<Seq>, ending: &Value, news: &[Note]) -> Result<bool> {
         let _turn = self.database.turn().await;

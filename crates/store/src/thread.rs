@@ -162,6 +162,7 @@ impl Thread {
         if copied.bind(self.key).bind(key).bind(through).execute(&mut transaction).await? == 0 {
             return Err(Error::NoSuchThread(self.id.clone()));
         }
+        crate::titles::number_fork(&mut transaction, self.owner.as_str(), key).await?;
         let event = Event::Forked { from: self.id.to_string(), at_step: step.number, of: step.agent };
         let forked = sql("INSERT INTO events (root, seq, agent, at, kind, body) VALUES ($1, $2, 0, $3, 'forked', $4)");
         let forked = forked.bind(key).bind(through + 1).bind(Utc::now().timestamp_millis());

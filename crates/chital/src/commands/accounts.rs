@@ -15,6 +15,19 @@ use crate::{
     display,
 };
 
+fn confirm_removal(Account { email, .. }: &Account) -> Result<()> {
+    let warning = format!("this deletes all the threads, files and memory of {email} for good");
+    if !std::io::stdin().is_terminal() {
+        return Err(Error::Usage(format!("{warning}; add --yes to do it")));
+    }
+    display::warning(&warning);
+    display::ask("Remove the account? [y/N] ");
+    match std::io::stdin().lines().next().and_then(|line| line.ok()) {
+        Some(answer) if ["y", "yes"].contains(&answer.trim().to_lowercase().as_str()) => Ok(()),
+        _ => Err(Error::Usage("nothing was removed".into())),
+    }
+}
+
 impl App {
     async fn account(&self, email: &Owner) -> Result<Account> {
         let missing =
@@ -58,6 +71,14 @@ impl App {
                 };
                 accounts.set_password(&account, &passwords::hash(password).await?).await?;
                 self.report("The password is set.", json!(account));
+            }
+            UserCommand::Remove { email, yes } => {
+                let account = self.account(&email).await?;
+                if !yes {
+                    confirm_removal(&account)?;
+                }
+                self.runtime.remove_account(&account).await?;
+                self.report(&format!("Removed {}.", account.email), json!({"email": account.email, "removed": true}));
             }
         }
         Ok(())

@@ -161,6 +161,15 @@ async def test_senders_are_kept_apart_and_can_be_shut_out(world):
     assert len(world.model.requests) == 1
 
 
+async def test_a_removed_member_is_shut_out_although_the_configuration_names_them(world):
+    await world.chital.run("user", "add", "carl@example.com")
+    world.channel["users"] = {world.fake.id_of("carl"): "carl@example.com"}
+    await world.start()
+    await world.ask("Hello", "Done.", "carl")
+    await world.api("DELETE /api/v1/users/carl@example.com")
+    await world.ask("Am I in?", "not connected", "carl")
+
+
 async def test_many_people_at_once_each_get_their_own_answers(world):
     people = [f"person{number}" for number in range(30)]
     world.channel["allowed_users"] = [world.fake.id_of(person) for person in people]

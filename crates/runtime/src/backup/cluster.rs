@@ -48,7 +48,7 @@ pub async fn restore(home: &Home, config: &Config, from: &Path) -> Result<Summar
     let saved = settings::saved(&old, &Config::default(), &copy).await?;
 
     copy.copy_into(&cluster).await?;
-    for (section, value) in &saved {
+    for (section, value) in &saved.sections {
         settings::save(&cluster, &Key::of(home, config)?, *section, value).await?;
     }
     let inside = |folder: &Path| fs::read_dir(folder).into_iter().flatten().flatten().collect::<Vec<_>>();

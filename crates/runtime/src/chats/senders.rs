@@ -77,6 +77,18 @@ pub async fn unbind(store: &Store, channel: Channel, sender: &str) -> Result<boo
     Ok(store.common_notes().remove(BINDING, &binding_name(channel, sender)).await?)
 }
 
+/// Drops the user's bindings, and the code that could make another.
+pub(crate) async fn unbind_user(store: &Store, owner: &Owner) -> Result<()> {
+    let notes = store.common_notes();
+    for (name, _) in notes.all::<String>(CODE).await?.iter().filter(|(_, user)| user == owner.as_str()) {
+        notes.remove(CODE, name).await?;
+    }
+    for binding in bindings(store).await?.iter().filter(|binding| binding.user == owner.as_str()) {
+        unbind(store, binding.channel, &binding.sender).await?;
+    }
+    Ok(())
+}
+
 /// The user that a sender in `allowed_users` is. Addresses have no case, and some ids do, hence the hash.
 fn guest(channel: Channel, sender: &str) -> String {
     let plain: String = sender.chars().filter(char::is_ascii_alphanumeric).take(64).collect();
@@ -87,7 +99,7 @@ fn guest(channel: Channel, sender: &str) -> String {
 }
 
 impl Runtime {
-    /// By a code, else by `users`, else by `allowed_users`. None also if that user's account is disabled.
+    /// By a code, else by `users`, else by `allowed_users`. None also if that user's account is disabled or removed.
     pub async fn user_of(&self, channel: Channel, sender: &str) -> Result<Option<Owner>> {
         let Some(config) = self.config.channels.get(&channel) else { return Ok(None) };
         let name = (binding(&self.store, channel, sender).await?.map(|binding| binding.user))
@@ -96,7 +108,7 @@ impl Runtime {
         let Some(name) = name.and_then(|name| name.parse::<Owner>().ok()) else { return Ok(None) };
         Ok(match self.store.accounts().find(&name).await? {
             Some(account) => (!account.disabled).then_some(account.owner),
-            None => Some(name),
+            None => (!self.was_removed(&name).await?).then_some(name),
         })
     }
 

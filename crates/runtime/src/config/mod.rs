@@ -5,6 +5,7 @@ mod agents;
 mod channels;
 mod cluster;
 mod extensions;
+mod former_models;
 mod parse;
 mod server;
 mod sources;
@@ -30,6 +31,7 @@ pub use self::{
     agents::AgentType,
     channels::{Channel, ChannelConfig, Language},
     cluster::{ClusterConfig, S3Config},
+    former_models::FormerModels,
     parse::parse,
     server::{OidcProvider, ServerSettings, Webhook},
     sources::{Found, Person, found_here, load, may_name_cluster, named_file, of_home, read, variables_in},
@@ -91,6 +93,8 @@ pub struct Config {
     pub file: Option<PathBuf>,
     #[serde(skip)]
     pub added_tools: AddedTools,
+    #[serde(skip)]
+    pub former_models: FormerModels,
 }
 
 #[derive(Clone, Copy, Debug, Deserialize)]

@@ -198,6 +198,9 @@ impl Queue {
     pub(super) async fn end(&self, thread: &Thread, run: &Run, outcome: Result<Outcome, String>) -> Result<()> {
         let records = events_of(thread, run).await?;
         let outcome = outcome.unwrap_or_else(|reason| Outcome::Failed { reason });
+        if records.is_empty() && matches!(outcome, Outcome::Failed { .. }) {
+            thread.fail_if_empty().await?;
+        }
         let mut ending = Ending { outcome, spent: Tally::default(), lead_tokens: 0, subagent_tokens: 0 };
         for Record { agent, event, .. } in &records {
             ending.spent.count(event);

@@ -31,6 +31,7 @@ impl Runtime {
 
     /// Removes the folders of threads that have been deleted elsewhere, and those that have long lain unused.
     pub(crate) async fn tidy_folders(&self) -> Result<()> {
+        self.delete_copies_of_removed_users().await?;
         let folders = [self.home.working_folders(), self.home.files().join("incoming")];
         let entries: Vec<_> = folders.iter().flat_map(fs::read_dir).flatten().flatten().collect();
         for entry in entries {

@@ -26,6 +26,7 @@ pub(super) fn routes(api: &mut Api) {
     });
     api.admin("POST /api/v1/users", "Add an account", add_user);
     api.admin("PATCH /api/v1/users/{email}", "Change an account's role or password, or disable it", change_user);
+    api.admin("DELETE /api/v1/users/{email}", "Remove an account, and delete all its data", remove_user);
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -139,21 +140,39 @@ async fn change_user(
     Json(UserChange { role, disabled, password }): Json<UserChange>,
 ) -> Result<Json<Account>> {
     check_grant(&call, role, &password)?;
-    let accounts = call.store().accounts();
-    let account = accounts
-        .find(&address(call.name("email"))?)
-        .await?
-        .ok_or_else(|| Error::missing("there is no such account"))?;
-    let (role, disabled) = (role.unwrap_or(account.role), disabled.unwrap_or(account.disabled));
-    if account.email == call.caller()?.email && (role != Role::Admin || disabled) {
+    let (accounts, account) = (call.store().accounts(), named_account(&call).await?);
+    if account.email == call.caller()?.email && (role == Some(Role::Member) || disabled == Some(true)) {
         return Err(Error::conflict("an admin cannot demote or disable their own account"));
     }
     if let Some(hash) = hashed(password).await? {
         accounts.set_password(&account, &hash).await?;
     }
-    accounts.set_standing(&account, role, disabled).await?;
-    if disabled {
+    if let Some(role) = role {
+        accounts.set_role(&account, role).await?;
+    }
+    if let Some(disabled) = disabled {
+        accounts.set_disabled(&account, disabled).await?;
+    }
+    if disabled == Some(true) {
         call.app.queue.halt_user(&account.owner).await?;
     }
-    Ok(Json(Account { role, disabled, ..account }))
+    Ok(Json(named_account(&call).await?))
+}
+
+async fn remove_user(call: Call, (): ()) -> Result<()> {
+    let (account, queue) = (named_account(&call).await?, &call.app.queue);
+    if account.email == call.caller()?.email {
+        return Err(Error::conflict("an admin cannot remove their own account"));
+    }
+    call.runtime.begin_removal(&account).await?;
+    queue.halt_user(&account.owner).await?;
+    for thread in call.store().threads_with_open_runs().await?.iter().filter(|it| *it.owner() == account.owner) {
+        queue.halt_all(thread).await?;
+    }
+    Ok(call.runtime.remove_account(&account).await?)
+}
+
+async fn named_account(call: &Call) -> Result<Account> {
+    let account = call.store().accounts().find(&address(call.name("email"))?).await?;
+    account.ok_or_else(|| Error::missing("there is no such account"))
 }

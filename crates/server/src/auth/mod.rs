@@ -40,7 +40,10 @@ pub(crate) async fn identify(call: &Call) -> Result<(Account, bool)> {
     let (kind, secret) = proof(call).ok_or_else(|| refusal("sign in, or send an API key as a bearer token"))?;
     let account = call.store().accounts().holder(kind, &secret).await?;
     if matches!(kind, TokenKind::Key) {
-        return Ok((account.ok_or_else(|| refusal("the API key is unknown, revoked or expired"))?, true));
+        return Ok((
+            account.ok_or_else(|| refusal("the API key is unknown, revoked or expired, or its account is disabled"))?,
+            true,
+        ));
     }
     let account = account.ok_or_else(|| refusal("sign in again"))?;
     let is_safe = [Method::GET, Method::HEAD].contains(&call.head.method);
@@ -80,6 +83,11 @@ fn derived(purpose: &str, secret: &str) -> String {
 /// The time that this takes tells nothing of either.
 fn is_same(one: &str, other: &str) -> bool {
     Hash::of(one.as_bytes()) == Hash::of(other.as_bytes())
+}
+
+/// Only for someone who has proved that the account is theirs.
+fn disabled() -> Error {
+    Error::forbidden("this account is disabled; ask an admin to enable it")
 }
 
 pub(crate) async fn needs_setup(store: &chital_store::Store) -> chital_store::Result<bool> {

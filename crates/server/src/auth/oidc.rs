@@ -127,7 +127,7 @@ async fn finish(call: Call, Query(Callback { code, state, error }): Query<Callba
     let identity = format!("{} {}", provider.issuer, claims.subject().as_str());
     let account = account(&call, provider, &identity, email.as_deref().map(String::as_str)).await?;
     if account.disabled {
-        return Err(Error::forbidden("this account is disabled"));
+        return Err(super::disabled());
     }
     let mut response = Redirect::to("/").into_response();
     set_cookie(&call, &mut response, ATTEMPT_COOKIE, "", Some(0));
@@ -163,7 +163,7 @@ async fn account(call: &Call, provider: &OidcProvider, identity: &str, email: Op
         return Err(Error::conflict("the account with this address signs in another way"));
     }
     if is_admin {
-        accounts.set_standing(&account, Role::Admin, account.disabled).await?;
+        accounts.set_role(&account, Role::Admin).await?;
     }
     accounts.set_identity(&account, identity).await?;
     Ok(account)

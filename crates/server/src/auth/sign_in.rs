@@ -127,14 +127,17 @@ async fn login(
 }
 
 async fn prove(call: &Call, email: &Owner, password: String) -> Result<Account> {
-    call.app.throttle.attempt(call.address(), email.as_str())?;
-    let account = call.store().accounts().find(email).await?.filter(|account| !account.disabled);
-    let is_right = passwords::is_right(password, account.as_ref().and_then(|account| account.password.clone())).await;
+    let account = call.store().accounts().find(email).await?;
+    let hash = account.as_ref().and_then(|account| account.password.clone());
+    // Guesses count against one password, so a new one lifts the lock, whichever process has set it.
+    let target = derived(email.as_str(), hash.as_deref().unwrap_or_default());
+    call.app.throttle.attempt(call.address(), &target)?;
+    let is_right = passwords::is_right(password, hash).await;
     let account = account
         .filter(|_| is_right)
         .ok_or_else(|| Error::new(StatusCode::UNAUTHORIZED, "the address or the password is wrong"))?;
-    call.app.throttle.succeed(call.address(), email.as_str());
-    Ok(account)
+    call.app.throttle.succeed(call.address(), &target);
+    if account.disabled { Err(super::disabled()) } else { Ok(account) }
 }
 
 pub(super) async fn sign_in(call: &Call, account: &Account, lasts: bool, mut response: Response) -> Result<Response> {

@@ -20,25 +20,28 @@ const LIMITS: [u32; 3] = [5, 50, 100];
 #[derive(Default)]
 pub struct Throttle(Mutex<HashMap<String, (u32, Instant)>>);
 
-fn keys(address: Option<IpAddr>, email: &str) -> [String; 3] {
+fn keys(address: Option<IpAddr>, account: &str) -> [String; 3] {
     // One customer has a whole /64.
     let network = address.map(|address| ipnet::IpNet::new(address, 64).map_or(address, |range| range.network()));
-    [format!("{network:?} {email}"), format!("{network:?}"), email.into()]
+    [format!("{network:?} {account}"), format!("{network:?}"), account.into()]
 }
 
 impl Throttle {
-    pub fn attempt(&self, address: Option<IpAddr>, email: &str) -> Result<()> {
-        let (keys, mut counts) = (keys(address, email), lock(&self.0));
+    pub fn attempt(&self, address: Option<IpAddr>, account: &str) -> Result<()> {
+        let (keys, mut counts) = (keys(address, account), lock(&self.0));
         counts.retain(|_, (count, since)| *count > 0 && since.elapsed() < WINDOW);
         if keys.iter().zip(LIMITS).any(|(key, limit)| counts.get(key).is_some_and(|(count, _)| *count >= limit)) {
-            return Err(Error::new(StatusCode::TOO_MANY_REQUESTS, "too many failed attempts; try again in 15 minutes"));
+            return Err(Error::new(
+                StatusCode::TOO_MANY_REQUESTS,
+                "too many failed attempts; try again in 15 minutes, or ask an admin for a new password",
+            ));
         }
         keys.into_iter().for_each(|key| counts.entry(key).or_insert((0, Instant::now())).0 += 1);
         Ok(())
     }
 
-    pub fn succeed(&self, address: Option<IpAddr>, email: &str) {
-        let ([own, shared @ ..], mut counts) = (keys(address, email), lock(&self.0));
+    pub fn succeed(&self, address: Option<IpAddr>, account: &str) {
+        let ([own, shared @ ..], mut counts) = (keys(address, account), lock(&self.0));
         counts.remove(&own);
         shared
             .into_iter()

@@ -62,7 +62,8 @@ async fn branch(call: Call, Json(Branch { message_id, title }): Json<Branch>) ->
     let step = chital_agent::timeline::newest_step(&records[..records.partition_point(|record| record.seq <= through)]);
     let copy = thread.fork(&new_id().parse()?, step.into(), through).await?;
     call.act_for(&copy).await?;
-    copy.describe(title.map(|title| text::one_line(&title, 200)).as_deref(), &thread.summary().await?.metadata).await?;
+    let title = title.map(|title| text::one_line(&title, 200)).filter(|title| !title.is_empty());
+    copy.describe(title.as_deref(), &thread.summary().await?.metadata).await?;
     Ok(Json(json!({
         "thread_id": copy.id(), "parent_thread_id": thread.id(), "parent_checkpoint_id": through.to_string(),
         "branched_from_message_id": message_id,

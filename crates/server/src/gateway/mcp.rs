@@ -1,29 +1,62 @@
 //! MCP servers, for admins.
 
+use std::collections::BTreeMap;
+
 use chital_mcp::ServerConfig;
-use chital_runtime::settings::Section;
+use chital_runtime::settings::{Change, Section, Setting};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use crate::{
     http::{Api, Call, Error, Json, Result},
-    native::settings::{masked, save, unmask},
+    native::settings::{Edit, Versioned, masked, unmask},
 };
+
+type ServerMap = BTreeMap<String, ServerConfig>;
 
 pub fn routes(api: &mut Api) {
     api.admin("GET /api/mcp/config", "All MCP servers, with `***` for secrets", async |call: Call, ()| {
-        Ok(shown(&call))
+        shown(&call, &call.runtime.setting(Section::McpServers).await?)
     });
-    api.admin("PUT /api/mcp/config", "Replace them. Those of a file that are left out are disabled", replace);
+    api.admin(
+        "PUT /api/mcp/config",
+        "Replace them. Those of a file that are left out are disabled. It takes If-Match",
+        replace,
+    );
     api.admin("PATCH /api/mcp/config", "Enable or disable one", switch);
+    api.admin("POST /api/v1/mcp/servers", "Add the servers of a pasted text. A name that is taken gives 409", add);
     api.admin("POST /api/mcp/cache/reset", "Nothing needs resetting: each run connects anew", async |_, ()| {
         Ok(Json(json!({"success": true})))
     });
 }
 
-fn shown(call: &Call) -> Json<Value> {
-    Json(json!({"mcp_servers": masked(json!(call.app.queue.runtime().mcp_servers()), false)}))
+/// Those of the files, and over them those that are saved.
+fn all(call: &Call, setting: &Setting) -> Result<ServerMap> {
+    let saved =
+        Option::<ServerMap>::deserialize(setting.saved.as_ref().unwrap_or(&Value::Null)).map_err(Error::fault)?;
+    Ok(call.runtime.filed_mcp_servers()?.into_iter().chain(saved.into_iter().flatten()).collect())
+}
+
+fn shown(call: &Call, setting: &Setting) -> Result<Versioned> {
+    Ok(Versioned(setting.version(), json!({"mcp_servers": masked(json!(all(call, setting)?), false)})))
+}
+
+async fn save(call: &Call, edit: Edit, mut servers: ServerMap) -> Result<Versioned> {
+    for (name, server) in call.runtime.filed_mcp_servers()? {
+        let given = servers.entry(name.clone()).or_insert(ServerConfig { enabled: false, ..server.clone() });
+        // What is as the file has it goes on following the file.
+        if *given == server {
+            servers.remove(&name);
+        }
+    }
+    shown(call, &edit.save(call, Change { value: Some(json!(servers)), ..Change::default() }).await?)
+}
+
+/// The reader of other products' files knows their spellings.
+fn parse(text: &str) -> Result<ServerMap> {
+    let read = chital_mcp::import(text).map_err(Error::unfit)?;
+    read.faults.first().map_or(Ok(read.servers), |fault| Err(Error::unfit(fault)))
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -32,25 +65,39 @@ struct Servers {
     mcp_servers: Map<String, Value>,
 }
 
-async fn replace(call: Call, Json(Servers { mcp_servers }): Json<Servers>) -> Result<Json<Value>> {
-    let _alone = crate::native::settings::alone(&call).await?;
-    let (runtime, mut given) = (call.app.queue.runtime(), Value::from(mcp_servers));
-    unmask(&mut given, &json!(runtime.mcp_servers()))?;
-    // The reader of DeerFlow's file knows its spellings.
-    let read = chital_mcp::import(&json!({"mcpServers": given}).to_string()).map_err(Error::unfit)?;
-    if let Some(fault) = read.faults.first() {
-        return Err(Error::unfit(fault));
+async fn replace(call: Call, Json(Servers { mcp_servers }): Json<Servers>) -> Result<Versioned> {
+    let (edit, mut given) = (Edit::begin(&call, Section::McpServers).await?, Value::from(mcp_servers));
+    unmask(&mut given, &json!(all(&call, &edit.base)?))?;
+    save(&call, edit, parse(&json!({"mcpServers": given}).to_string())?).await
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct NewServers {
+    /// JSON with `mcpServers`, the servers by name, or one server's own entry.
+    text: String,
+    /// For a text of one server: its name. By default, an entry without one is named after its package or host.
+    name: Option<String>,
+}
+
+async fn add(call: Call, Json(NewServers { text, name }): Json<NewServers>) -> Result<Versioned> {
+    // People also copy `"name": {...}` from the middle of a file.
+    let mut added = parse(&if text.trim_start().starts_with('"') { format!("{{{text}\n}}") } else { text })?;
+    match (added.len(), name.as_deref().map(str::trim).filter(|name| !name.is_empty())) {
+        (0, _) => return Err(Error::unfit("the text has no server; each needs a `command` or a `url`")),
+        (1, Some(name)) => added = added.into_values().map(|server| (name.to_owned(), server)).collect(),
+        (_, Some(_)) => return Err(Error::unfit("the text has several servers, so they keep their own names")),
+        (_, None) => {}
     }
-    let (mut servers, filed) = (read.servers, runtime.filed_mcp_servers()?);
-    for (name, server) in filed {
-        let given = servers.entry(name.clone()).or_insert(ServerConfig { enabled: false, ..server.clone() });
-        // What is as the file has it goes on following the file.
-        if *given == server {
-            servers.remove(&name);
-        }
+    let edit = Edit::begin(&call, Section::McpServers).await?;
+    let mut servers = all(&call, &edit.base)?;
+    if let Some(taken) = added.keys().find(|name| servers.contains_key(*name)) {
+        return Err(Error::conflict(format!(
+            "there is already a server named `{taken}`; edit that, or choose another name"
+        )));
     }
-    save(&call, Section::McpServers, Some(json!(servers))).await?;
-    Ok(shown(&call))
+    servers.extend(added);
+    save(&call, edit, servers).await
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -59,17 +106,9 @@ struct ServerSwitch {
     enabled: bool,
 }
 
-async fn switch(call: Call, Json(ServerSwitch { server_name, enabled }): Json<ServerSwitch>) -> Result<Json<Value>> {
-    let _alone = crate::native::settings::alone(&call).await?;
-    let runtime = call.app.queue.runtime();
-    let server = runtime.mcp_servers().remove(&server_name).ok_or_else(|| Error::missing("there is no such server"))?;
-    let mut saved = runtime
-        .saved_settings()
-        .await?
-        .remove(&Section::McpServers)
-        .filter(Value::is_object)
-        .unwrap_or_else(|| json!({}));
-    saved[server_name] = json!(ServerConfig { enabled, ..server });
-    save(&call, Section::McpServers, Some(saved)).await?;
-    Ok(shown(&call))
+async fn switch(call: Call, Json(ServerSwitch { server_name, enabled }): Json<ServerSwitch>) -> Result<Versioned> {
+    let edit = Edit::begin(&call, Section::McpServers).await?;
+    let mut servers = all(&call, &edit.base)?;
+    servers.get_mut(&server_name).ok_or_else(|| Error::missing("there is no such server"))?.enabled = enabled;
+    save(&call, edit, servers).await
 }

@@ -1,12 +1,15 @@
 //! Scheduled tasks.
 
+use chital_protocol::Outcome;
 use chital_runtime::{
     chats::{Chat, Conversation},
-    queue::new_id,
+    queue::{Ending, new_id},
     schedules::{self, Schedule, TAG, When},
 };
+use chital_store::Status;
+use chrono::{DateTime, Utc};
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::{
@@ -18,7 +21,7 @@ pub fn routes(api: &mut Api) {
     api.member("GET /api/scheduled-tasks", "The caller's schedules", list);
     api.member("POST /api/scheduled-tasks", "Make one", create);
     api.member("GET /api/scheduled-tasks/{task_id}", "One of them", async |call: Call, ()| {
-        Ok(Json(describe(&find(&call).await?)))
+        Ok(Json(describe(&call, &find(&call).await?).await?))
     });
     api.member("PATCH /api/scheduled-tasks/{task_id}", "Change what is given of it", change);
     api.member("DELETE /api/scheduled-tasks/{task_id}", "Remove it", remove);
@@ -29,7 +32,40 @@ pub fn routes(api: &mut Api) {
     api.member("GET /api/threads/{thread_id}/scheduled-tasks", "The schedules that run in a thread", list);
 }
 
-fn describe(schedule: &Schedule) -> Value {
+#[derive(Serialize)]
+struct LastRun {
+    thread_id: String,
+    created_at: DateTime<Utc>,
+    status: Status,
+    /// Why it failed, or could not start.
+    #[serde(skip)]
+    error: Option<String>,
+}
+
+async fn last_run(call: &Call, schedule: &Schedule) -> Result<Option<LastRun>> {
+    let Some(run) = call.store().runs(call.owner()?, Some((TAG, &schedule.id)), 1, 0).await?.pop() else {
+        return Ok(None);
+    };
+    let outcome = Ending::of(&run).map(|ending| ending.outcome);
+    let mut status = outcome.as_ref().map_or(Status::Running, Status::of);
+    // Its user may since have answered it, or tried it again. A thread that is reused may have gone on to other work.
+    let may_have_gone_on = status == Status::Waiting || status != Status::Running && schedule.thread.is_none();
+    if may_have_gone_on
+        && run.first_seq.is_some()
+        && let Ok(thread) = call.find_thread(&run.thread).await
+    {
+        status = thread.status().await?;
+    }
+    let error = match (outcome, status) {
+        (Some(Outcome::Failed { reason }), Status::Failed) | (Some(Outcome::Blocked { reason }), Status::Blocked) => {
+            Some(reason)
+        }
+        _ => None,
+    };
+    Ok(Some(LastRun { thread_id: run.thread, created_at: run.created_at, status, error }))
+}
+
+async fn describe(call: &Call, schedule: &Schedule) -> Result<Value> {
     let Schedule {
         id,
         title,
@@ -54,12 +90,22 @@ fn describe(schedule: &Schedule) -> Value {
         (_, true) => "paused",
         _ => "enabled",
     };
-    json!({
+    let last_run = last_run(call, schedule).await?;
+    // The reason why a firing started no run holds until there is a newer run.
+    let last_error = match &last_run {
+        Some(run) if last_error.is_none() || Some(run.created_at) > *last_at => &run.error,
+        _ => last_error,
+    };
+    let mut choice = choice.clone();
+    if let Some(choice) = &mut choice {
+        choice.model = choice.model.as_deref().and_then(|name| call.runtime.config.current_model(name));
+    }
+    Ok(json!({
         "id": id, "title": title, "prompt": prompt, "schedule_type": kind, "schedule_spec": spec, "timezone": timezone,
         "context_mode": if thread.is_some() { "reuse_thread" } else { "fresh_thread_per_run" }, "thread_id": thread,
         "status": status, "created_at": created_at, "next_run_at": next_at, "last_run_at": last_at, "last_error": last_error,
-        "report_to": report_to.as_ref().map(Chat::id), "choice": choice,
-    })
+        "report_to": report_to.as_ref().map(Chat::id), "choice": choice, "last_run": last_run,
+    }))
 }
 
 async fn find(call: &Call) -> Result<Schedule> {
@@ -70,12 +116,16 @@ async fn find(call: &Call) -> Result<Schedule> {
 
 async fn save(call: &Call, schedule: Schedule) -> Result<Json<Value>> {
     schedules::save(call.store(), call.owner()?, &schedule).await?;
-    Ok(Json(describe(&schedule)))
+    Ok(Json(describe(call, &schedule).await?))
 }
 
 async fn list(call: Call, (): ()) -> Result<Json<Vec<Value>>> {
     let (all, thread) = (schedules::list(call.store(), call.owner()?).await?, call.name("thread_id"));
-    Ok(Json(all.iter().filter(|it| thread.is_empty() || it.thread.as_deref() == Some(thread)).map(describe).collect()))
+    let mut described = Vec::new();
+    for schedule in all.iter().filter(|it| thread.is_empty() || it.thread.as_deref() == Some(thread)) {
+        described.push(describe(&call, schedule).await?);
+    }
+    Ok(Json(described))
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -149,7 +199,7 @@ async fn apply(call: &Call, fields: ScheduleFields, old: Schedule) -> Result<Jso
     let timezone = timezone.unwrap_or(old.timezone.clone());
     let is_retimed = when != old.when || timezone != old.timezone || old.last_at.or(old.next_at).is_none();
     let new = Schedule {
-        title: title.unwrap_or(old.title),
+        title: title.map_or(old.title, |title| title.trim().into()),
         prompt: prompt.unwrap_or(old.prompt),
         when,
         timezone,

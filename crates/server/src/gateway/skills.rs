@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::{
-    http::{Api, Call, Error, Json, Result, Upload},
+    http::{Api, Call, Error, Flag, Json, Query, Result, Upload},
     native::files,
 };
 
@@ -46,7 +46,10 @@ impl From<chital_skills::Error> for Error {
     fn from(error: chital_skills::Error) -> Self {
         match error {
             chital_skills::Error::Unknown(_) => Self::missing(error),
-            chital_skills::Error::Exists(name) => Self::conflict(format!("the skill `{name}` is already installed")),
+            chital_skills::Error::Exists(names) => Self::conflict(format!(
+                "already installed: `{}`. Send `replace=true` to replace what is there",
+                names.join("`, `")
+            )),
             chital_skills::Error::Io { .. } => Self::fault(error),
             error => Self::unfit(error),
         }
@@ -97,25 +100,38 @@ struct Archive {
     path: String,
 }
 
-async fn install(call: Call, Json(Archive { thread_id, path }): Json<Archive>) -> Result<Json<Value>> {
+#[derive(Deserialize, JsonSchema)]
+struct Installation {
+    /// Replace the caller's own skills of the same names.
+    replace: Option<Flag>,
+}
+
+async fn install(
+    call: Call,
+    (Query(how), Json(Archive { thread_id, path })): (Query<Installation>, Json<Archive>),
+) -> Result<Json<Value>> {
     let thread = call.find_thread(&thread_id).await?;
     let source = files::open(&call, &thread, &path, None).await?;
     let size = Some(source.size())
         .filter(|size| *size <= MAX_ARCHIVE_BYTES)
         .ok_or_else(|| Error::too_large("an archive", MAX_ARCHIVE_BYTES))?;
-    install_from(&call, source.body(&thread, 0..size).await?.into_data_stream()).await
+    install_from(&call, &path, how, source.body(&thread, 0..size).await?.into_data_stream()).await
 }
 
-async fn upload(call: Call, Upload(mut parts): Upload) -> Result<Json<Value>> {
+async fn upload(call: Call, (Query(how), Upload(mut parts)): (Query<Installation>, Upload)) -> Result<Json<Value>> {
     let part = parts.next_field().await.map_err(|error| Error::unfit(error.body_text()))?;
-    install_from(&call, part.ok_or_else(|| Error::unfit("the request has no file"))?).await
+    let part = part.ok_or_else(|| Error::unfit("the request has no file"))?;
+    let name = part.file_name().unwrap_or("the archive").to_owned();
+    install_from(&call, &name, how, part).await
 }
 
 async fn install_from<E: std::fmt::Display>(
     call: &Call,
+    path: &str,
+    Installation { replace }: Installation,
     mut chunks: impl futures::Stream<Item = Result<bytes::Bytes, E>> + Unpin,
 ) -> Result<Json<Value>> {
-    let (mut copy, mut size) = (tempfile::Builder::new().suffix(".skill").tempfile().map_err(Error::fault)?, 0);
+    let (mut copy, mut size) = (tempfile::NamedTempFile::new().map_err(Error::fault)?, 0);
     while let Some(chunk) = chunks.next().await.map(|chunk| chunk.map_err(Error::unfit)).transpose()? {
         size += chunk.len() as u64;
         if size > MAX_ARCHIVE_BYTES {
@@ -123,11 +139,12 @@ async fn install_from<E: std::fmt::Display>(
         }
         copy.write_all(&chunk).map_err(Error::fault)?;
     }
-    let options = InstallOptions { replace: false, force: false };
-    let installed =
-        with_library(call, move |library| library.install(&copy.path().to_string_lossy(), options)).await??;
-    let name = installed.first().map(|skill| skill.name.as_str()).unwrap_or_default();
-    Ok(Json(json!({"success": true, "skill_name": name, "message": format!("Installed {name}")})))
+    let options = InstallOptions { replace: replace.unwrap_or_default().0, force: false };
+    let file = chital_protocol::text::one_line(path.rsplit('/').next().unwrap_or(path), 200);
+    let installed = with_library(call, move |library| library.install_upload(copy.path(), &file, options)).await??;
+    let names: Vec<String> = installed.into_iter().map(|skill| skill.name).collect();
+    let message = format!("Installed {}", names.join(", "));
+    Ok(Json(json!({"success": true, "skill_name": names.first(), "skill_names": names, "message": message})))
 }
 
 async fn own(call: &Call) -> Result<Json<Value>> {

@@ -86,6 +86,12 @@ impl From<chital_runtime::Error> for Error {
             chital_runtime::Error::Write { source, .. } if source.kind() == std::io::ErrorKind::StorageFull => {
                 chital_store::Error::DiskFull.into()
             }
+            chital_runtime::Error::Model(chital_models::ConfigError::NoModel(ways)) => Self::new(
+                StatusCode::BAD_REQUEST,
+                format!(
+                    "no model is set up. An admin adds one in the web UI, under Settings > Models. On the server itself: {ways}"
+                ),
+            ),
             error @ chital_runtime::Error::Model(_) => Self::new(StatusCode::BAD_REQUEST, error),
             error if error.is_usage() => Self::unfit(error),
             error => Self::fault(error),

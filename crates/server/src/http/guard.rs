@@ -135,7 +135,7 @@ pub fn harden(headers: &mut HeaderMap, origin: Option<HeaderValue>) {
         headers.insert(header::ACCESS_CONTROL_ALLOW_ORIGIN, origin);
         defaults.extend([
             (header::ACCESS_CONTROL_ALLOW_CREDENTIALS, "true"),
-            (header::ACCESS_CONTROL_EXPOSE_HEADERS, "Content-Location, Location, Content-Disposition"),
+            (header::ACCESS_CONTROL_EXPOSE_HEADERS, "Content-Location, Location, Content-Disposition, ETag"),
             (header::VARY, "Origin"),
         ]);
     }

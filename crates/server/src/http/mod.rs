@@ -43,6 +43,7 @@ const UNLOGGED: &[&str] = &[
     "GET /api/v1/threads/{thread_id}",
     "GET /api/v1/approvals",
     "GET /api/v1/questions",
+    "GET /api/scheduled-tasks",
 ];
 
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -262,6 +262,9 @@ async fn update(call: Call, Json(StateRequest { values, .. }): Json<StateRequest
         ));
     }
     let title = title.as_ref().and_then(Value::as_str).map(|title| text::one_line(title, 200));
+    if title.as_deref() == Some("") {
+        return Err(Error::unfit("a title cannot be blank"));
+    }
     call.thread()?.describe(title.as_deref(), &Map::new()).await?;
     state(&call, None).await
 }

@@ -35,6 +35,8 @@ struct ModelChoice {
     name: String,
     /// None if it cannot be used as it is configured.
     context_window: Option<u32>,
+    /// The names of renamed and removed models that lead to it.
+    former_names: Vec<String>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -48,7 +50,7 @@ async fn choices(call: Call, (): ()) -> Result<Json<Choices>> {
     for config in runtime.model_configs().await {
         let name = config.name().to_owned();
         let context_window = runtime.model(Some(name.clone())).await.ok().map(|model| model.context_window());
-        models.push(ModelChoice { name, context_window });
+        models.push(ModelChoice { former_names: runtime.config.former_names_of(&name), name, context_window });
     }
     let agents = runtime.config.agent_types().into_iter();
     let agents = agents.map(|(name, it)| AgentChoice { name, description: it.description.unwrap_or_default() });

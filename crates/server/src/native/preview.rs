@@ -1,11 +1,16 @@
 //! Showing a page that an agent wrote, with its scripts running, but with no origin and no network.
 //!
 //! A frame without an origin sends no cookies, so its address holds a ticket to the page's folder.
+//! Not every browser can keep a page from WebRTC, so the UI loads the probe before it lets a page run scripts.
 
 use std::time::Duration;
 
 use axum::{
-    http::header::{ACCESS_CONTROL_ALLOW_ORIGIN, CONTENT_SECURITY_POLICY, CONTENT_TYPE, HOST, REFERRER_POLICY},
+    body::Body,
+    http::header::{
+        ACCESS_CONTROL_ALLOW_ORIGIN, CONTENT_SECURITY_POLICY, CONTENT_TYPE, HOST, HeaderName, REFERRER_POLICY,
+        X_DNS_PREFETCH_CONTROL,
+    },
     response::{IntoResponse, Response},
 };
 use chrono::Utc;
@@ -17,6 +22,8 @@ use crate::http::{Api, Call, Error, Json, Result};
 
 const LIFETIME: Duration = Duration::from_secs(15 * 60);
 const PURPOSE: &str = "preview";
+/// A larger text is taken for UTF-8 without a look.
+const MAX_CHECKED_BYTES: u64 = 16_000_000;
 
 /// A thread's unique name, a folder, a step, and when it expires. It is sealed, so any replica can honour it.
 type Ticket = (String, String, Option<String>, i64);
@@ -24,6 +31,11 @@ type Ticket = (String, String, Option<String>, i64);
 pub fn routes(api: &mut Api) {
     api.member("POST /api/v1/threads/{thread_id}/previews", "An address at which a frame can show an HTML file", give);
     api.public("GET /preview/{ticket}/{*path}", "A file in the folder of such a page, for 15 minutes", show);
+    api.public(
+        "GET /preview/probe",
+        "A page that tells its parent whether the browser keeps previews from WebRTC",
+        probe,
+    );
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -61,17 +73,36 @@ async fn show(call: Call, (): ()) -> Result<Response> {
     // Not 'self', by which it could load this server's other routes. A source cannot be an IPv6 address.
     let host = call.header(HOST).filter(|host| !host.starts_with('['));
     let own = host.map_or("'self'".into(), |host| format!("{host}/preview/{secret}/"));
+    let (kind, size) = (mime_guess::from_path(path).first_or_octet_stream(), source.size());
+    let mut body = source.body(&thread, 0..size).await?;
+    let mut is_utf8 = kind.type_() == "text" || kind.subtype() == "javascript";
+    // Text in another encoding is left to its own `<meta charset>`, or to the browser's guess.
+    if is_utf8 && size <= MAX_CHECKED_BYTES {
+        let bytes = axum::body::to_bytes(body, usize::MAX).await.map_err(Error::fault)?;
+        is_utf8 = std::str::from_utf8(&bytes).is_ok();
+        body = bytes.into();
+    }
+    Ok(isolated(&own, if is_utf8 { format!("{kind}; charset=utf-8") } else { kind.to_string() }, body))
+}
+
+async fn probe(_: Call, (): ()) -> Result<Response> {
+    Ok(isolated("", "text/html; charset=utf-8".into(), include_str!("../../pages/probe.html").into()))
+}
+
+/// `sources` are the addresses from which the page may load.
+fn isolated(sources: &str, media_type: String, body: Body) -> Response {
     let policy = format!(
-        "sandbox allow-scripts; default-src {own} 'unsafe-inline' 'unsafe-eval' data: blob:; form-action 'none'; \
+        "sandbox allow-scripts; default-src {sources} 'unsafe-inline' 'unsafe-eval' data: blob:; form-action 'none'; \
          frame-ancestors 'self'"
     );
-    let kind = mime_guess::from_path(path).first_or_octet_stream().to_string();
     let headers = [
-        (CONTENT_TYPE, kind),
+        (CONTENT_TYPE, media_type),
         (CONTENT_SECURITY_POLICY, policy),
+        // A content security policy covers neither WebRTC nor the look-up of a name.
+        (HeaderName::from_static("connection-allowlist"), "(response-origin);webrtc=block".into()),
+        (X_DNS_PREFETCH_CONTROL, "off".into()),
         (ACCESS_CONTROL_ALLOW_ORIGIN, "*".into()),
         (REFERRER_POLICY, "no-referrer".into()),
     ];
-    let whole = 0..source.size();
-    Ok((headers, source.body(&thread, whole).await?).into_response())
+    (headers, body).into_response()
 }

@@ -1,10 +1,21 @@
 //! What only admins set: models, MCP servers, mounts and policy. A secret is never sent back.
 
-use chital_runtime::settings::Section;
-use serde::Deserialize;
+use std::collections::BTreeMap;
+
+use axum::{
+    http::{StatusCode, header},
+    response::{IntoResponse, Response},
+};
+use chital_runtime::{
+    schedules,
+    settings::{Change, Section, Setting},
+};
+use chital_store::Lease;
+use schemars::{JsonSchema, SchemaGenerator};
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::http::{Api, Call, Error, Flag, Json, Query, Result};
+use crate::http::{Api, Call, Error, Flag, Json, Output, Query, Result};
 
 const MASK: &str = "***";
 /// All text under these keys is masked.
@@ -15,10 +26,15 @@ pub fn routes(api: &mut Api) {
     api.admin("GET /api/v1/settings/{section}", "What is saved of models, mcp_servers, mounts or permissions", read);
     api.admin(
         "PUT /api/v1/settings/{section}",
-        "Save it, as chital.yaml would say it. `***` keeps a saved secret",
+        "Save it, as chital.yaml would say it. `***` keeps a saved secret. It takes If-Match",
         write,
     );
     api.admin("DELETE /api/v1/settings/{section}", "Go back to what the configuration file says", reset);
+    api.admin(
+        "GET /api/v1/settings/models/uses",
+        "How many agents and schedules of all accounts name each model",
+        uses,
+    );
 }
 
 fn section(call: &Call) -> Result<Section> {
@@ -26,46 +42,120 @@ fn section(call: &Call) -> Result<Section> {
         .map_err(|_| Error::missing("the sections are models, mcp_servers, mounts and permissions"))
 }
 
-#[derive(Deserialize, schemars::JsonSchema)]
+#[derive(Deserialize, JsonSchema)]
 struct Which {
     /// If nothing is saved, give what the configuration file says.
     effective: Option<Flag>,
 }
 
-async fn read(call: Call, Query(Which { effective }): Query<Which>) -> Result<Json<Value>> {
-    let value = match effective.unwrap_or_default().0 {
-        true => call.runtime.setting(section(&call)?).await?,
-        false => call.runtime.saved_settings().await?.remove(&section(&call)?).unwrap_or_default(),
-    };
-    Ok(Json(masked(value, false)))
-}
+/// A section with its version as the `ETag`, which a client sends back in `If-Match`.
+pub struct Versioned(pub String, pub Value);
 
-async fn write(call: Call, Json(mut value): Json<Value>) -> Result<Json<Value>> {
-    let (section, _alone) = (section(&call)?, alone(&call).await?);
-    unmask(&mut value, &call.runtime.setting(section).await?)?;
-    save(&call, section, Some(value.clone())).await?;
-    Ok(Json(masked(value, false)))
-}
+impl Output for Versioned {
+    fn respond(self) -> Response {
+        ([(header::ETAG, format!("\"{}\"", self.0))], Json(self.1).respond()).into_response()
+    }
 
-async fn reset(call: Call, (): ()) -> Result<()> {
-    let _alone = alone(&call).await?;
-    save(&call, section(&call)?, None).await
-}
-
-/// Held while settings are read, changed and saved, by whichever replica does it.
-pub async fn alone(call: &Call) -> Result<chital_store::Lease> {
-    loop {
-        if let Some(lease) = call.store().lease("settings").await? {
-            return Ok(lease);
-        }
+    fn describe(generator: &mut SchemaGenerator, operation: &mut Value) {
+        Json::<Value>::describe(generator, operation);
     }
 }
 
-/// The caller is [`alone`].
-pub async fn save(call: &Call, section: Section, value: Option<Value>) -> Result<()> {
-    let queue = &call.app.queue;
-    queue.replace_runtime(queue.runtime().save_settings(section, value).await?);
-    Ok(())
+async fn read(call: Call, Query(Which { effective }): Query<Which>) -> Result<Versioned> {
+    let setting = call.runtime.setting(section(&call)?).await?;
+    let value = match effective.unwrap_or_default().0 {
+        true => call.runtime.effective(&setting)?,
+        false => setting.saved.clone().unwrap_or_default(),
+    };
+    Ok(Versioned(setting.version(), masked(value, false)))
+}
+
+async fn write(call: Call, Json(mut value): Json<Value>) -> Result<Versioned> {
+    let edit = Edit::begin(&call, section(&call)?).await?;
+    unmask(&mut value, &call.runtime.effective(&edit.base)?)?;
+    let successors = if edit.base.section == Section::Models { take_successors(&mut value)? } else { BTreeMap::new() };
+    let saved = edit.save(&call, Change { value: Some(value), successors }).await?;
+    Ok(Versioned(saved.version(), masked(saved.saved.unwrap_or_default(), false)))
+}
+
+async fn reset(call: Call, (): ()) -> Result<()> {
+    Edit::begin(&call, section(&call)?).await?.save(&call, Change::default()).await.map(drop)
+}
+
+/// Takes `replaces` out of each model's entry, and returns the entry's name by each name that it replaces.
+pub fn take_successors(models: &mut Value) -> Result<BTreeMap<String, String>> {
+    let mut successors = BTreeMap::new();
+    for entry in models.as_array_mut().into_iter().flatten() {
+        let Some(replaced) = entry.as_object_mut().and_then(|entry| entry.shift_remove("replaces")) else { continue };
+        let replaced =
+            Vec::<String>::deserialize(replaced).map_err(|_| Error::unfit("`replaces` is a list of names"))?;
+        let name = name_of(entry).and_then(Value::as_str).unwrap_or_default();
+        successors.extend(replaced.into_iter().map(|former| (former, name.to_owned())));
+    }
+    Ok(successors)
+}
+
+fn name_of(model: &Value) -> Option<&Value> {
+    model.get("name").or(model.get("model"))
+}
+
+/// A change to one section. While it lasts, no replica changes any other.
+pub struct Edit {
+    pub base: Setting,
+    _lease: Lease,
+}
+
+impl Edit {
+    /// Fails if the request's `If-Match` names another version than the newest.
+    pub async fn begin(call: &Call, section: Section) -> Result<Self> {
+        let lease = loop {
+            if let Some(lease) = call.store().lease("settings").await? {
+                break lease;
+            }
+        };
+        let base = call.runtime.setting(section).await?;
+        // A proxy that compresses the answer marks its tag as weak.
+        let is_newest =
+            |tag: &str| ["*", &base.version()].contains(&tag.trim().trim_start_matches("W/").trim_matches('"'));
+        match call.header(header::IF_MATCH) {
+            Some(tags) if !tags.split(',').any(is_newest) => Err(outdated()),
+            _ => Ok(Self { base, _lease: lease }),
+        }
+    }
+
+    /// Returns the section as it is afterwards.
+    pub async fn save(self, call: &Call, change: Change) -> Result<Setting> {
+        let queue = &call.app.queue;
+        queue.replace_runtime(queue.runtime().save_setting(&self.base, change).await?.ok_or_else(outdated)?);
+        Ok(call.runtime.setting(self.base.section).await?)
+    }
+}
+
+fn outdated() -> Error {
+    Error::new(
+        StatusCode::PRECONDITION_FAILED,
+        "these settings have been changed since they were read; read them again",
+    )
+}
+
+#[derive(Default, Serialize, JsonSchema)]
+struct ModelUses {
+    agents: u32,
+    schedules: u32,
+}
+
+async fn uses(call: Call, (): ()) -> Result<Json<BTreeMap<String, ModelUses>>> {
+    let mut uses: BTreeMap<String, ModelUses> = BTreeMap::new();
+    for account in call.store().accounts().all().await? {
+        for model in call.runtime.agents_of(&account.owner).await?.into_iter().filter_map(|(_, agent)| agent.model) {
+            uses.entry(model).or_default().agents += 1;
+        }
+        let named = schedules::list(call.store(), &account.owner).await?.into_iter().filter_map(|it| it.choice?.model);
+        for model in named.filter_map(|name| call.runtime.config.current_model(&name)) {
+            uses.entry(model).or_default().schedules += 1;
+        }
+    }
+    Ok(Json(uses))
 }
 
 /// A variable's name is no secret.
@@ -86,9 +176,10 @@ pub fn masked(value: Value, is_secret: bool) -> Value {
     }
 }
 
-/// Puts the secrets of `old` in place of the masks. Models are matched by name, and one that was renamed by its address.
+/// Puts the secrets of `old` in place of the masks. Models are matched by name, and one that was renamed by
+/// `replaces` or else by its address.
 pub fn unmask(value: &mut Value, old: &Value) -> Result<()> {
-    let name = |item: &Value| item.get("name").or(item.get("model")).cloned();
+    let name = |item: &Value| name_of(item).cloned();
     match value {
         Value::String(text) if text == MASK => {
             *value = Some(old)
@@ -105,7 +196,8 @@ pub fn unmask(value: &mut Value, old: &Value) -> Result<()> {
             items.iter_mut().try_for_each(|item| {
                 let is_alike = |other: &Value| ["base_url", "protocol"].iter().all(|key| other[key] == item[key]);
                 let renamed = if let [only] = &gone[..] { Some(only).filter(|it| is_alike(it)) } else { None };
-                let same = kept.iter().find(|other| name(other) == name(item)).or(renamed);
+                let replaced = gone.iter().find(|other| name_of(other) == Some(&item["replaces"][0]));
+                let same = kept.iter().find(|other| name(other) == name(item)).or(replaced).or(renamed);
                 unmask(item, same.copied().unwrap_or(&Value::Null))
             })
         }

@@ -1,15 +1,20 @@
 //! For admins who set things up: the known providers, trying a model or the MCP servers, and the skills' libraries.
 
-use chital_models::{ModelConfig, Preset};
+use std::time::Duration;
+
+use chital_models::{ModelConfig, Preset, Protocol};
 use chital_runtime::{
-    doctor::{self, Finding},
+    doctor::{self, Finding, Health},
     settings::Section,
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::settings::unmask;
+use super::settings::{take_successors, unmask};
 use crate::http::{Api, Call, Error, Json, Result};
+
+/// A provider that keeps the connection alive without ever answering is given up after this long.
+const TRIAL_LIMIT: Duration = Duration::from_secs(150);
 
 pub fn routes(api: &mut Api) {
     api.admin("GET /api/v1/providers", "Entries for `models` that lack only a key", async |_, ()| {
@@ -27,9 +32,19 @@ pub fn routes(api: &mut Api) {
 
 async fn model(call: Call, Json(entry): Json<Value>) -> Result<Json<Finding>> {
     let mut entries = json!([entry]);
-    unmask(&mut entries, &call.runtime.setting(Section::Models).await?)?;
-    let config = ModelConfig::deserialize(&entries[0]).map_err(Error::unfit)?;
-    Ok(Json(doctor::try_model(&call.runtime, &config).await))
+    unmask(&mut entries, &call.runtime.effective(&call.runtime.setting(Section::Models).await?)?)?;
+    take_successors(&mut entries)?;
+    let config = ModelConfig { max_retries: Some(0), ..ModelConfig::deserialize(&entries[0]).map_err(Error::unfit)? };
+    let trial = doctor::try_model(&call.runtime, &config);
+    // A local model may first have to be downloaded.
+    if config.protocol == Protocol::Local {
+        return Ok(Json(trial.await));
+    }
+    Ok(Json(tokio::time::timeout(TRIAL_LIMIT, trial).await.unwrap_or_else(|_| {
+        let detail =
+            format!("model `{}`: the provider gave no answer within {} s", config.name(), TRIAL_LIMIT.as_secs());
+        doctor::finding("model", Health::Failed, detail)
+    })))
 }
 
 async fn mcp(call: Call, (): ()) -> Result<Json<Vec<Finding>>> {

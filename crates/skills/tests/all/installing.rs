@@ -117,7 +117,7 @@ fn bad_archives_are_refused_with_the_cause() {
         (huge, "512.0 MB"),
         (zip(&[("README.md", "")]), "no SKILL.md"),
         (zip(&[]), "empty"),
-        (b"plain text".into(), "not a folder, or a .skill"),
+        (b"plain text".into(), "not a .skill or .zip archive"),
     ];
     for (archive, cause) in cases {
         rig.write("bad.zip", archive);

@@ -129,9 +129,15 @@ impl Memories {
 
     /// Marks a shelf as changed, and returns its key.
     pub(super) async fn touch(&self, transaction: &mut Transaction, kind: Kind) -> Result<i64> {
-        let upsert = sql("INSERT INTO memory_shelves (owner, kind) VALUES ($1, $2)
+        // Revisions start at the time, so that none repeats when a user is removed and added again.
+        let upsert = sql("INSERT INTO memory_shelves (owner, kind, revision) VALUES ($1, $2, $3)
              ON CONFLICT (owner, kind) DO UPDATE SET revision = memory_shelves.revision + 1 RETURNING key");
-        upsert.bind(self.owner.as_str()).bind(kind.as_str()).one(transaction).await
+        upsert
+            .bind(self.owner.as_str())
+            .bind(kind.as_str())
+            .bind(chrono::Utc::now().timestamp_millis())
+            .one(transaction)
+            .await
     }
 }
 

@@ -69,7 +69,7 @@ async fn there_is_one_first_admin_and_a_new_password_signs_them_out() {
     assert!(accounts.holder(TokenKind::SignIn, "cookie").await.unwrap().is_none());
     assert!(accounts.holder(TokenKind::Key, "key").await.unwrap().is_some());
     accounts.set_identity(&admin, "provider 1").await.unwrap();
-    accounts.set_standing(&admin, Role::Member, true).await.unwrap();
+    accounts.set_disabled(&admin, true).await.unwrap();
     assert!(
         accounts.with_identity("provider 1").await.unwrap().unwrap().disabled
             && accounts.all().await.unwrap().len() == 1

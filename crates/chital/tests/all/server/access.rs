@@ -130,7 +130,8 @@ fn on_every_route_a_stranger_and_another_user_get_nothing_and_change_nothing() {
             "/setup",
             "/app/inbox",
             "/assets/none",
-            "/preview/none/mnt/user-data/outputs/a.md"
+            "/preview/none/mnt/user-data/outputs/a.md",
+            "/preview/probe"
         ]
     );
     assert_has(&bob.fails(403, "POST /api/v1/tasks", json!({"task": "x", "user_id": ANN})), "only an admin's key");

@@ -110,12 +110,92 @@ fn keys_are_revoked_accounts_disabled_and_guessing_throttled() {
     admin.fails(409, &format!("PATCH /api/v1/users/{ANN}"), json!({"role": "member"}));
     admin.ok(&format!("PATCH /api/v1/users/{BOB}"), json!({"disabled": true}));
     bob.fails(401, "GET /api/v1/auth/me", Value::Null);
-    assert_eq!([stranger.log_in(BOB, PASSWORD).status, stranger.log_in(ANN, "").status], [401; 2]);
+    assert_eq!([stranger.log_in(BOB, "a guess").status, stranger.log_in(ANN, "").status], [401; 2]);
+    assert_has(&stranger.log_in(BOB, PASSWORD).text(), "this account is disabled");
+    admin.ok(&format!("PATCH /api/v1/users/{BOB}"), json!({"disabled": false}));
+    bob.fails(401, "GET /api/v1/auth/me", Value::Null);
+    let bob = stranger.signed_in(&stranger.log_in(BOB, PASSWORD));
+    admin.ok(&format!("PATCH /api/v1/users/{BOB}"), json!({"disabled": false}));
+    bob.get("/api/v1/auth/me");
 
     Running::fed(&mut rig.command(&["user", "password", ANN]), format!("{PASSWORD}\n")).exits(0);
     assert_eq!(stranger.log_in(ANN, PASSWORD).status, 200);
     let statuses: Vec<u16> = ["a", "b", "c", "d", "e", PASSWORD].map(|guess| stranger.log_in(ANN, guess).status).into();
     assert_eq!(statuses, [401, 401, 401, 401, 401, 429]);
+    Running::fed(&mut rig.command(&["user", "password", ANN]), "a new password\n").exits(0);
+    assert_eq!(stranger.log_in(ANN, "a new password").status, 200, "a new password did not lift the lock");
+}
+
+/// The tables that have a row with one of these words.
+fn tables_with(rig: &Rig, words: &[&str]) -> Vec<String> {
+    use sqlx::{AssertSqlSafe, Connection, Row};
+    tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
+        let mut database = sqlx::SqliteConnection::connect(rig.path("home/chital.db").to_str().unwrap()).await.unwrap();
+        let tables = sqlx::query_scalar::<_, String>("SELECT name FROM sqlite_schema WHERE type = 'table'");
+        let mut found = Vec::new();
+        for table in tables.fetch_all(&mut database).await.unwrap() {
+            let rows =
+                sqlx::query(AssertSqlSafe(format!("SELECT * FROM {table}"))).fetch_all(&mut database).await.unwrap();
+            let mut cells =
+                rows.iter().flat_map(|row| (0..row.len()).filter_map(|at| row.try_get::<String, _>(at).ok()));
+            if cells.any(|cell| words.iter().any(|word| cell.contains(word))) {
+                found.push(table);
+            }
+        }
+        found
+    })
+}
+
+#[test]
+fn a_removed_member_leaves_nothing_behind_even_with_a_run_at_work() {
+    const SECRET: &str = "zebra-secret";
+    for by_command in [false, true] {
+        let script = play(vec![bash(format!("echo {SECRET} | tee /mnt/kept/a {OUTPUTS}/a"))]);
+        let rig = Rig::new(
+            move |seen| if seen.brief().contains("Hold") { Answer::text("Hm.").stall() } else { script(seen) },
+        )
+        .with("mounts", json!([{"path": "/mnt/kept", "mode": "shared"}]))
+        .with("memory", json!({"extract": false, "embeddings": {"enabled": false}}));
+        let served = rig.serve();
+        let (admin, bob) = (served.user(&[ANN, "--admin"]), served.user(&[BOB]));
+        set_up(&served, "first@example.com");
+        admin.ok("POST /api/memory/facts", json!({"content": "Likes tea"}));
+        admin.ok("POST /api/threads", json!({"thread_id": "kept"}));
+        bob.run("done", SECRET, json!({}));
+        bob.upload("done", "waiting.txt", SECRET.as_bytes());
+        bob.ok("POST /api/memory/facts", json!({"content": SECRET}));
+        bob.ok("POST /api/agents", json!({"name": "own", "soul": SECRET}));
+        bob.ok("PUT /api/user-profile", json!({"content": SECRET}));
+        bob.ok(
+            "PUT /api/skills/custom/own",
+            json!({"content": format!("---\nname: own\ndescription: {SECRET}\n---\nDo.")}),
+        );
+        bob.ok("POST /api/scheduled-tasks", json!({"prompt": SECRET, "schedule_spec": {"cron": "0 0 1 1 *"}}));
+        bob.start("busy", "Hold", json!({}));
+        wait_until("the run is at work", || !rig.turns_of("Hold").is_empty());
+        bob.start("busy", "Hold again", json!({"multitask_strategy": "enqueue"}));
+        let files = || {
+            Command::new("grep").args(["-rl", "--exclude=chital.db*", SECRET]).arg(rig.path("home")).output().unwrap()
+        };
+        assert!(files().status.success() && tables_with(&rig, &[SECRET]).len() > 3);
+
+        if by_command {
+            assert_has(&rig.exits(2, &["user", "remove", BOB]).err, "--yes");
+            rig.ok(&["user", "remove", BOB, "--yes"]);
+        } else {
+            admin.fails(409, &format!("DELETE /api/v1/users/{ANN}"), Value::Null);
+            assert_has(&admin.fails(422, "DELETE /api/v1/users/first@example.com", Value::Null), "the first admin");
+            admin.ok(&format!("DELETE /api/v1/users/{BOB}"), Value::Null);
+        }
+        assert_eq!(tables_with(&rig, &[BOB, SECRET]), [""; 0]);
+        assert_eq!(String::from_utf8_lossy(&files().stdout), "");
+        assert_eq!(field(&admin.get("/api/v1/threads"), "id"), ["kept"]);
+        assert_eq!(field(&admin.get("/api/memory")["facts"], "content"), ["Likes tea"]);
+
+        let namesake = served.user(&[BOB]);
+        bob.fails(401, "GET /api/v1/threads", Value::Null);
+        assert_eq!(namesake.get("/api/skills/custom")["skills"], json!([]));
+    }
 }
 
 #[test]

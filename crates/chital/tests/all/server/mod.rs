@@ -9,6 +9,7 @@ mod queueing;
 mod real_clients;
 mod runs;
 mod schedules;
+mod settings;
 mod streams;
 
 use std::{
