@@ -12,6 +12,24 @@ export const moment = (time: string): string => dated.format(new Date(time));
 export const percent = (part: number, whole: number): string => `${Math.round((100 * part) / (whole || 1))}%`;
 export const baseName = (path: string): string => path.slice(path.lastIndexOf("/") + 1);
 
+/** As a clock in `timeZone` shows it, with the zone's name. */
+export function momentIn(time: string, timeZone: string): string {
+  const parts = {
+    month: "short",
+    day: "numeric",
+    year: "numeric",
+    hour: "numeric",
+    minute: "2-digit",
+    timeZoneName: "short",
+  } as const;
+  try {
+    return new Date(time).toLocaleString(language, { ...parts, timeZone });
+  } catch {
+    // The server may know a zone that the browser does not.
+    return new Date(time).toLocaleString(language, parts);
+  }
+}
+
 /** `chinese` is the measure word with the noun. */
 export function count(amount: number, noun: string, chinese: string): string {
   return `${amount.toLocaleString(language)} ${t(amount === 1 ? noun : `${noun}s`, chinese)}`;

@@ -4,7 +4,7 @@ import { existsSync } from "node:fs";
 import { join } from "node:path";
 import axe from "axe-core";
 import { chromium } from "playwright-core";
-import { expect, vi } from "vitest";
+import { afterEach, expect, vi } from "vitest";
 
 import { EMAIL, KEY, PASSWORD, startModel, startServer } from "./rig.js";
 
@@ -16,7 +16,12 @@ export function launch() {
   return chromium.launch({ executablePath: process.env.CHROMIUM ?? onPath.find(existsSync), args });
 }
 
-/** `faults` collects what the page throws, and whatever it tries to load against its policy. */
+export const PHONE = { locale: "zh-CN", viewport: { width: 390, height: 780 }, isMobile: true, hasTouch: true };
+
+const allFaults = [];
+afterEach(() => expect(allFaults.flatMap((faults) => faults.splice(0))).toEqual([]));
+
+/** `faults` collects what any tab throws or logs as an error. A test that leaves one there fails. */
 export async function openPage(browser, server, options = {}) {
   const context = await browser.newContext({
     baseURL: server.url,
@@ -25,11 +30,15 @@ export async function openPage(browser, server, options = {}) {
     ...options,
   });
   const [page, faults] = [await context.newPage(), []];
-  page.on("pageerror", (error) => faults.push(error.message));
-  page.on("console", (message) => {
-    // A preview is an agent's page, which is there to be refused.
-    if (message.text().includes("Content Security Policy") && !message.location().url.includes("/preview/"))
-      faults.push(message.text());
+  allFaults.push(faults);
+  context.on("weberror", (failure) => faults.push(failure.error().message));
+  // An error that React catches at a boundary is only logged.
+  context.on("console", (message) => {
+    // Tests provoke refusals and outages. A preview is an agent's page, which is there to be refused.
+    const isExpected =
+      message.text().startsWith("Failed to load resource") ||
+      /\/preview\/(?!probe)/.test(message.location().url + message.text());
+    if (message.type() === "error" && !isExpected) faults.push(message.text());
   });
   const api = async (route, data) => {
     const [[method, path], csrf] = [
@@ -51,7 +60,36 @@ export async function openPage(browser, server, options = {}) {
     await page.keyboard.press(key);
     await expect.poll(() => page.getByRole("textbox", { name: "Message" }).inputValue()).toBe("");
   };
+  /** Clicks the link to `path` in the main navigation, which on a phone is in a drawer. */
+  const follow = async (path) => {
+    if (page.url() === "about:blank") await page.goto("/");
+    if (options.isMobile) await page.locator("header button:has(.lucide-menu)").click();
+    await page.locator(`nav:has(input[type=search]) a[href="${path}"]:visible`).click();
+    await page.waitForURL(path);
+  };
+  const openSettings = async (name) => {
+    await follow("/app/settings");
+    await page.locator(`main nav a[href="/app/settings/${name}"]`).click();
+    await page.locator(".animate-pulse:visible").first().waitFor({ state: "detached" });
+  };
+  /** Opens a dialog, fills in its fields by their labels, and submits it. */
+  const submit = async (opener, fields = {}, verb = "Save") => {
+    const dialog = page.getByRole("dialog");
+    await button(opener).click();
+    for (const [label, value] of Object.entries(fields)) await dialog.getByLabel(label, { exact: true }).fill(value);
+    await button(verb, dialog).click();
+  };
+  /** The same, and waits until the dialog has closed. */
+  const save = (...words) => submit(...words).then(() => page.getByRole("dialog").waitFor({ state: "detached" }));
+  const capture = async (name) =>
+    process.env.CHITAL_SCREENSHOTS &&
+    page.screenshot({ path: `${process.env.CHITAL_SCREENSHOTS}/${name}.png`, animations: "disabled" });
   return {
+    follow,
+    openSettings,
+    submit,
+    save,
+    capture,
     page,
     context,
     faults,
@@ -93,6 +131,9 @@ export async function startWorld(scripts, config = () => ({})) {
     browser,
     server,
     run,
+    /** Another window of the same user. */
+    openWindow: async (options) =>
+      openPage(browser, server, { ...options, storageState: await user.context.storageState() }),
     stop: () => Promise.all([browser.close(), server.stop(), model.stop()]),
   };
 }

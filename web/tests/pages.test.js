@@ -4,7 +4,7 @@
 import { once } from "node:events";
 import { afterAll, beforeAll, expect, test } from "vitest";
 
-import { openPage, seriousFindings, startWorld } from "./browser.js";
+import { PHONE, seriousFindings, startWorld } from "./browser.js";
 import { JOBS, chatServer, searchEngine } from "./jobs.js";
 import { PASSWORD } from "./rig.js";
 
@@ -59,13 +59,7 @@ const PAGES = {
 const LOOKS = {
   light: { colorScheme: "light" },
   dark: { colorScheme: "dark" },
-  phone: {
-    colorScheme: "light",
-    locale: "zh-CN",
-    viewport: { width: 390, height: 780 },
-    isMobile: true,
-    hasTouch: true,
-  },
+  phone: { ...PHONE, colorScheme: "light" },
 };
 let world, engine, telegram;
 
@@ -89,14 +83,10 @@ beforeAll(async () => {
 afterAll(() => Promise.all([world.stop(), engine.close(), telegram.close()]));
 
 test("what is made on the settings' pages is there, and can be changed and removed", async () => {
-  const { page, button, sees, api } = world;
-  const fill = async (place, opener, fields, verb = "Save") => {
-    if (place) await page.goto(`/app/settings/${place}`);
-    await button(opener).click();
-    for (const [label, value] of Object.entries(fields))
-      await page.getByRole("dialog").getByLabel(label, { exact: true }).fill(value);
-    await button(verb, page.getByRole("dialog")).click();
-    await page.getByRole("dialog").waitFor({ state: "detached" });
+  const { page, button, sees, api, openSettings, save } = world;
+  const fill = async (place, ...words) => {
+    if (place) await openSettings(place);
+    await save(...words);
   };
   await fill("memory", "Add a fact", { Fact: "Prefers miles" });
   await fill("", "Edit Prefers miles", { Fact: "Prefers metric units" });
@@ -121,13 +111,13 @@ test("what is made on the settings' pages is there, and can be changed and remov
     "Time zone": "Asia/Shanghai",
   });
   expect((await api("GET /api/scheduled-tasks"))[0].schedule_spec).toEqual({ cron: "30 7 * * *" });
-  await page.goto("/app/settings/channels");
+  await openSettings("channels");
   await sees("the variable SLACK_APP_TOKEN is not set");
   await button("Connect yours").click();
   telegram.say(await page.locator("main code").textContent());
   await sees("Telegram 42");
   await expect.poll(() => page.locator("main code").count()).toBe(0);
-  await page.goto("/app/settings/schedules");
+  await openSettings("schedules");
   await button("Edit Morning digest").click();
   await page.getByLabel("Report to").selectOption({ label: "Telegram · private" });
   await button("Save").click();
@@ -139,7 +129,7 @@ test("what is made on the settings' pages is there, and can be changed and remov
   await fill("mcp", "Add", { JSON: '{"mcpServers": {"tickets": {"command": "no-such-server"}}}' });
   await sees("no-such-server is not installed");
 
-  await page.goto("/app/settings/models");
+  await openSettings("models");
   await button("Edit main").click();
   await button("Test the connection").click();
   await sees("It works");
@@ -147,7 +137,7 @@ test("what is made on the settings' pages is there, and can be changed and remov
   await page.getByRole("dialog").waitFor({ state: "detached" });
   await world.run("after", "Say something.");
 
-  await page.goto("/app/settings/policy");
+  await openSettings("policy");
   await page.locator("summary", { hasText: "Network" }).click();
   await page.getByLabel("Network: Allow").fill("*.example.com\n");
   await button("Save").click();
@@ -157,37 +147,68 @@ test("what is made on the settings' pages is there, and can be changed and remov
     execution: { ask: ["git push *"] },
   });
   await api("DELETE /api/threads/after");
-  expect(world.faults).toEqual([]);
 });
 
-test("every page is reached by clicking, and left again, without an error", async () => {
-  const { page, faults, sees } = world;
-  const link = (place, name) => page.getByRole("navigation", { name: place }).getByRole("link", { name });
-  const follow = async (to) => {
-    await to.click();
-    await expect.poll(() => to.getAttribute("aria-current")).toBe("page");
-    await page.locator(".animate-pulse").first().waitFor({ state: "detached" });
+test.each(["light", "phone"])("every page is reached by clicking, and left again: %s", async (look) => {
+  const { page, context, follow, openSettings, sees } = await world.openWindow(LOOKS[look]);
+  const settle = () => page.locator(".animate-pulse:visible").first().waitFor({ state: "detached" });
+  const open = async (selector, shows) => {
+    await page.locator(selector).first().click();
+    await page.locator(shows).first().waitFor({ state: "attached" });
+    await settle();
   };
-  await page.goto("/");
-  await follow(link("Main", "Settings"));
-  const settings = await link("Settings").allTextContents();
-  expect(settings).toHaveLength(12);
-  for (const name of settings) await follow(link("Settings", name));
-  for (const name of ["Inbox", "Dashboard", "New task", "Compare our regions"]) {
-    await follow(link("Main", "Settings"));
-    await follow(link("Main", name));
+  await openSettings("general");
+  const settings = await page.locator("main nav a").all();
+  expect(settings.length).toBeGreaterThanOrEqual(12);
+  for (const link of settings) {
+    await link.click();
+    await expect.poll(() => link.getAttribute("aria-current")).toBe("page");
+    await settle();
   }
+  for (const name of ["inbox", "dashboard", "home", "approval", "question", "running", "thread"]) {
+    await openSettings("general");
+    await follow(PAGES[name][0]);
+    await page.locator(PAGES[name][1]).first().waitFor({ state: "attached" });
+  }
+  await open("header button:has(.lucide-folder-open)", "aside li");
+  await open("aside li button:has-text('report.md')", "aside img[src^=data]");
+  await open("aside [role=tab] >> nth=1", "aside svg path[d^=M]");
+  await open("aside button.card:enabled", "aside [data-index]");
+  await open("aside [role=tab] >> nth=2", "aside li button");
+  await open("aside li button", "aside [role=tabpanel] [role=tab]");
+  await open("aside [role=tab] >> nth=3", "aside code");
+  await page.locator("aside button:has(.lucide-x, .lucide-arrow-left):visible").first().click();
   await sees("report.md");
-  expect(faults).toEqual([]);
+  await follow("/");
+  await context.close();
+});
+
+test("a page that crashes is noticed, although the rest of the app goes on", async () => {
+  const { page, context, faults, openSettings, sees } = await world.openWindow();
+  await page.route("/api/v1/keys", (route) => route.fulfill({ json: {} }));
+  await openSettings("keys");
+  await sees("This could not be loaded");
+  expect(faults.splice(0).join()).toContain("is not a function");
+  await context.close();
+});
+
+test("a phone shows the run's status and what waits, and its buttons are large enough for a finger", async () => {
+  const { page, context, follow } = await world.openWindow(PHONE);
+  await follow("/app/threads/push");
+  await page.locator("header").getByText("等你处理").waitFor();
+  await page.locator("header").getByRole("status", { name: "2 项待处理" }).waitFor();
+  await page.locator("fieldset").waitFor();
+  const sides = await page
+    .locator("main button:has(svg):visible")
+    .evaluateAll((buttons) => buttons.flatMap((it) => [it.offsetWidth, it.offsetHeight]));
+  expect(Math.min(...sides)).toBeGreaterThanOrEqual(44);
+  await context.close();
 });
 
 const SIDE_BY_SIDE = { concurrent: true, timeout: 600_000 };
 
 test.each(Object.keys(LOOKS))("every page is accessible and fits: %s", SIDE_BY_SIDE, async (look) => {
-  const { page, context, faults } = await openPage(world.browser, world.server, {
-    ...LOOKS[look],
-    storageState: await world.context.storageState(),
-  });
+  const { page, context, faults } = await world.openWindow(LOOKS[look]);
   const inspect = async (name) => {
     await page.locator(".animate-pulse").first().waitFor({ state: "detached" });
     if (process.env.CHITAL_SCREENSHOTS) {

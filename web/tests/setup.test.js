@@ -38,8 +38,10 @@ test("a newcomer sets up the admin, plays the demo without a key, and connects a
   await page.getByLabel("Model", { exact: true }).fill("scripted");
   await page.getByLabel("Address").fill(model.url);
   await page.getByLabel("API key").fill("sk-wrong");
-  await button("Test the connection").click();
-  await sees("refused the API key");
+  await button("Save and start").click();
+  await sees("The provider refused the API key");
+  expect(await user.api("GET /api/v1/settings/models")).toBe(null);
+  await user.capture("wrong-key");
   await page.getByLabel("API key").fill(KEY);
   await button("Test the connection").click();
   await sees("It works");
@@ -50,7 +52,7 @@ test("a newcomer sets up the admin, plays the demo without a key, and connects a
 });
 
 test("an upload in GBK is previewed, worked on under a check, and the result downloaded", async () => {
-  const { page, button, sees, send, faults } = user;
+  const { page, button, sees, send } = user;
   const gbk = Buffer.from("b5d8c7f83bcafdc1bf0d0ab1b1bea93b34300d0ac9cfbaa33b320d0a", "hex");
   await page.locator("input[type=file]").setInputFiles({ name: "销量.csv", mimeType: "text/csv", buffer: gbk });
   await button("Checks").click();
@@ -79,7 +81,6 @@ test("an upload in GBK is previewed, worked on under a check, and the result dow
   await page.getByLabel("Password").fill(PASSWORD);
   await page.keyboard.press("Enter");
   await sees("What should get done?");
-  expect(faults).toEqual([]);
 });
 
 test("the first load is under 350 KB of script, all of it from the server itself", async () => {

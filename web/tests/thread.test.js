@@ -1,6 +1,6 @@
 import { readFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
-import { afterAll, afterEach, beforeAll, expect, test } from "vitest";
+import { afterAll, beforeAll, expect, test } from "vitest";
 
 import { startWorld } from "./browser.js";
 import { bash, call, write } from "./rig.js";
@@ -70,7 +70,6 @@ let world;
 beforeAll(async () => {
   world = await startWorld(scripts, () => ({ permissions: { execution: { ask: ["echo push*"] } } }));
 });
-afterEach(() => expect(world.faults.splice(0)).toEqual([]));
 afterAll(() => world.stop());
 
 async function start(text) {

@@ -1,15 +1,18 @@
 // Requests to the server.
 
 import { t } from "../preferences";
+import { reportConnection } from "./connection";
 
 type Route = `${"GET" | "POST" | "PUT" | "PATCH" | "DELETE"} ${string}`;
+
+export const UNREACHABLE = t("The server cannot be reached.", "无法连接到服务器。");
 
 export class ApiError extends Error {
   /** 0 if no answer came. */
   readonly status: number;
 
   constructor(status: number, body = "") {
-    super(status ? detail(status, body) : t("The server cannot be reached.", "无法连接到服务器。"));
+    super(status ? detail(status, body) : UNREACHABLE);
     this.status = status;
   }
 }
@@ -17,7 +20,8 @@ export class ApiError extends Error {
 function detail(status: number, body: string): string {
   try {
     const text = (JSON.parse(body) as { detail: string }).detail;
-    return text.charAt(0).toUpperCase() + text.slice(1);
+    // A file's name keeps its case.
+    return /^\S+\.\w+: /.test(text) ? text : text.charAt(0).toUpperCase() + text.slice(1);
   } catch {
     return t(`The server answered with status ${status}.`, `服务器返回了状态码 ${status}。`);
   }
@@ -45,19 +49,37 @@ function csrfToken(): string {
   return /(?:^|; )csrf_token=([^;]*)/.exec(document.cookie)?.[1] ?? "";
 }
 
-/** The answer as JSON, or as text if that is what it is. */
-export async function api<T = unknown>(route: Route, body?: unknown, signal?: AbortSignal): Promise<T> {
+/** `data` is the answer as JSON, or as text if that is what it is. */
+export async function request<T>(
+  route: Route,
+  body?: unknown,
+  { signal, headers }: { signal?: AbortSignal; headers?: Record<string, string> } = {},
+): Promise<{ data: T; headers: Headers }> {
   const [method, address = ""] = route.split(" ");
   const sent = body === undefined || body instanceof URLSearchParams ? body : JSON.stringify(body);
   let response: Response, text: string;
   try {
-    response = await fetch(address, { method, body: sent, signal, headers: { "X-CSRF-Token": csrfToken() } });
+    response = await fetch(address, {
+      method,
+      body: sent,
+      signal,
+      headers: { ...headers, "X-CSRF-Token": csrfToken() },
+    });
     text = await response.text();
   } catch {
+    if (!signal?.aborted) reportConnection(false);
     throw new ApiError(0);
   }
-  if (!response.ok) throw new ApiError(response.status, text);
-  return (response.headers.get("Content-Type") === "application/json" ? JSON.parse(text) : text) as T;
+  const isJson = response.headers.get("Content-Type") === "application/json";
+  // A proxy answers in the place of a server that is down, and not in JSON.
+  const isDown = [502, 503, 504].includes(response.status) && !isJson;
+  reportConnection(!isDown);
+  if (!response.ok) throw new ApiError(isDown ? 0 : response.status, text);
+  return { data: (isJson ? JSON.parse(text) : text) as T, headers: response.headers };
+}
+
+export async function api<T = unknown>(route: Route, body?: unknown, signal?: AbortSignal): Promise<T> {
+  return (await request<T>(route, body, { signal })).data;
 }
 
 /** Not by `fetch`, which tells nothing of an upload's progress. */

@@ -11,8 +11,9 @@ import {
   type UseQueryResult,
 } from "@tanstack/react-query";
 
-import { toast } from "../ui/toasts";
-import { ApiError, api, query } from "./client";
+import { toast, withdrawToast } from "../ui/toasts";
+import { ApiError, UNREACHABLE, api, query } from "./client";
+import { onConnectionChange } from "./connection";
 import type { Schema, Skill, Summary, User } from "./types";
 
 const ME = ["me"];
@@ -31,6 +32,13 @@ export const cache: QueryClient = new QueryClient({
     },
     mutations: { networkMode: "always" },
   },
+});
+
+onConnectionChange((isReachable) => {
+  if (!isReachable) return;
+  withdrawToast(UNREACHABLE);
+  for (const failed of cache.getQueryCache().findAll({ type: "active" }))
+    if (failed.state.error?.message === UNREACHABLE) failed.fetch().catch(() => {});
 });
 
 type Options<T> = Omit<UseQueryOptions<T>, "queryKey" | "queryFn"> & {
@@ -77,6 +85,14 @@ export function useIsAdmin(): boolean {
 
 export function useChoices(): UseQueryResult<Schema["Choices"]> {
   return useGet("/api/v1/choices", { staleTime: 30_000 });
+}
+
+/** The listed model that has this name, or had it before it was renamed. */
+export function findModel(
+  choices: Schema["Choices"] | undefined,
+  name: string | null | undefined,
+): Schema["AvailableModel"] | undefined {
+  return choices?.models.find((model) => model.name === name || model.former_names.includes(name ?? ""));
 }
 
 export function useSkills(): UseQueryResult<{ skills: Skill[] }> {

@@ -8,6 +8,7 @@ import { useGet } from "../api/queries";
 import type { Schema } from "../api/types";
 import { moment } from "../format";
 import { t } from "../preferences";
+import { spelledOut } from "../thread/invisible";
 import { within } from "../thread/journal";
 import { Badge, Button, Checkbox, type Tone } from "../ui/controls";
 import { Empty, Loaded } from "../ui/states";
@@ -50,7 +51,8 @@ export function Audit({ thread, version }: { thread: string; version?: number })
           <div key={index} className="flex items-start gap-3 px-3 py-2">
             <div className="min-w-0 flex-1 wrap-anywhere">
               <p className="line-clamp-3">
-                <span className="font-medium">{ACTIONS[action]}</span> <code className="text-xs">{subject}</code>
+                <span className="font-medium">{ACTIONS[action]}</span>{" "}
+                <code className="text-xs">{spelledOut(subject)}</code>
               </p>
               <p className="text-xs text-dim">
                 {[moment(at), call && within(agent, call), rule].filter(Boolean).join(" · ")}

@@ -16,7 +16,7 @@ import { Preview } from "./Preview";
 import { treeOf, type Folder } from "./tree";
 
 const AT_ONCE = 300;
-const ROW = "flex h-8 min-w-0 flex-1 items-center gap-2 rounded-lg px-2 text-left hover:bg-hover";
+const ROW = "flex h-8 pointer-coarse:h-11 min-w-0 flex-1 items-center gap-2 rounded-lg px-2 text-left hover:bg-hover";
 
 interface Props {
   at?: string;

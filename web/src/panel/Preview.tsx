@@ -1,11 +1,10 @@
 // One file, shown as what it is.
 
-import { useQuery } from "@tanstack/react-query";
 import { ArrowLeft, CodeXml, Download, FileQuestion, FileX } from "lucide-react";
 import Papa from "papaparse";
 import { useMemo, useState, type ReactNode } from "react";
 
-import { api, fileUrl, threadUrl } from "../api/client";
+import { fileUrl } from "../api/client";
 import { useGet } from "../api/queries";
 import type { Schema } from "../api/types";
 import { baseName, size } from "../format";
@@ -15,6 +14,7 @@ import { t } from "../preferences";
 import { useThread } from "../thread/state";
 import { ICON_BUTTON, IconButton, buttonStyle } from "../ui/controls";
 import { Empty, Loaded, Notice } from "../ui/states";
+import { PagePreview } from "./PagePreview";
 
 /** The server sends this much of a text. */
 const TEXT_BYTES = 2_000_000;
@@ -72,7 +72,7 @@ export function Preview(props: Props): ReactNode {
     if (kind === "video") return <video {...media} controls aria-label={path} className="m-auto max-h-full" />;
     if (kind === "pdf")
       return navigator.pdfViewerEnabled ? <iframe src={`${src}#navpanes=0`} title={path} className="flex-1" /> : opaque;
-    if (kind === "page" && !isSource) return <Page {...props} />;
+    if (kind === "page" && !isSource) return <PagePreview {...props} />;
     return <Text {...props} kind={isSource ? "text" : kind} opaque={opaque} />;
   };
   return (
@@ -106,30 +106,6 @@ export function Preview(props: Props): ReactNode {
       <div tabIndex={0} className="relative flex min-h-0 flex-1 flex-col overflow-auto">
         {content()}
       </div>
-    </>
-  );
-}
-
-/** The frame has no origin, so its scripts cannot reach this page or act as the user. */
-function Page({ path, at, version }: Props): ReactNode {
-  const { id } = useThread();
-  const preview = useQuery({
-    queryKey: ["preview", id, path, at, version],
-    queryFn: () => api<Schema["Preview"]>(`POST ${threadUrl(id)}/previews`, { path, at }),
-    staleTime: "static",
-    gcTime: 0,
-  });
-  return (
-    <>
-      <Loaded from={preview}>
-        {({ url }) => <iframe src={url} title={path} sandbox="allow-scripts" className="flex-1 bg-white" />}
-      </Loaded>
-      <p className="border-t px-3 py-1.5 text-xs text-dim">
-        {t(
-          "This page is isolated, and can load only files from its folder.",
-          "此页面已被隔离，只能加载其所在文件夹中的文件。",
-        )}
-      </p>
     </>
   );
 }

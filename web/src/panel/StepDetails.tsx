@@ -131,7 +131,7 @@ function Change({
         disabled={!patch}
         aria-expanded={patch ? isOpen : undefined}
         onClick={toggle}
-        className="flex h-9 w-full items-center gap-2 px-3 text-left"
+        className="flex h-9 pointer-coarse:h-11 w-full items-center gap-2 px-3 text-left"
       >
         {patch && <Chevron isOpen={isOpen} />}
         <span className="flex-1 truncate font-mono text-xs">{path}</span>

@@ -1,13 +1,15 @@
 import { Bot } from "lucide-react";
 import type { ReactNode } from "react";
 
+import { changedFields } from "../api/changes";
 import { api, url } from "../api/client";
-import { useChoices, useGet } from "../api/queries";
+import { findModel, useChoices, useGet } from "../api/queries";
 import { t } from "../preferences";
-import { Checkbox, Input, Select, TextArea } from "../ui/controls";
+import { Badge, Checkbox, Input, Select, TextArea } from "../ui/controls";
 import { FormDialog, type Values } from "../ui/overlays";
-import { Empty, Loaded } from "../ui/states";
+import { Empty, Loaded, Notice } from "../ui/states";
 import { Add, Edit, Item, List, Remove, Section } from "./parts";
+import { titleOf, useSchedules } from "./Schedules";
 
 interface Agent {
   name: string;
@@ -24,6 +26,20 @@ const GROUPS = Object.entries({
   bash: t("Commands and Python", "命令与 Python"),
 });
 
+function SchedulesOf({ agent }: { agent: string }): ReactNode {
+  const titles = useSchedules()
+    .data?.filter(({ choice }) => choice?.agent === agent)
+    .map(titleOf)
+    .join(", ");
+  return (
+    titles && (
+      <Notice tone="warn">
+        {t("These schedules cannot run without it: ", "移除后，以下定时任务将无法运行：") + titles}
+      </Notice>
+    )
+  );
+}
+
 export function Agents(): ReactNode {
   const own = useGet<{ agents: Agent[] }>("/api/agents");
   const choices = useChoices().data;
@@ -35,11 +51,11 @@ export function Agents(): ReactNode {
         const fields = {
           description: value("description"),
           soul: value("soul"),
-          model: value("model"),
+          model: value("model") || null,
           tool_groups: groups.length < GROUPS.length ? groups : null,
         };
         return agent
-          ? api(`PUT ${url`/api/agents/${agent.name}`}`, fields)
+          ? api(`PUT ${url`/api/agents/${agent.name}`}`, changedFields(agent, { ...agent, ...fields }))
           : api("POST /api/agents", { name: value("name"), ...fields });
       };
       return (
@@ -79,9 +95,20 @@ export function Agents(): ReactNode {
       );
     };
   const item = (agent: Agent): ReactNode => (
-    <Item key={agent.name} title={agent.name} detail={[agent.description, agent.model].filter(Boolean).join(" · ")}>
+    <Item
+      key={agent.name}
+      title={agent.name}
+      detail={[agent.description, agent.model].filter(Boolean).join(" · ")}
+      badges={
+        agent.model &&
+        choices &&
+        !findModel(choices, agent.model) && <Badge tone="bad">{t("Its model is gone", "模型已不存在")}</Badge>
+      }
+    >
       <Edit name={agent.name} dialog={form(agent)} />
-      <Remove name={agent.name} remove={() => api(`DELETE ${url`/api/agents/${agent.name}`}`)} />
+      <Remove name={agent.name} remove={() => api(`DELETE ${url`/api/agents/${agent.name}`}`)}>
+        <SchedulesOf agent={agent.name} />
+      </Remove>
     </Item>
   );
   const others = choices?.agents.filter(({ name }) => own.data?.agents.every((agent) => agent.name !== name)) ?? [];

@@ -1,5 +1,6 @@
-import type { ReactNode } from "react";
+import { useState, type ReactNode } from "react";
 
+import { requireUnchanged } from "../api/changes";
 import { api } from "../api/client";
 import { useGet, useSignIn } from "../api/queries";
 import type { Schema } from "../api/types";
@@ -10,9 +11,30 @@ import { Loaded } from "../ui/states";
 import { toast } from "../ui/toasts";
 import { Section } from "./parts";
 
+const PROFILE = "/api/user-profile";
+
+function Profile({ newest }: { newest: string }): ReactNode {
+  const [opened, setOpened] = useState(newest);
+  const save = async (content: string): Promise<void> => {
+    requireUnchanged(opened, (await api<Schema["Profile"]>(`GET ${PROFILE}`)).content);
+    await api(`PUT ${PROFILE}`, { content });
+    setOpened(content);
+  };
+  return (
+    <Form submit={(value) => save(value("content"))} onDone={() => toast(t("Saved.", "已保存。"))}>
+      <TextArea
+        name="content"
+        rows={4}
+        label={t("What your agents should always know", "希望智能体始终了解的信息")}
+        defaultValue={opened}
+      />
+    </Form>
+  );
+}
+
 export function General(): ReactNode {
   const user = useSignIn().data;
-  const profile = useGet<Schema["Profile"]>("/api/user-profile");
+  const profile = useGet<Schema["Profile"]>(PROFILE, { gcTime: 0 });
   const [dialog, open] = useDialog();
   const password = (onClose: () => void): ReactNode => (
     <FormDialog
@@ -68,21 +90,7 @@ export function General(): ReactNode {
         </div>
       </Section>
       <Section title={t("About you", "关于你")}>
-        <Loaded from={profile}>
-          {({ content }) => (
-            <Form
-              submit={(value) => api("PUT /api/user-profile", { content: value("content") })}
-              onDone={() => toast(t("Saved.", "已保存。"))}
-            >
-              <TextArea
-                name="content"
-                rows={4}
-                label={t("What your agents should always know", "希望智能体始终了解的信息")}
-                defaultValue={content}
-              />
-            </Form>
-          )}
-        </Loaded>
+        <Loaded from={profile}>{({ content }) => <Profile newest={content} />}</Loaded>
       </Section>
       <Section
         title={t("Account", "账号")}

@@ -2,11 +2,12 @@ import { useQuery } from "@tanstack/react-query";
 import { Plug, RefreshCw } from "lucide-react";
 import type { ReactNode } from "react";
 
+import { changeNewest, requireUnchanged } from "../api/changes";
 import { api } from "../api/client";
 import { useAction, useGet } from "../api/queries";
 import type { Schema } from "../api/types";
 import { t } from "../preferences";
-import { Badge, Button, Switch, TextArea } from "../ui/controls";
+import { Badge, Button, Input, Switch, TextArea } from "../ui/controls";
 import { FormDialog } from "../ui/overlays";
 import { Empty, Loaded, Notice } from "../ui/states";
 import { Add, Edit, Item, List, Remove, Section } from "./parts";
@@ -15,14 +16,67 @@ type Servers = Record<string, { enabled: boolean; command: string; args: string[
 
 const EXAMPLE = JSON.stringify({ mcpServers: { time: { command: "uvx", args: ["mcp-server-time"] } } }, null, 2);
 
-const save = (servers: object): Promise<unknown> => api("PUT /api/mcp/config", { mcp_servers: servers });
+const CONFIG = "/api/mcp/config";
+
+/** Without `edited`, removes the server. */
+function changeServer(name: string, opened: object, edited?: object): Promise<void> {
+  return changeNewest<{ mcp_servers: Record<string, object | undefined> }>(CONFIG, ({ mcp_servers: newest }) => {
+    if (edited) requireUnchanged(opened, newest[name]);
+    return { mcp_servers: { ...newest, [name]: edited } };
+  });
+}
+
+function addForm(onClose: () => void): ReactNode {
+  return (
+    <FormDialog
+      title={t("Add servers", "添加服务器")}
+      onClose={onClose}
+      submit={(value) => api("POST /api/v1/mcp/servers", { text: value("json"), name: value("name") })}
+    >
+      <TextArea
+        name="json"
+        isCode
+        rows={12}
+        required
+        label="JSON"
+        placeholder={EXAMPLE}
+        hint={t("Paste the block from the server's own instructions.", "粘贴该服务器文档中给出的配置。")}
+      />
+      <Input
+        name="name"
+        label={t("Name", "名称")}
+        hint={t("Optional. By default it is taken from the block.", "可选，默认取自配置内容。")}
+      />
+    </FormDialog>
+  );
+}
+
+function editForm(name: string, server: object): (onClose: () => void) => ReactNode {
+  return (onClose) => (
+    <FormDialog
+      title={name}
+      onClose={onClose}
+      submit={async (value) => changeServer(name, server, JSON.parse(value("json")))}
+    >
+      <TextArea
+        name="json"
+        isCode
+        rows={12}
+        required
+        label="JSON"
+        defaultValue={JSON.stringify(Object.fromEntries(Object.entries(server).filter(isSet)), null, 2)}
+        hint={t("*** keeps a saved secret.", "*** 表示保留已保存的机密。")}
+      />
+    </FormDialog>
+  );
+}
 
 function isSet([, value]: [string, unknown]): boolean {
   return value !== "" && value !== null && (typeof value !== "object" || Object.keys(value).length > 0);
 }
 
 export function Mcp(): ReactNode {
-  const config = useGet<{ mcp_servers: Servers }>("/api/mcp/config");
+  const config = useGet<{ mcp_servers: Servers }>(CONFIG);
   const servers = config.data?.mcp_servers ?? {};
   // This starts the servers, so it is done once for each configuration.
   const trial = useQuery({
@@ -33,42 +87,12 @@ export function Mcp(): ReactNode {
     gcTime: 0,
   });
   const toggle = useAction((name: string) =>
-    api("PATCH /api/mcp/config", { server_name: name, enabled: !servers[name]?.enabled }),
+    api(`PATCH ${CONFIG}`, { server_name: name, enabled: !servers[name]?.enabled }),
   );
-  const form =
-    (name?: string) =>
-    (onClose: () => void): ReactNode => (
-      <FormDialog
-        title={name ?? t("Add servers", "添加服务器")}
-        onClose={onClose}
-        submit={async (value) => {
-          const given = JSON.parse(value("json")) as Record<string, object>;
-          await save({ ...servers, ...(name ? { [name]: given } : (given.mcpServers ?? given.servers ?? given)) });
-        }}
-      >
-        <TextArea
-          name="json"
-          isCode
-          rows={12}
-          required
-          label="JSON"
-          placeholder={EXAMPLE}
-          defaultValue={
-            name && JSON.stringify(Object.fromEntries(Object.entries(servers[name] ?? {}).filter(isSet)), null, 2)
-          }
-          hint={
-            name
-              ? t("*** keeps a saved secret.", "*** 表示保留已保存的机密。")
-              : t("Paste the block from the server's own instructions.", "粘贴该服务器文档中给出的配置。")
-          }
-        />
-      </FormDialog>
-    );
-  const item = ([name, { enabled, command, args, url, trusted }]: [string, Servers[string]]): ReactNode => {
+  const item = ([name, server]: [string, Servers[string]]): ReactNode => {
+    const { enabled, command, args, url, trusted } = server;
     const found = trial.isFetching ? undefined : trial.data?.find(({ check }) => check === `mcp ${name}`);
-    const state = !enabled ? (
-      <Badge>{t("Off", "已停用")}</Badge>
-    ) : !found ? (
+    const state = !enabled ? null : !found ? (
       <Badge>{trial.isFetching ? t("Connecting…", "连接中…") : t("Not tried", "未检测")}</Badge>
     ) : found.status === "ok" ? (
       <Badge tone="good">{t(found.detail, `${parseInt(found.detail)} 个工具`)}</Badge>
@@ -92,8 +116,8 @@ export function Mcp(): ReactNode {
           </>
         }
       >
-        <Edit name={name} dialog={form(name)} />
-        <Remove name={name} remove={() => save({ ...servers, [name]: undefined })} />
+        <Edit name={name} dialog={editForm(name, server)} />
+        <Remove name={name} remove={() => changeServer(name, server)} />
         <Switch label={name} isOn={enabled} onChange={() => toggle.mutate(name)} />
       </Item>
     );
@@ -111,7 +135,7 @@ export function Mcp(): ReactNode {
             <Button icon={RefreshCw} isBusy={trial.isFetching} onClick={() => trial.refetch()}>
               {t("Check", "检测")}
             </Button>
-            <Add label={t("Add", "添加")} dialog={form()} />
+            <Add label={t("Add", "添加")} dialog={addForm} />
           </>
         )
       }

@@ -97,7 +97,9 @@ export function Memory(): ReactNode {
       )}
       actions={
         <>
-          {config && <Switch label={t("Use memory", "启用记忆")} isOn={config.enabled} onChange={toggle.mutate} />}
+          {config && (
+            <Switch label={t("Use memory", "启用记忆")} showsLabel isOn={config.enabled} onChange={toggle.mutate} />
+          )}
           <Add label={t("Add a fact", "添加记忆")} dialog={form()} />
         </>
       }

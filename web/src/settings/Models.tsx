@@ -1,32 +1,57 @@
 import { Cpu, Star } from "lucide-react";
 import type { ReactNode } from "react";
 
-import { api } from "../api/client";
 import { useAction, useChoices, useGet } from "../api/queries";
-import { short } from "../format";
+import type { Schema } from "../api/types";
+import { count, short } from "../format";
 import { t } from "../preferences";
-import { ModelForm, type ModelEntry } from "../start/ModelForm";
-import { Badge, IconButton } from "../ui/controls";
+import { ModelForm } from "../start/ModelForm";
+import { MODELS, makeDefault, nameOf, removeModel, type ModelEntry } from "../start/models";
+import { Badge, IconButton, Select } from "../ui/controls";
 import { Dialog } from "../ui/overlays";
-import { Empty, Loaded } from "../ui/states";
+import { Empty, Loaded, Notice } from "../ui/states";
 import { Add, Edit, Item, List, Remove, Section } from "./parts";
 
-const save = (entries: ModelEntry[]): Promise<unknown> => api("PUT /api/v1/settings/models", entries);
+function form(entry?: ModelEntry): (onClose: () => void) => ReactNode {
+  return (onClose) => (
+    <Dialog title={entry ? t("Edit the model", "编辑模型") : t("Add a model", "添加模型")} onClose={onClose}>
+      <ModelForm entry={entry} onSaved={onClose} />
+    </Dialog>
+  );
+}
+
+/** Says what uses a model that is to be removed, and asks which takes its place. */
+function Successor({ name, others }: { name: string; others: string[] }): ReactNode {
+  const uses = useGet<Record<string, Schema["ModelUses"]>>("/api/v1/settings/models/uses", { gcTime: 0 }).data?.[name];
+  const users = uses && [count(uses.agents, "agent", "个智能体"), count(uses.schedules, "schedule", "个定时任务")];
+  return (
+    <>
+      {users && (
+        <Notice tone="warn">{t(`It is used by ${users.join(" and ")}.`, `有 ${users.join("和 ")}在使用它。`)}</Notice>
+      )}
+      {others.length ? (
+        <Select
+          name="successor"
+          label={t("Its agents, schedules and threads go on with", "使用它的智能体、定时任务和会话将改用")}
+          options={[
+            ["", t("The default model", "默认模型")],
+            ...others.map((other): [string, string] => [other, other]),
+          ]}
+        />
+      ) : (
+        <Notice tone="warn">{t("This is the only saved model.", "这是唯一已保存的模型。")}</Notice>
+      )}
+    </>
+  );
+}
 
 export function Models(): ReactNode {
-  const setting = useGet<ModelEntry[] | null>("/api/v1/settings/models?effective=true");
+  const setting = useGet<ModelEntry[] | null>(MODELS);
   const usable = useChoices().data?.models;
-  const reorder = useAction(save);
+  const promote = useAction(makeDefault);
   const entries = setting.data ?? [];
-  const form =
-    (index: number) =>
-    (onClose: () => void): ReactNode => (
-      <Dialog title={entries[index] ? t("Edit the model", "编辑模型") : t("Add a model", "添加模型")} onClose={onClose}>
-        <ModelForm entry={entries[index]} save={(entry) => save(entries.toSpliced(index, 1, entry)).then(onClose)} />
-      </Dialog>
-    );
   const item = (entry: ModelEntry, index: number): ReactNode => {
-    const [name, others] = [entry.name ?? entry.model, entries.toSpliced(index, 1)];
+    const name = nameOf(entry);
     const window = usable?.find((model) => model.name === name)?.context_window;
     const detail = [
       entry.model,
@@ -44,11 +69,13 @@ export function Models(): ReactNode {
           <IconButton
             icon={Star}
             label={t(`Make ${name} the default`, `将 ${name} 设为默认`)}
-            onClick={() => reorder.mutate([entry, ...others])}
+            onClick={() => promote.mutate(name)}
           />
         )}
-        <Edit name={name} dialog={form(index)} />
-        <Remove name={name} remove={() => save(others)} />
+        <Edit name={name} dialog={form(entry)} />
+        <Remove name={name} remove={(value) => removeModel(name, value("successor"))}>
+          <Successor name={name} others={entries.toSpliced(index, 1).map(nameOf)} />
+        </Remove>
       </Item>
     );
   };
@@ -60,7 +87,7 @@ export function Models(): ReactNode {
         "They serve all users. What you save here takes the place of the configuration file's list.",
         "供所有用户使用。在这里保存后，将取代配置文件中的模型列表。",
       )}
-      actions={setting.isSuccess && <Add label={t("Add a model", "添加模型")} dialog={form(entries.length)} />}
+      actions={setting.isSuccess && <Add label={t("Add a model", "添加模型")} dialog={form()} />}
     >
       <Loaded from={setting}>
         {() => (

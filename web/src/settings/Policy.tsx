@@ -1,7 +1,7 @@
 import { FolderSymlink } from "lucide-react";
-import type { ReactNode } from "react";
+import { useState, type ReactNode } from "react";
 
-import { api } from "../api/client";
+import { changeNewest } from "../api/changes";
 import { useGet } from "../api/queries";
 import type { Schema } from "../api/types";
 import { count, lines } from "../format";
@@ -29,27 +29,46 @@ const SECTIONS = [
   ["secrets", t("Secrets", "机密"), "GH_TOKEN"],
 ] as const;
 
-function save(value: Values): Promise<unknown> {
-  const sections = SECTIONS.map(
-    ([name]) =>
-      [name, Object.fromEntries(VERDICTS.map(([verdict]) => [verdict, lines(value(`${name} ${verdict}`))]))] as const,
-  );
-  const those = (onFiles: boolean): object =>
-    Object.fromEntries(sections.filter(([name]) => ON_FILES.includes(name) === onFiles));
-  return api("PUT /api/v1/settings/permissions", {
-    default: value("default"),
-    filesystem: those(true),
-    ...those(false),
-  });
+const PERMISSIONS = "/api/v1/settings/permissions?effective=true";
+const MOUNTS = "/api/v1/settings/mounts?effective=true";
+
+function listsOf(permissions: Permissions, name: string): Lists {
+  return ((ON_FILES.includes(name) ? permissions.filesystem?.[name] : permissions[name]) ?? {}) as Lists;
 }
 
-function Rules({ permissions }: { permissions: Permissions }): ReactNode {
+/** Adds to the newest rules those that the user has added to `opened`, and removes those that they have removed. */
+function withChanges(newest: Permissions, opened: Permissions, value: Values): Permissions {
+  const changed = { ...newest, filesystem: { ...newest.filesystem } };
+  if (value("default") !== (opened.default ?? "standard")) changed.default = value("default");
+  for (const [name] of SECTIONS) {
+    const lists = { ...listsOf(newest, name) };
+    for (const [verdict] of VERDICTS) {
+      const before = listsOf(opened, name)[verdict] ?? [];
+      const after = lines(value(`${name} ${verdict}`));
+      const kept = (lists[verdict] ?? []).filter((rule) => after.includes(rule) || !before.includes(rule));
+      lists[verdict] = [...new Set([...kept, ...after.filter((rule) => !before.includes(rule))])];
+    }
+    Object.assign(ON_FILES.includes(name) ? changed.filesystem : changed, { [name]: lists });
+  }
+  return changed;
+}
+
+function Rules({ newest }: { newest: Permissions }): ReactNode {
+  // What the fields were filled from. They are filled anew after each save.
+  const [opened, setOpened] = useState({ permissions: newest, saves: 0 });
+  const { permissions, saves } = opened;
+  const save = async (value: Values): Promise<void> => {
+    let saved = permissions;
+    await changeNewest<Permissions | null>(PERMISSIONS, (now) => (saved = withChanges(now ?? {}, permissions, value)));
+    setOpened({ permissions: saved, saves: saves + 1 });
+  };
   return (
     <Form
       submit={save}
       onDone={() => toast(t("Saved. It holds for runs that start from now on.", "已保存，对之后开始的运行生效。"))}
     >
       <Select
+        key={saves}
         name="default"
         label={t("What no rule matches", "未匹配任何规则时")}
         defaultValue={permissions.default}
@@ -60,7 +79,7 @@ function Rules({ permissions }: { permissions: Permissions }): ReactNode {
       />
       <div className="card divide-y">
         {SECTIONS.map(([name, title, example]) => {
-          const lists = ((ON_FILES.includes(name) ? permissions.filesystem?.[name] : permissions[name]) ?? {}) as Lists;
+          const lists = listsOf(permissions, name);
           const rules = Object.values(lists).flat().length;
           return (
             <details key={name}>
@@ -70,7 +89,7 @@ function Rules({ permissions }: { permissions: Permissions }): ReactNode {
               <div className="grid gap-3 px-4 pb-4 sm:grid-cols-3">
                 {VERDICTS.map(([verdict, label]) => (
                   <TextArea
-                    key={verdict}
+                    key={`${verdict} ${saves}`}
                     name={`${name} ${verdict}`}
                     isCode
                     label={label}
@@ -100,15 +119,26 @@ const MODES: Record<Schema["MountMode"], string> = {
 };
 
 function Mounts(): ReactNode {
-  const mounts = useGet<Schema["MountSpec"][]>("/api/v1/settings/mounts?effective=true");
+  const mounts = useGet<Schema["MountSpec"][]>(MOUNTS);
   const all = mounts.data ?? [];
-  const saveAll = (list: unknown[]): Promise<unknown> => api("PUT /api/v1/settings/mounts", list);
+  const add = (mount: Schema["MountSpec"]): Promise<void> =>
+    changeNewest<Schema["MountSpec"][]>(MOUNTS, (newest) => {
+      if (newest.some(({ path }) => path === mount.path))
+        throw new Error(t(`Something is already mounted at ${mount.path}.`, `${mount.path} 已有挂载。`));
+      return [...newest, mount];
+    });
+  const remove = (path: string): Promise<void> =>
+    changeNewest<Schema["MountSpec"][]>(MOUNTS, (newest) => newest.filter((mount) => mount.path !== path));
   const form = (onClose: () => void): ReactNode => (
     <FormDialog
       title={t("Mount a folder", "挂载文件夹")}
       onClose={onClose}
       submit={(value) =>
-        saveAll([...all, { path: value("path"), host: value("host") || undefined, mode: value("mode") }])
+        add({
+          path: value("path").trim(),
+          host: value("host") || undefined,
+          mode: value("mode") as Schema["MountMode"],
+        })
       }
     >
       <Input name="path" label={t("Where agents see it", "智能体看到的路径")} placeholder="/mnt/data" required />
@@ -121,9 +151,9 @@ function Mounts(): ReactNode {
       />
     </FormDialog>
   );
-  const item = ({ path, host, mode = "ro" }: Schema["MountSpec"], index: number): ReactNode => (
+  const item = ({ path, host, mode = "ro" }: Schema["MountSpec"]): ReactNode => (
     <Item key={path} title={path} detail={host} badges={<Badge>{MODES[mode]}</Badge>}>
-      <Remove name={path} remove={() => saveAll(all.toSpliced(index, 1))} />
+      <Remove name={path} remove={() => remove(path)} />
     </Item>
   );
   return (
@@ -149,8 +179,8 @@ export function Policy(): ReactNode {
           "对每次调用、每个路径和连接生效。优先级：拒绝、需批准、允许。",
         )}
       >
-        <Loaded from={useGet<Permissions | null>("/api/v1/settings/permissions?effective=true", { gcTime: 0 })}>
-          {(permissions) => <Rules permissions={permissions ?? {}} />}
+        <Loaded from={useGet<Permissions | null>(PERMISSIONS, { gcTime: 0 })}>
+          {(permissions) => <Rules newest={permissions ?? {}} />}
         </Loaded>
       </Section>
       <Mounts />

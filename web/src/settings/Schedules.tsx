@@ -1,15 +1,19 @@
+import type { UseQueryResult } from "@tanstack/react-query";
 import { CalendarClock, Play } from "lucide-react";
 import { useState, type ReactNode } from "react";
 import { Link, useLocation } from "wouter";
 
+import { changedFields } from "../api/changes";
 import { api, url } from "../api/client";
 import { useAction, useGet } from "../api/queries";
-import type { Schema } from "../api/types";
-import { moment } from "../format";
+import type { Choice, Schema, Status } from "../api/types";
+import { momentIn } from "../format";
 import { t } from "../preferences";
 import { Badge, IconButton, Input, Select, Switch, TextArea } from "../ui/controls";
 import { FormDialog, type Values } from "../ui/overlays";
+import { Problem } from "../ui/Problem";
 import { Empty, Loaded } from "../ui/states";
+import { StatusBadge } from "../ui/status";
 import { CHANNEL_NAMES } from "./Channels";
 import { Add, Edit, Item, List, Remove, Section } from "./parts";
 
@@ -22,8 +26,16 @@ interface Schedule {
   status: "enabled" | "paused" | "completed";
   next_run_at: string | null;
   last_error: string | null;
+  last_run: { thread_id: string; created_at: string; status: Status } | null;
   report_to: string | null;
+  choice: Choice | null;
 }
+
+export function useSchedules(): UseQueryResult<Schedule[]> {
+  return useGet("/api/scheduled-tasks", { refetchInterval: 5000 });
+}
+
+export const titleOf = ({ title, prompt }: Schedule): string => title || prompt.slice(0, 60);
 
 /** By the last three fields of their cron expression. */
 const RHYTHMS: Record<string, string> = {
@@ -70,7 +82,9 @@ function Editor({ schedule, onClose }: { schedule?: Schedule; onClose: () => voi
     const spec =
       rhythm === "once" ? { run_at: when } : { cron: rhythm === "cron" ? when : `${minute} ${hour} ${rhythm}` };
     const fields = { title: value("title"), prompt: value("prompt"), timezone: value("timezone"), schedule_spec: spec };
-    return api(schedule ? `PATCH ${address(schedule)}` : "POST /api/scheduled-tasks", { ...fields, report_to: chat });
+    if (!schedule) return api("POST /api/scheduled-tasks", { ...fields, report_to: chat });
+    const opened = { ...schedule, report_to: schedule.report_to ?? "" };
+    return api(`PATCH ${address(schedule)}`, changedFields(opened, { ...opened, ...fields, report_to: chat }));
   };
   // A time with an offset does not fit the browser's picker.
   const hasOffset = rhythm === old.rhythm && /(Z|[+-]\d\d:\d\d)$/.test(old.when);
@@ -122,11 +136,10 @@ function Editor({ schedule, onClose }: { schedule?: Schedule; onClose: () => voi
 }
 
 function Entry({ schedule }: { schedule: Schedule }): ReactNode {
-  const { title, prompt, status, timezone, next_run_at: next, last_error: error } = schedule;
+  const { status, timezone, next_run_at: next, last_run: last, last_error: error } = schedule;
   const { rhythm, when } = rhythmOf(schedule.schedule_spec);
   const [, navigate] = useLocation();
-  const name = title || prompt.slice(0, 60);
-  const last = useGet<{ thread_id: string; created_at: string }[]>(`${address(schedule)}/runs`).data?.[0];
+  const name = titleOf(schedule);
   const toggle = useAction((isOn: boolean) => api(`POST ${address(schedule)}/${isOn ? "resume" : "pause"}`));
   const run = useAction(async () =>
     navigate(`/app/threads/${(await api<{ thread_id: string }>(`POST ${address(schedule)}/trigger`)).thread_id}`),
@@ -135,14 +148,21 @@ function Entry({ schedule }: { schedule: Schedule }): ReactNode {
     <>
       <p>
         {RHYTHMS[rhythm]} {when.replace("T", " ")} · {timezone}
-        {next && status === "enabled" && ` · ${t("next: ", "下次：")}${moment(next)}`}
+        {next && status === "enabled" && ` · ${t("next: ", "下次：")}${momentIn(next, timezone)}`}
       </p>
       {last && (
-        <Link href={`/app/threads/${last.thread_id}`} className="link">
-          {t("Last run: ", "上次运行：") + moment(last.created_at)}
-        </Link>
+        <p className="mt-1 flex flex-wrap items-center gap-x-2">
+          <Link href={`/app/threads/${last.thread_id}`} className="link">
+            {t("Last run: ", "上次运行：") + momentIn(last.created_at, timezone)}
+          </Link>
+          <StatusBadge status={last.status} />
+        </p>
       )}
-      {error && <p className="text-bad">{error}</p>}
+      {error && (
+        <div className="mt-2">
+          <Problem text={error.charAt(0).toUpperCase() + error.slice(1)} />
+        </div>
+      )}
     </>
   );
   return (
@@ -170,7 +190,7 @@ export function Schedules(): ReactNode {
       )}
       actions={<Add label={t("Add a schedule", "添加定时任务")} dialog={(onClose) => <Editor onClose={onClose} />} />}
     >
-      <Loaded from={useGet<Schedule[]>("/api/scheduled-tasks")}>
+      <Loaded from={useSchedules()}>
         {(all) => (
           <List empty={<Empty icon={CalendarClock} title={t("Nothing is scheduled", "暂无定时任务")} />}>
             {all.map((schedule) => (

@@ -54,7 +54,7 @@ export default function Settings({ page = "general" }: { page?: string }): React
               key={id}
               href={`/app/settings/${id}`}
               aria-current={id === page ? "page" : undefined}
-              className="rounded-lg px-3 py-1.5 whitespace-nowrap text-dim hover:text-ink aria-[current]:bg-hover aria-[current]:text-ink"
+              className="rounded-lg px-3 py-1.5 pointer-coarse:py-3 whitespace-nowrap text-dim hover:text-ink aria-[current]:bg-hover aria-[current]:text-ink"
             >
               {name}
             </Link>

@@ -1,24 +1,57 @@
-import type { ReactNode } from "react";
+import { useState, type ReactNode } from "react";
 
-import { api, upload, url } from "../api/client";
+import { requireUnchanged } from "../api/changes";
+import { ApiError, api, upload, url } from "../api/client";
 import { useAction, useGet, useIsAdmin, useSkills } from "../api/queries";
 import type { Skill } from "../api/types";
 import { t } from "../preferences";
 import { Badge, Button, Input, Switch, TextArea } from "../ui/controls";
-import { FormDialog } from "../ui/overlays";
+import { FormDialog, useDialog } from "../ui/overlays";
 import { Loaded, Notice } from "../ui/states";
 import { toast } from "../ui/toasts";
 import { Add, Edit, FileButton, Item, List, Remove, Section } from "./parts";
 
 const own = (name: string): string => url`/api/skills/custom/${name}`;
 
+async function installArchive(file: File, replace: boolean): Promise<void> {
+  const { skill_names: names } = await upload<{ skill_names: string[] }>(
+    url`/api/v1/skills?replace=${String(replace)}`,
+    file,
+  );
+  toast(t("Installed ", "已安装 ") + names.join(", "));
+}
+
+/** `refusal` names the skills that are there already. */
+function replaceForm(file: File, refusal: string): (onClose: () => void) => ReactNode {
+  const names = [...refusal.matchAll(/`([^`=]+)`(?=[,.])/g)].map(([, name]) => name).join(", ");
+  return (onClose) => (
+    <FormDialog
+      title={t("Replace?", "替换？")}
+      verb={t("Replace", "替换")}
+      onClose={onClose}
+      submit={() => installArchive(file, true)}
+    >
+      <p className="wrap-anywhere">
+        {t(
+          `You already have ${names}. What is in ${file.name} takes its place.`,
+          `已安装 ${names}，将替换为 ${file.name} 中的版本。`,
+        )}
+      </p>
+    </FormDialog>
+  );
+}
+
 export function Skills(): ReactNode {
   const skills = useSkills();
   const hasLibraries = useGet<boolean | null>("/api/v1/libraries").data;
   const isAdmin = useIsAdmin();
   const toggle = useAction(({ name, enabled }: Skill) => api(`PUT ${url`/api/skills/${name}`}`, { enabled: !enabled }));
-  const install = useAction(async (file: File) =>
-    toast(t("Installed ", "已安装 ") + (await upload<{ skill_name: string }>("/api/v1/skills", file)).skill_name),
+  const [dialog, open] = useDialog();
+  const install = useAction((file: File) =>
+    installArchive(file, false).catch((error) => {
+      if (!(error instanceof ApiError && error.status === 409)) throw error;
+      open(replaceForm(file, error.message));
+    }),
   );
   const setUp = useAction(() => api("PUT /api/v1/libraries"));
   const create = (onClose: () => void): ReactNode => (
@@ -27,7 +60,7 @@ export function Skills(): ReactNode {
       onClose={onClose}
       submit={async (value) => {
         const name = value("name");
-        if (skills.data?.skills.some((skill) => skill.name === name))
+        if ((await api<{ skills: Skill[] }>("GET /api/skills")).skills.some((skill) => skill.name === name))
           throw new Error(t("There is a skill of this name.", "已有同名技能。"));
         await api(`PUT ${own(name)}`, {
           content: `---\nname: ${name}\ndescription: ${JSON.stringify(value("description"))}\n---\n\n${value("body")}\n`,
@@ -96,20 +129,23 @@ export function Skills(): ReactNode {
         </Notice>
       )}
       <Loaded from={skills}>{(data) => <List>{data.skills.map(item)}</List>}</Loaded>
+      {dialog}
     </Section>
   );
 }
 
 function Editor({ name, onClose }: { name: string; onClose: () => void }): ReactNode {
   const skill = useGet<{ content: string }>(own(name), { gcTime: 0 });
+  const [opened, setOpened] = useState<string>();
+  if (opened === undefined && skill.data) setOpened(skill.data.content);
+  const save = async (content: string): Promise<void> => {
+    requireUnchanged(opened, (await api<{ content: string }>(`GET ${own(name)}`)).content);
+    await api(`PUT ${own(name)}`, { content });
+  };
   return (
-    <FormDialog
-      title={name}
-      onClose={onClose}
-      submit={(value) => api(`PUT ${own(name)}`, { content: value("content") })}
-    >
+    <FormDialog title={name} onClose={onClose} submit={(value) => save(value("content"))}>
       <Loaded from={skill}>
-        {({ content }) => <TextArea name="content" isCode rows={16} label="SKILL.md" defaultValue={content} required />}
+        {() => <TextArea name="content" isCode rows={16} label="SKILL.md" defaultValue={opened} required />}
       </Loaded>
     </FormDialog>
   );

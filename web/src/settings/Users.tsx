@@ -6,8 +6,8 @@ import type { Schema } from "../api/types";
 import { t } from "../preferences";
 import { Badge, Input, Select, Switch } from "../ui/controls";
 import { FormDialog } from "../ui/overlays";
-import { Loaded } from "../ui/states";
-import { Add, Edit, Item, List, Section } from "./parts";
+import { Loaded, Notice } from "../ui/states";
+import { Add, Edit, Item, List, Remove, Section } from "./parts";
 
 type Account = Schema["Account"];
 
@@ -21,7 +21,8 @@ function form(account?: Account): (onClose: () => void) => ReactNode {
       onClose={onClose}
       submit={(value) => {
         const fields = { role: value("role") as Schema["Role"], password: value("password") || undefined };
-        return account ? change(account, fields) : api("POST /api/v1/users", { email: value("email"), ...fields });
+        if (!account) return api("POST /api/v1/users", { email: value("email"), ...fields });
+        return change(account, { ...fields, role: fields.role === account.role ? undefined : fields.role });
       }}
     >
       {!account && <Input name="email" type="email" label={t("Email address", "邮箱")} required autoComplete="off" />}
@@ -59,18 +60,23 @@ export function Users(): ReactNode {
     <Item
       key={account.email}
       title={account.email}
-      badges={
-        <>
-          {account.role === "admin" && <Badge tone="info">{t("Admin", "管理员")}</Badge>}
-          {account.disabled && <Badge>{t("Disabled", "已停用")}</Badge>}
-        </>
-      }
+      badges={account.role === "admin" && <Badge tone="info">{t("Admin", "管理员")}</Badge>}
     >
       {account.email === own ? (
         <span className="px-2 text-dim">{t("You", "你")}</span>
       ) : (
         <>
           <Edit name={account.email} dialog={form(account)} />
+          {!account.is_first && (
+            <Remove name={account.email} remove={() => api(`DELETE ${url`/api/v1/users/${account.email}`}`)}>
+              <Notice tone="warn">
+                {t(
+                  "Their threads, files, memory, skills, agents, schedules and keys are deleted for good. To keep those, disable the account instead.",
+                  "该用户的会话、文件、记忆、技能、智能体、定时任务和密钥将被永久删除。如需保留，请改为停用账号。",
+                )}
+              </Notice>
+            </Remove>
+          )}
           <Switch label={account.email} isOn={!account.disabled} onChange={() => toggle.mutate(account)} />
         </>
       )}

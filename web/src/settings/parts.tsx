@@ -5,7 +5,7 @@ import type { ReactNode } from "react";
 
 import { t } from "../preferences";
 import { Button, IconButton } from "../ui/controls";
-import { FormDialog, useDialog } from "../ui/overlays";
+import { FormDialog, useDialog, type Values } from "../ui/overlays";
 
 export function Section({
   title,
@@ -89,15 +89,19 @@ export function Remove({
   name,
   verb = t("Remove", "移除"),
   remove,
+  children,
 }: {
   name: string;
   verb?: string;
-  remove: () => Promise<unknown>;
+  remove: (values: Values) => Promise<unknown>;
+  /** What the user should know or choose first. */
+  children?: ReactNode;
 }): ReactNode {
   const [shown, open] = useDialog();
   const dialog = (onClose: () => void): ReactNode => (
     <FormDialog title={verb + t("?", "？")} verb={verb} isDangerous onClose={onClose} submit={remove}>
       <p className="wrap-anywhere">{name}</p>
+      {children}
     </FormDialog>
   );
   return (

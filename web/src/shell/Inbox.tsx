@@ -1,33 +1,15 @@
 // All questions and approvals that wait, from all threads.
 
-import { useQuery, type UseQueryResult } from "@tanstack/react-query";
 import { Inbox as InboxIcon } from "lucide-react";
 import type { ReactNode } from "react";
 import { Link } from "wouter";
 
-import { api } from "../api/client";
 import { useThreads } from "../api/queries";
-import type { Schema } from "../api/types";
 import { t } from "../preferences";
 import { ApprovalCard, QuestionCard } from "../thread/Asks";
 import { Empty, Loaded } from "../ui/states";
 import { Page } from "./Shell";
-
-type Waiting = Schema["Pending"] | Schema["PendingQuestion"];
-
-/** The server reads journals for this, so it is asked at once only when a thread begins or ends a wait. */
-export function useWaiting(): UseQueryResult<Waiting[]> {
-  const threads = useThreads().data ?? [];
-  const waiting = threads.filter(({ status }) => status === "waiting").map((thread) => thread.updated_at);
-  return useQuery({
-    queryKey: ["waiting", waiting],
-    queryFn: async () =>
-      (await Promise.all([api<Waiting[]>("GET /api/v1/approvals"), api<Waiting[]>("GET /api/v1/questions")])).flat(),
-    placeholderData: (before) => before,
-    // A sub-agent may wait while its thread runs.
-    refetchInterval: threads.some(({ status }) => status === "running") && 10_000,
-  });
-}
+import { useWaiting, type Waiting } from "./waiting";
 
 export function Inbox(): ReactNode {
   const waiting = useWaiting();

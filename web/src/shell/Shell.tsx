@@ -8,6 +8,7 @@ import { t } from "../preferences";
 import { IconButton } from "../ui/controls";
 import { Drawer } from "../ui/overlays";
 import { Sidebar } from "./Sidebar";
+import { useWaiting } from "./waiting";
 
 const OpenDrawer = createContext<() => void>(() => {});
 
@@ -38,12 +39,36 @@ export function Shell({ user, children }: { user: User; children: ReactNode }): 
   );
 }
 
-export function Header({ title, children }: { title: string; children?: ReactNode }): ReactNode {
+/** On a phone, `status` stands under the title. */
+export function Header({
+  title,
+  status,
+  children,
+}: {
+  title: string;
+  status?: ReactNode;
+  children?: ReactNode;
+}): ReactNode {
+  const waiting = useWaiting().data?.length;
   return (
-    <header className="flex h-13 shrink-0 items-center gap-1.5 border-b px-2 md:pl-5">
+    <header className="flex h-13 shrink-0 items-center border-b px-2 sm:gap-1.5 md:pl-5">
       <title>{`${title} · Chital`}</title>
-      <IconButton icon={Menu} label={t("Navigation", "导航")} className="md:hidden" onClick={use(OpenDrawer)} />
-      <h1 className="min-w-0 flex-1 truncate font-semibold">{title}</h1>
+      <div className="relative mr-1 flex md:hidden">
+        <IconButton icon={Menu} label={t("Navigation", "导航")} onClick={use(OpenDrawer)} />
+        {Boolean(waiting) && (
+          <span
+            role="status"
+            aria-label={t(`${waiting} in the inbox`, `${waiting} 项待处理`)}
+            className="pointer-events-none absolute top-0 right-0 min-w-4.5 rounded-full bg-warn px-1 text-center text-[11px] leading-4.5 font-semibold text-page"
+          >
+            {waiting}
+          </span>
+        )}
+      </div>
+      <div className="flex min-w-0 flex-1 flex-col items-start sm:flex-row sm:items-center sm:justify-between sm:gap-1.5">
+        <h1 className="max-w-full truncate font-semibold">{title}</h1>
+        {status}
+      </div>
       {children}
     </header>
   );

@@ -7,13 +7,15 @@ import { THREADS_AT_ONCE, useAction, useThreads } from "../api/queries";
 import type { Summary, User } from "../api/types";
 import { ago } from "../format";
 import logo from "../logo.svg";
-import { forgetAll, t } from "../preferences";
+import { t } from "../preferences";
+import { forgetDrafts } from "../thread/drafts";
 import { Badge, Button, IconButton } from "../ui/controls";
 import { Loaded } from "../ui/states";
 import { StatusIcon, statusName } from "../ui/status";
-import { useWaiting } from "./Inbox";
+import { useWaiting } from "./waiting";
 
-const ROW = "flex items-center gap-2.5 rounded-lg px-2.5 py-1.5 hover:bg-hover aria-[current=page]:bg-hover";
+const ROW =
+  "flex items-center gap-2.5 rounded-lg px-2.5 py-1.5 pointer-coarse:min-h-11 hover:bg-hover aria-[current=page]:bg-hover";
 
 export function Sidebar({ user, onLeave }: { user: User; onLeave?: () => void }): ReactNode {
   const [path] = useLocation();
@@ -23,7 +25,7 @@ export function Sidebar({ user, onLeave }: { user: User; onLeave?: () => void })
   const waiting = useWaiting().data?.length;
   const signOut = useAction(async () => {
     await api("POST /api/v1/auth/logout");
-    forgetAll("draft.");
+    await forgetDrafts();
     location.assign("/");
   });
   const link = (href: string, Icon: LucideIcon, name: string, more?: ReactNode): ReactNode => (

@@ -19,7 +19,7 @@ import { ModelForm } from "./ModelForm";
 export function Home(): ReactNode {
   const [, navigate] = useLocation();
   const choices = useChoices();
-  const terms = useTerms();
+  const terms = useTerms("new");
   const isAdmin = useIsAdmin();
   const threads = useThreads().data;
   const open = (thread: string): void => navigate(`/app/threads/${thread}`);
@@ -75,10 +75,7 @@ export function Home(): ReactNode {
                 )}
                 {isAdmin ? (
                   <div className="card p-5">
-                    <ModelForm
-                      save={(entry) => api("PUT /api/v1/settings/models", [entry])}
-                      verb={t("Save and start", "保存并开始")}
-                    />
+                    <ModelForm verb={t("Save and start", "保存并开始")} />
                   </div>
                 ) : (
                   <Notice tone="info">

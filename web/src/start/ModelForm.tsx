@@ -2,27 +2,17 @@
 
 import { useMutation } from "@tanstack/react-query";
 import { PlugZap } from "lucide-react";
-import { useState, type ReactNode } from "react";
+import { useEffect, useRef, useState, type ReactNode } from "react";
 
 import { api } from "../api/client";
-import { useGet } from "../api/queries";
+import { useAction, useGet } from "../api/queries";
 import type { Schema } from "../api/types";
 import { t } from "../preferences";
 import { Button, Input, Select } from "../ui/controls";
 import { Form, valuesOf, type Values } from "../ui/overlays";
+import { Problem } from "../ui/Problem";
 import { Loaded, Notice } from "../ui/states";
-
-/** Keys that this form does not show are kept as they are. */
-export interface ModelEntry {
-  name?: string;
-  model: string;
-  protocol?: Schema["Protocol"];
-  base_url?: string | null;
-  api_key?: string;
-  context_window?: number;
-  supports_vision?: boolean;
-  pricing?: { currency?: string; input_per_million: number; output_per_million: number };
-}
+import { nameOf, saveModel, type ModelEntry } from "./models";
 
 const NAMES: Record<string, string> = {
   openai: "OpenAI",
@@ -46,7 +36,7 @@ const WITHOUT_PRESET: Schema["Preset"][] = [
 
 interface Props {
   entry?: ModelEntry;
-  save: (entry: ModelEntry) => Promise<unknown>;
+  onSaved?: () => void;
   verb?: string;
 }
 
@@ -58,7 +48,7 @@ export function ModelForm(props: Props): ReactNode {
   );
 }
 
-function Fields({ entry, save, verb, presets }: Props & { presets: Schema["Preset"][] }): ReactNode {
+function Fields({ entry, onSaved, verb, presets }: Props & { presets: Schema["Preset"][] }): ReactNode {
   const [provider, setProvider] = useState(entry ? "kept" : t("openai", "deepseek"));
   const [preset, old] = [presets.find((it) => it.provider === provider)!, provider === "kept" ? entry : undefined];
   const read = (value: Values): ModelEntry => {
@@ -68,9 +58,11 @@ function Fields({ entry, save, verb, presets }: Props & { presets: Schema["Prese
       input_per_million: number("input"),
       output_per_million: number("output"),
     };
+    const name = text("name") ?? (old && nameOf(old)) ?? text("model");
     return {
       ...old,
-      name: text("name") ?? (old && (old.name ?? old.model)) ?? text("model"),
+      name,
+      replaces: entry && nameOf(entry) !== name ? [nameOf(entry)] : undefined,
       model: value("model").trim(),
       protocol: preset.protocol,
       base_url: text("base_url"),
@@ -80,31 +72,64 @@ function Fields({ entry, save, verb, presets }: Props & { presets: Schema["Prese
       pricing: text("input") || text("output") ? { ...old?.pricing, ...prices } : undefined,
     };
   };
+  // A trial ends when the form is changed or closed, so that nothing is saved after that.
+  const running = useRef<AbortController>(undefined);
   const trial = useMutation({
-    mutationFn: (value: Values) => api<Schema["Finding"]>("POST /api/v1/trials/model", read(value)),
+    mutationFn: (edited: ModelEntry) => {
+      running.current = new AbortController();
+      return api<Schema["Finding"]>("POST /api/v1/trials/model", edited, running.current.signal);
+    },
   });
+  useEffect(() => () => running.current?.abort(), []);
+  const forgetTrial = (): void => {
+    running.current?.abort();
+    trial.reset();
+  };
+  const save = (edited: ModelEntry): Promise<void> => saveModel(edited, entry).then(onSaved);
+  const saveAnyway = useAction(save);
+  const submit = async (value: Values): Promise<void> => {
+    const edited = read(value);
+    const isAsBefore =
+      old && (["model", "base_url", "api_key"] as const).every((key) => (old[key] ?? undefined) === edited[key]);
+    if (isAsBefore || (trial.data && trial.data.status !== "failed")) return save(edited);
+    // What went wrong is shown from the trial's own state.
+    const finding = await trial.mutateAsync(edited).catch(() => undefined);
+    if (finding && finding.status !== "failed") await save(edited);
+  };
   const needsAddress = provider === "other";
-  const test = (
-    <Button
-      icon={PlugZap}
-      isBusy={trial.isPending}
-      onClick={({ currentTarget: { form } }) => form?.reportValidity() && trial.mutate(valuesOf(form))}
-    >
-      {t("Test the connection", "测试连接")}
-    </Button>
+  const withEntry =
+    (act: (edited: ModelEntry) => void) =>
+    ({ currentTarget: { form } }: { currentTarget: HTMLButtonElement }): void =>
+      form?.reportValidity() ? act(read(valuesOf(form))) : undefined;
+  const buttons = (
+    <>
+      {trial.data?.status === "failed" && (
+        <Button kind="quiet" isBusy={saveAnyway.isPending} onClick={withEntry(saveAnyway.mutate)}>
+          {t("Save anyway", "仍然保存")}
+        </Button>
+      )}
+      {trial.isPending && (
+        <Button kind="quiet" onClick={forgetTrial}>
+          {t("Stop the test", "停止测试")}
+        </Button>
+      )}
+      <Button icon={PlugZap} isBusy={trial.isPending} onClick={withEntry(trial.mutate)}>
+        {t("Test the connection", "测试连接")}
+      </Button>
+    </>
   );
   return (
-    <Form submit={(value) => save(read(value))} verb={verb} beside={test}>
+    <Form submit={submit} verb={verb} beside={buttons}>
       <Select
         label={t("Provider", "服务商")}
         value={provider}
         options={presets.map((it) => [it.provider, NAMES[it.provider] ?? it.provider])}
         onChange={(event) => {
           setProvider(event.target.value);
-          trial.reset();
+          forgetTrial();
         }}
       />
-      <div key={provider} className="flex flex-col gap-4" onChange={() => trial.reset()}>
+      <div key={provider} className="flex flex-col gap-4" onChange={forgetTrial}>
         <Input
           name="api_key"
           type="password"
@@ -170,7 +195,7 @@ function Fields({ entry, save, verb, presets }: Props & { presets: Schema["Prese
           </div>
         </details>
       </div>
-      {trial.error && <Notice tone="bad">{trial.error.message}</Notice>}
+      {trial.error && <Problem text={trial.error.message} isMendedHere />}
       {trial.data && <Verdict {...trial.data} />}
     </Form>
   );
@@ -179,5 +204,5 @@ function Fields({ entry, save, verb, presets }: Props & { presets: Schema["Prese
 function Verdict({ status, detail }: Schema["Finding"]): ReactNode {
   if (status === "ok")
     return <Notice tone="good">{t(`It works: it ${detail}.`, "连接成功，模型可以调用工具。")}</Notice>;
-  return <Notice tone={status === "failed" ? "bad" : "warn"}>{detail}</Notice>;
+  return <Problem tone={status === "failed" ? "bad" : "warn"} text={detail} isMendedHere />;
 }

@@ -12,6 +12,7 @@ import { Badge, Button, TextArea } from "../ui/controls";
 import { FormDialog, useDialog, valuesOf } from "../ui/overlays";
 import { Input } from "./CallCard";
 import { parseArguments } from "./calls";
+import { allSpelledOut, spelledOut, visibleJson } from "./invisible";
 import { LEAD, within } from "./journal";
 import { sendMessage, steer } from "./sending";
 
@@ -43,8 +44,11 @@ function Card({
 }
 
 export function ApprovalCard({ thread, approval }: { thread: string; approval: Approval }): ReactNode {
-  const { tool, agent, call, asks } = approval;
+  const { agent, call, asks } = approval;
+  const tool = spelledOut(approval.tool);
   const given = parseArguments(approval.arguments);
+  // A command with invisible characters is edited as JSON, which can show them.
+  const isCommand = tool === "bash" && spelledOut(String(given.command)) === given.command;
   const [dialog, open] = useDialog();
   const send = (answer: Schema["Answer"]): Promise<unknown> =>
     api(`POST ${url`/api/v1/approvals/${thread}.${within(agent, call)}`}`, answer);
@@ -57,7 +61,7 @@ export function ApprovalCard({ thread, approval }: { thread: string; approval: A
       submit={async (value) =>
         send({
           answer: "edited",
-          arguments: tool === "bash" ? { ...given, command: value("text") } : JSON.parse(value("text")),
+          arguments: isCommand ? { ...given, command: value("text") } : JSON.parse(value("text")),
         })
       }
     >
@@ -66,8 +70,8 @@ export function ApprovalCard({ thread, approval }: { thread: string; approval: A
         isCode
         rows={8}
         required
-        label={tool === "bash" ? t("Command", "命令") : t("Arguments, as JSON", "参数（JSON）")}
-        defaultValue={tool === "bash" ? String(given.command) : JSON.stringify(given, null, 2)}
+        label={isCommand ? t("Command", "命令") : t("Arguments, as JSON", "参数（JSON）")}
+        defaultValue={isCommand ? String(given.command) : visibleJson(given)}
       />
     </FormDialog>
   );
@@ -89,13 +93,13 @@ export function ApprovalCard({ thread, approval }: { thread: string; approval: A
   return (
     <Card icon={ShieldQuestion} title={t(`Allow this use of ${tool}?`, `允许这次 ${tool} 调用吗？`)} agent={agent}>
       <div className="divide-y overflow-hidden rounded-lg border bg-side empty:hidden">
-        <Input tool={tool} given={given} isWhole />
+        <Input tool={tool} given={allSpelledOut(given)} isWhole />
       </div>
       <ul className="text-xs wrap-anywhere text-dim">
         {asks.map(({ rule }, index) => (
           <li key={index}>
             {t("Rule: ", "规则：")}
-            <code className="ml-0.5">{rule}</code>
+            <code className="ml-0.5">{spelledOut(rule)}</code>
           </li>
         ))}
       </ul>

@@ -13,6 +13,7 @@ import { Button, Listing, Spinner } from "../ui/controls";
 import { Patch, Replacement } from "../ui/Patch";
 import { StatusIcon, statusName } from "../ui/status";
 import { asPrinted, describe, parseArguments, searchHits, textOf, type Arguments } from "./calls";
+import { allSpelledOut, spelledOut } from "./invisible";
 import type { Call } from "./journal";
 import { FileChip } from "./Receipt";
 import { Chevron, useOpened } from "./rows";
@@ -43,7 +44,7 @@ export const CallCard = memo(function CallCard({
         <button
           aria-expanded={isOpen}
           onClick={toggle}
-          className="flex h-8 w-full items-center gap-2 rounded-lg px-2.5 text-left text-[13px] hover:bg-side"
+          className="flex h-8 pointer-coarse:h-11 w-full items-center gap-2 rounded-lg px-2.5 text-left text-[13px] hover:bg-side"
         >
           {isAtWork && startedAt ? (
             <span className="text-info">
@@ -53,7 +54,7 @@ export const CallCard = memo(function CallCard({
             <Icon size={15} className="shrink-0 text-dim" />
           )}
           <span className="max-w-1/2 shrink-0 truncate font-medium">{verb}</span>
-          <span className="min-w-0 flex-1 truncate font-mono text-xs text-dim">{subject}</span>
+          <span className="min-w-0 flex-1 truncate font-mono text-xs text-dim">{spelledOut(subject)}</span>
           {call.isDenied ? (
             <ShieldX size={15} role="img" aria-label={t("Denied", "已拒绝")} className="shrink-0 text-bad" />
           ) : (
@@ -66,7 +67,7 @@ export const CallCard = memo(function CallCard({
         </button>
         {isOpen && (
           <div className="divide-y border-t">
-            <Input tool={call.tool} given={given} />
+            <Input tool={call.tool} given={["bash", "python"].includes(call.tool) ? allSpelledOut(given) : given} />
             <Result call={call} given={given} />
           </div>
         )}
@@ -81,15 +82,16 @@ export const CallCard = memo(function CallCard({
   );
 });
 
-/** `isWhole` shows every argument, for someone who is to approve them. */
+/** `isWhole` shows every argument, for someone who is to approve them, and commands in the order in which they run. */
 export function Input({ tool, given, isWhole }: { tool: string; given: Arguments; isWhole?: boolean }): ReactNode {
   const { command, code, content, old_str, new_str } = given;
   const text = (value: unknown): value is string => typeof value === "string";
+  const codeStyle = isWhole ? "stored-order" : "max-h-80";
   let [shown, keys]: [ReactNode, string[]] = [null, []];
   if (tool === "bash" && text(command))
-    [shown, keys] = [<Code text={command} language="bash" className={isWhole ? "" : "max-h-80"} />, ["command"]];
+    [shown, keys] = [<Code text={command} language="bash" className={codeStyle} />, ["command"]];
   if (tool === "python" && text(code))
-    [shown, keys] = [<Code text={code} language="python" className={isWhole ? "" : "max-h-80"} />, ["code"]];
+    [shown, keys] = [<Code text={code} language="python" className={codeStyle} />, ["code"]];
   if (tool === "write_file" && text(content))
     [shown, keys] = [
       <Patch patch={content.replace(/\n$/, "").replace(/^/gm, "+")} className="max-h-80" />,
@@ -106,7 +108,7 @@ export function Input({ tool, given, isWhole }: { tool: string; given: Arguments
           {rest.map(([name, value]) => (
             <Fragment key={name}>
               <dt className="max-w-40 truncate text-dim">{name}</dt>
-              <dd>{textOf(value)}</dd>
+              <dd className={isWhole ? "stored-order" : ""}>{textOf(value)}</dd>
             </Fragment>
           ))}
         </dl>
@@ -182,7 +184,7 @@ export function Tasks({ keys, situation }: { keys: string[]; situation: Situatio
           <li key={key}>
             <button
               onClick={() => show(agent ? { panel: "plan", agent } : { panel: "plan" })}
-              className="flex h-7 w-full items-center gap-2 rounded-lg px-2 text-left text-[13px] hover:bg-hover"
+              className="flex h-7 pointer-coarse:h-11 w-full items-center gap-2 rounded-lg px-2 text-left text-[13px] hover:bg-hover"
             >
               <StatusIcon status={status} />
               <span className="truncate">{description || id}</span>

@@ -3,12 +3,13 @@
 import { ArrowUp, File as FileIcon, ListPlus, Paperclip, Square, X } from "lucide-react";
 import { useEffect, useLayoutEffect, useRef, useState, type KeyboardEvent, type ReactNode } from "react";
 
-import { useAction, useChoices, useSignIn } from "../api/queries";
+import { useAction, useChoices } from "../api/queries";
 import { percent, size } from "../format";
 import { recall, remember, t } from "../preferences";
 import { Button, IconButton, Spinner, isComposing } from "../ui/controls";
-import { Notice } from "../ui/states";
+import { Problem } from "../ui/Problem";
 import { toast } from "../ui/toasts";
+import { useDraftFiles, useDraftName } from "./drafts";
 import type { Message, OnProgress } from "./sending";
 import { useSkillMenu } from "./SkillMenu";
 import { TermsBar, type Terms } from "./Terms";
@@ -47,9 +48,10 @@ function useDrop(onDrop: (files: File[]) => void): boolean {
 }
 
 export function Composer({ place, terms, isAnswer, hasWaitingCall, running, send }: Props): ReactNode {
-  const draft = `draft.${useSignIn().data?.email}.${place}`;
+  const draft = useDraftName(place);
   const [text, setText] = useState(recall(draft) ?? "");
-  const [files, setFiles] = useState<File[]>([]);
+  const [keptFiles, setFiles] = useDraftFiles(draft);
+  const files = keptFiles ?? [];
   const [progress, setProgress] = useState(0);
   const box = useRef<HTMLTextAreaElement>(null);
   const picker = useRef<HTMLInputElement>(null);
@@ -66,6 +68,11 @@ export function Composer({ place, terms, isAnswer, hasWaitingCall, running, send
     box.current!.style.height = "auto";
     box.current!.style.height = `${box.current!.scrollHeight || 44}px`;
   }, [text]);
+  // A thread may load while its user types elsewhere. On a touch screen, the focus would bring up the keyboard.
+  useEffect(() => {
+    const isBusyElsewhere = document.activeElement?.closest("input, textarea, select, [role=dialog], [role=menu]");
+    if (!isBusyElsewhere && !matchMedia("(pointer: coarse)").matches) box.current?.focus();
+  }, []);
 
   const attach = (more: File[]): void => {
     const large = more.find((file) => limit && file.size > limit * 1e6);
@@ -91,12 +98,12 @@ export function Composer({ place, terms, isAnswer, hasWaitingCall, running, send
       await (canSteer && !isQueued ? running.steer(body.text) : send({ body, files }, setProgress));
       write("");
       setFiles([]);
-      terms.clearChecks();
+      terms.onSent();
     },
     { showsError: true },
   );
   const stop = useAction(async () => running?.stop());
-  const canSend = Boolean(text.trim() || files.length) && !submit.isPending;
+  const canSend = Boolean(text.trim() || files.length) && keptFiles !== undefined && !submit.isPending;
 
   const onKeyDown = (event: KeyboardEvent): void => {
     if (isComposing(event) || skills.onKeyDown(event)) return;
@@ -117,7 +124,7 @@ export function Composer({ place, terms, isAnswer, hasWaitingCall, running, send
   const verb = canSteer ? t("Steer", "发送指示") : running ? t("Queue", "排队") : t("Send", "发送");
   return (
     <div className="relative flex flex-col gap-2">
-      {submit.error && <Notice tone="bad">{submit.error.message}</Notice>}
+      {submit.error && <Problem text={submit.error.message} />}
       {skills.menu}
       <div
         className={`rounded-2xl border bg-card shadow-sm has-[textarea:focus]:border-dim ${isDropping ? "border-dashed border-accent!" : ""}`}
@@ -144,7 +151,6 @@ export function Composer({ place, terms, isAnswer, hasWaitingCall, running, send
           rows={place === "new" ? 3 : 1}
           value={text}
           readOnly={submit.isPending}
-          autoFocus={!matchMedia("(pointer: coarse)").matches}
           aria-label={t("Message", "消息")}
           placeholder={isDropping ? t("Drop to attach", "松开即可添加") : hint}
           {...skills.fieldProps}

@@ -9,6 +9,7 @@ import type { Schema } from "../api/types";
 import { Markdown } from "../markdown/Markdown";
 import { t } from "../preferences";
 import { Button, IconButton, Spinner } from "../ui/controls";
+import { Problem } from "../ui/Problem";
 import { Loading, Notice } from "../ui/states";
 import { ApprovalCard, QuestionCard } from "./Asks";
 import { Composer } from "./Composer";
@@ -85,7 +86,7 @@ function Present({ situation }: { situation: Situation }): ReactNode {
   const isAtWork = status === "running";
   const isThinking = isAtWork && !draft.text && !(last?.kind === "call" && last.startedAt && !last.finished);
   const canResume =
-    ["interrupted", "crashed", "paused", "failed", "blocked"].includes(status) ||
+    (last && ["interrupted", "crashed", "paused", "failed", "blocked"].includes(status)) ||
     (status === "idle" && (last?.kind === "call" || last?.kind === "message"));
   return (
     <div className="flex flex-col gap-3 py-3">
@@ -96,11 +97,7 @@ function Present({ situation }: { situation: Situation }): ReactNode {
         </div>
       )}
       {live.warnings.map((warning) => (
-        <Notice key={warning} tone="warn">
-          <p className="first-letter:uppercase">
-            {warning.split("`").map((part, index) => (index % 2 ? <code key={index}>{part}</code> : part))}
-          </p>
-        </Notice>
+        <Problem key={warning} tone="warn" text={warning.charAt(0).toUpperCase() + warning.slice(1)} />
       ))}
       {approvals.map((approval) => (
         <ApprovalCard key={within(approval.agent, approval.call)} thread={id} approval={approval} />
@@ -127,10 +124,12 @@ function Present({ situation }: { situation: Situation }): ReactNode {
         </div>
       ))}
       {queue?.refused && !isAtWork && (
-        <Notice tone="bad">
-          {t("The last message could not be started: ", "上一条消息未能开始运行：") + queue.refused.reason}
+        <Problem
+          lead={t("The last message could not be started. ", "上一条消息未能开始运行。")}
+          text={queue.refused.reason}
+        >
           {queue.refused.text && <p className="mt-1 text-dim">{queue.refused.text}</p>}
-        </Notice>
+        </Problem>
       )}
       {canResume && (
         <Button icon={Play} className="self-start" isBusy={resume.isPending} onClick={() => resume.mutate()}>

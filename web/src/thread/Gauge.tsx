@@ -2,7 +2,7 @@
 
 import type { ReactNode } from "react";
 
-import { useChoices } from "../api/queries";
+import { findModel, useChoices } from "../api/queries";
 import { money, percent, short } from "../format";
 import { t } from "../preferences";
 import { Dialog, useDialog } from "../ui/overlays";
@@ -16,10 +16,10 @@ export function Gauge({
 }: {
   situation: Situation;
 }): ReactNode {
-  const models = useChoices().data?.models;
+  const choices = useChoices().data;
   const [dialog, open] = useDialog();
   if (!context) return null;
-  const window = models?.find(({ name }) => name === context.model)?.context_window;
+  const window = findModel(choices, context.model)?.context_window;
   const [part, cost] = [window ? Math.min(1, context.tokens / window) : 0, spent.costs.map(money).join(" + ")];
   const facts = [
     [t("Model", "模型"), context.model],
@@ -46,7 +46,7 @@ export function Gauge({
       <button
         title={t("Context and cost", "上下文与费用")}
         onClick={() => open(details)}
-        className="flex h-8 shrink-0 items-center gap-1.5 rounded-lg px-2 text-xs text-dim tabular-nums hover:bg-hover"
+        className="flex h-8 pointer-coarse:h-11 pointer-coarse:min-w-11 justify-center shrink-0 items-center gap-1.5 rounded-lg px-2 text-xs text-dim tabular-nums hover:bg-hover"
       >
         <svg viewBox="0 0 20 20" aria-hidden className="size-4 -rotate-90 fill-none stroke-3">
           <circle cx={10} cy={10} r={8} className="stroke-line" />

@@ -21,7 +21,7 @@ export function FileChip({ path }: { path: string }): ReactNode {
     <button
       title={path}
       onClick={() => show({ panel: "files", file: path })}
-      className="flex h-7 max-w-64 items-center gap-1.5 rounded-lg border bg-card px-2 text-xs hover:bg-hover"
+      className="flex h-7 pointer-coarse:h-11 max-w-64 items-center gap-1.5 rounded-lg border bg-card px-2 text-xs hover:bg-hover"
     >
       <FileIcon size={13} className="shrink-0 text-dim" />
       <span className="truncate">{baseName(path)}</span>
@@ -71,7 +71,7 @@ export function Receipt({ receipt }: { receipt: Schema["Receipt"] }): ReactNode 
               <button
                 title={`SHA-256 ${sha256}`}
                 onClick={() => show({ panel: "files", file: path })}
-                className="flex h-8 min-w-0 flex-1 items-center gap-2 rounded-lg px-1.5 hover:bg-hover"
+                className="flex h-8 pointer-coarse:h-11 min-w-0 flex-1 items-center gap-2 rounded-lg px-1.5 hover:bg-hover"
               >
                 <FileIcon size={15} className="shrink-0 text-accent" />
                 <span className="truncate font-medium">{path.replace(/^outputs\//, "")}</span>

@@ -3,12 +3,13 @@
 import { ListChecks, SlidersHorizontal } from "lucide-react";
 import { useState, type ReactNode } from "react";
 
-import { useChoices } from "../api/queries";
+import { findModel, useChoices } from "../api/queries";
 import type { Choice, Schema } from "../api/types";
 import { lines } from "../format";
-import { t } from "../preferences";
+import { recall, remember, t } from "../preferences";
 import { Button, Checkbox, Input, Select, TextArea } from "../ui/controls";
 import { FormDialog, useDialog, type Values } from "../ui/overlays";
+import { useDraftName } from "./drafts";
 
 const TEAM_TOOLS = ["task", "plan", "tasks"];
 const MODES: Record<string, string> = {
@@ -23,22 +24,30 @@ export interface Terms {
   body: Body;
   hasChecks: boolean;
   change: (more: Body) => void;
-  clearChecks: () => void;
+  /** Drops the checks, which hold for one message. */
+  onSent: () => void;
 }
 
-/** `own` are those of the thread's last run, which hold until the user changes them. */
-export function useTerms(own: Body = {}): Terms {
-  const [changed, setChanged] = useState<Body>({});
+/** `own` are those of the thread's last run, which hold until the user changes them. Changes are kept with the draft. */
+export function useTerms(place: string, own: Body = {}): Terms {
+  const kept = `${useDraftName(place)}.terms`;
+  const [changed, setChanged] = useState<Body>(() => JSON.parse(recall(kept) ?? "{}"));
   const choices = useChoices().data;
   const choice = { ...(changed.choice ?? own.choice) };
   // The demo's recording is no model to go on with, and neither is one that has been removed.
-  if (choices?.models.every(({ name }) => name !== choice.model)) choice.model = undefined;
+  if (choices) choice.model = findModel(choices, choice.model)?.name;
   if (choices?.agents.every(({ name }) => name !== choice.agent)) choice.agent = undefined;
   return {
     body: { ...own, ...changed, choice },
     hasChecks: changed.contract !== undefined,
-    change: (more) => setChanged({ ...changed, ...more }),
-    clearChecks: () => setChanged((before) => ({ ...before, contract: undefined })),
+    change: (more) => {
+      setChanged({ ...changed, ...more });
+      remember(kept, JSON.stringify({ ...changed, ...more }));
+    },
+    onSent: () => {
+      setChanged((before) => ({ ...before, contract: undefined }));
+      remember(kept, "");
+    },
   };
 }
 

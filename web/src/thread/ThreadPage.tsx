@@ -25,6 +25,7 @@ import { Boundary, Empty, Loading } from "../ui/states";
 import { StatusBadge } from "../ui/status";
 import { toast } from "../ui/toasts";
 import { Conversation } from "./Conversation";
+import { forgetDraft, useDraftName } from "./drafts";
 import { useFollowed } from "./follow";
 import { Gauge } from "./Gauge";
 import { lastLimits } from "./sending";
@@ -38,7 +39,7 @@ export function ThreadPage({ id }: { id: string }): ReactNode {
   const [place, setPlace] = usePlace();
   const [opened] = useState(() => new Map<string, boolean>());
   const [dialog, openDialog] = useDialog();
-  const terms = useTerms({ ...situation.view.terms, limits: lastLimits(id) });
+  const terms = useTerms(id, { ...situation.view.terms, limits: lastLimits(id) });
   const newest = useRef({ setPlace, terms });
   useEffect(() => void (newest.current = { setPlace, terms }));
   const context = useMemo(() => {
@@ -86,16 +87,17 @@ export function ThreadPage({ id }: { id: string }): ReactNode {
     <ThreadContext value={context}>
       <OriginContext value={origin}>
         <div className={`min-w-0 flex-1 flex-col ${place.panel ? "hidden xl:flex" : "flex"}`}>
-          <Header title={queue ? queue.title || t("Untitled", "未命名") : t("Thread", "会话")}>
-            {situation.isLoaded && (
-              <span className="hidden sm:flex">
-                <StatusBadge status={status} />
-              </span>
-            )}
+          <Header
+            title={queue ? queue.title || t("Untitled", "未命名") : t("Thread", "会话")}
+            status={isLoaded && <StatusBadge status={status} />}
+          >
             <Gauge situation={situation} />
             {toggle("files", FolderOpen, t("Files", "文件"))}
-            {toggle("plan", Workflow, t("Plan", "计划"))}
-            {toggle("timeline", History, t("Timeline", "时间线"))}
+            {/* A phone has no room for these two. The panel has them as tabs. */}
+            <div className="contents max-sm:hidden">
+              {toggle("plan", Workflow, t("Plan", "计划"))}
+              {toggle("timeline", History, t("Timeline", "时间线"))}
+            </div>
             <Actions situation={situation} />
           </Header>
           <Conversation situation={situation} terms={terms} />
@@ -120,6 +122,7 @@ function Actions({ situation: { queue, status } }: { situation: Situation }): Re
   const [, navigate] = useLocation();
   const [dialog, open] = useDialog();
   const address = url`/api/threads/${id}`;
+  const draft = useDraftName(id);
   const cancel = useAction(() => api(`POST ${threadUrl(id)}/cancel`));
   const compact = useAction(async () => {
     toast(t("Summarising…", "正在压缩…"));
@@ -141,7 +144,11 @@ function Actions({ situation: { queue, status } }: { situation: Situation }): Re
       verb={t("Delete", "删除")}
       isDangerous
       onClose={onClose}
-      submit={() => api(`DELETE ${address}`).then(() => navigate("/"))}
+      submit={() =>
+        api(`DELETE ${address}`)
+          .then(() => forgetDraft(draft))
+          .then(() => navigate("/"))
+      }
     >
       <p>{t("Its conversation and its files go for good.", "其中的对话和文件将被永久删除。")}</p>
     </FormDialog>

@@ -38,7 +38,7 @@ export function TodoStrip({ todos }: { todos: Todo[] }): ReactNode {
         <button
           aria-expanded={isOpen}
           onClick={toggle}
-          className="flex h-9 w-full items-center gap-2 rounded-xl px-3 text-left"
+          className="flex h-9 pointer-coarse:h-11 w-full items-center gap-2 rounded-xl px-3 text-left"
         >
           <ListTodo size={15} className="shrink-0 text-dim" />
           <span className="text-dim tabular-nums">

@@ -22,6 +22,7 @@ import { Markdown } from "../markdown/Markdown";
 import { t } from "../preferences";
 import { CopyButton, IconButton, TextArea } from "../ui/controls";
 import { FormDialog } from "../ui/overlays";
+import { Problem } from "../ui/Problem";
 import { Notice } from "../ui/states";
 import { Checks } from "./Checks";
 import type { Mark, Row } from "./journal";
@@ -60,7 +61,7 @@ function Folded({
       <button
         aria-expanded={isOpen}
         onClick={toggle}
-        className="flex max-w-full items-center gap-2 rounded py-1 hover:text-ink"
+        className="flex max-w-full items-center gap-2 rounded py-1 hover:text-ink pointer-coarse:min-h-11"
       >
         <Icon size={15} className="shrink-0" />
         <span className="shrink-0">{label}</span>
@@ -288,9 +289,7 @@ export const RowView = memo(function RowView({
       const { event } = row;
       return (
         <div className="space-y-3 py-2">
-          {event.outcome === "failed" && (
-            <Notice tone="bad">{t("The run failed: ", "运行失败：") + event.reason}</Notice>
-          )}
+          {event.outcome === "failed" && <Problem lead={t("The run failed. ", "运行失败。")} text={event.reason} />}
           {event.outcome === "blocked" && (
             <Notice tone="warn">
               {t(

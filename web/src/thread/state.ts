@@ -111,7 +111,8 @@ export function useSituation(id: string, followed: Followed): Situation {
   const { view } = journal;
   const { stop } = view.lead;
   let status: Status = stop ? STATUSES[stop.outcome] : "running";
-  if (!turn || turn.type === "rewound" || journal.entries.at(-1)?.type === "forked") status = "idle";
+  if (!turn) status = queue?.refused ? "failed" : "idle";
+  else if (turn.type === "rewound" || journal.entries.at(-1)?.type === "forked") status = "idle";
   // Only the server can tell that nobody works on it.
   else if (!stop && queue && queue.seq >= turn.seq && queue.status !== "running" && !queue.runs.length)
     status = queue.status;

@@ -10,7 +10,7 @@ interface Props {
   height?: string;
 }
 
-export function Tabs({ label, tabs, value, onChange, beside, height = "h-10" }: Props): ReactNode {
+export function Tabs({ label, tabs, value, onChange, beside, height = "h-10 pointer-coarse:h-11" }: Props): ReactNode {
   return (
     <Radix.Root
       value={value}

@@ -13,7 +13,7 @@ const BUTTONS = {
 };
 
 export function buttonStyle(kind: keyof typeof BUTTONS = "plain"): string {
-  return `inline-flex min-h-8 shrink-0 items-center justify-center gap-1.5 rounded-lg px-3 font-medium disabled:opacity-50 ${BUTTONS[kind]}`;
+  return `inline-flex min-h-8 shrink-0 pointer-coarse:min-h-11 pointer-coarse:min-w-11 items-center justify-center gap-1.5 rounded-lg px-3 font-medium disabled:opacity-50 ${BUTTONS[kind]}`;
 }
 
 export function Spinner({ size = 15 }: { size?: number }): ReactNode {
@@ -40,7 +40,7 @@ export function Button({
 }
 
 export const ICON_BUTTON =
-  "inline-flex size-8 shrink-0 items-center justify-center rounded-lg text-dim hover:bg-hover hover:text-ink disabled:opacity-50 aria-pressed:bg-hover aria-pressed:text-ink";
+  "inline-flex size-8 pointer-coarse:size-11 shrink-0 items-center justify-center rounded-lg text-dim hover:bg-hover hover:text-ink disabled:opacity-50 aria-pressed:bg-hover aria-pressed:text-ink";
 
 export function IconButton({
   icon: Icon,
@@ -50,7 +50,7 @@ export function IconButton({
 }: ComponentProps<"button"> & { icon: LucideIcon; label: string }): ReactNode {
   return (
     <button type="button" aria-label={label} title={label} className={`${ICON_BUTTON} ${className}`} {...rest}>
-      <Icon size={16} />
+      <Icon size={16} className="pointer-coarse:size-5" />
     </button>
   );
 }
@@ -92,10 +92,16 @@ function Field({
   );
 }
 
+/** The browser takes spaces for a filled field. */
+function refuseBlank({ currentTarget: field }: { currentTarget: HTMLInputElement | HTMLTextAreaElement }): void {
+  const isBlank = field.required && field.type !== "password" && /^\s+$/.test(field.value);
+  field.setCustomValidity(isBlank ? t("This cannot be blank.", "此项不能为空。") : "");
+}
+
 export function Input({ label, hint, ...rest }: Labelled & ComponentProps<"input">): ReactNode {
   return (
     <Field label={label} hint={hint}>
-      {(own) => <input className="field" {...own} {...rest} />}
+      {(own) => <input className="field" onInput={refuseBlank} {...own} {...rest} />}
     </Field>
   );
 }
@@ -109,7 +115,14 @@ export function TextArea({
   return (
     <Field label={label} hint={hint}>
       {(own) => (
-        <textarea rows={3} spellCheck={!isCode} className={`field ${isCode ? "font-mono" : ""}`} {...own} {...rest} />
+        <textarea
+          rows={3}
+          spellCheck={!isCode}
+          className={`field ${isCode ? "font-mono" : ""}`}
+          onInput={refuseBlank}
+          {...own}
+          {...rest}
+        />
       )}
     </Field>
   );
@@ -138,33 +151,41 @@ export function Select({
 
 export function Checkbox({ label, ...rest }: { label: string } & ComponentProps<"input">): ReactNode {
   return (
-    <label className="flex items-center gap-2">
+    <label className="flex items-center gap-2 pointer-coarse:min-h-11">
       <input type="checkbox" className="size-4 shrink-0" {...rest} />
       {label}
     </label>
   );
 }
 
+/** `label` says what it switches. It is shown if `showsLabel`; in a row that names its subject, the state is shown. */
 export function Switch({
   label,
+  showsLabel,
   isOn,
   onChange,
 }: {
   label: string;
+  showsLabel?: boolean;
   isOn: boolean;
   onChange: (isOn: boolean) => void;
 }): ReactNode {
   return (
-    <button
-      type="button"
-      role="switch"
-      aria-checked={isOn}
-      aria-label={label}
-      onClick={() => onChange(!isOn)}
-      className={`m-1 h-6 w-10 shrink-0 rounded-full p-1 transition-colors focus-visible:outline-offset-2 ${isOn ? "bg-accent" : "bg-dim/60"}`}
-    >
-      <span className={`block size-4 rounded-full bg-card transition-transform ${isOn ? "translate-x-4" : ""}`} />
-    </button>
+    <label className="flex min-h-8 shrink-0 cursor-pointer items-center gap-2 px-1 pointer-coarse:min-h-11">
+      <span className={showsLabel ? "" : "min-w-14 text-right text-[13px] text-dim"}>
+        {showsLabel ? label : isOn ? t("Enabled", "已启用") : t("Disabled", "已停用")}
+      </span>
+      <button
+        type="button"
+        role="switch"
+        aria-checked={isOn}
+        aria-label={label}
+        onClick={() => onChange(!isOn)}
+        className={`h-6 w-10 shrink-0 rounded-full p-1 transition-colors focus-visible:outline-offset-2 ${isOn ? "bg-accent" : "bg-dim/60"}`}
+      >
+        <span className={`block size-4 rounded-full bg-card transition-transform ${isOn ? "translate-x-4" : ""}`} />
+      </button>
+    </label>
   );
 }
 

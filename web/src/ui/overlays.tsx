@@ -8,6 +8,7 @@ import { useCallback, useState, type ReactNode } from "react";
 import { useAction } from "../api/queries";
 import { t } from "../preferences";
 import { Button, IconButton } from "./controls";
+import { Problem } from "./Problem";
 import { Notice } from "./states";
 
 interface DialogProps {
@@ -22,21 +23,46 @@ function useReturningFocus(): () => void {
   return () => (opener instanceof HTMLElement ? opener.focus() : undefined);
 }
 
+/** Once something has been typed in it, Escape and the cross ask before they close it. */
 export function Dialog({ title, onClose, children }: DialogProps): ReactNode {
+  const [isEdited, setEdited] = useState(false);
+  const [isAsking, setAsking] = useState(false);
+  const close = (): void => (isEdited ? setAsking(!isAsking) : onClose());
+  const question = (
+    <div className="flex gap-2">
+      <Button autoFocus onClick={() => setAsking(false)}>
+        {t("Keep editing", "继续编辑")}
+      </Button>
+      <Button kind="danger" onClick={onClose}>
+        {t("Discard", "放弃")}
+      </Button>
+    </div>
+  );
   return (
-    <Radix.Root open onOpenChange={onClose}>
+    <Radix.Root open onOpenChange={close}>
       <Radix.Portal>
         <Radix.Overlay className="fixed inset-0 z-40 grid grid-cols-1 place-items-center overflow-y-auto bg-black/45 p-3">
           <Radix.Content
             aria-describedby={undefined}
             onCloseAutoFocus={useReturningFocus()}
             onInteractOutside={(event) => event.preventDefault()}
+            onInput={() => setEdited(true)}
             onEscapeKeyDown={(event) => event.isComposing && event.preventDefault()}
             className="relative flex w-full max-w-lg flex-col gap-4 rounded-2xl border bg-page p-5 shadow-xl outline-none"
           >
             <Radix.Title className="pr-8 text-base font-semibold wrap-anywhere">{title}</Radix.Title>
+            {isAsking && (
+              <Notice tone="warn" action={question}>
+                {t("Discard what you have entered?", "放弃已填写的内容？")}
+              </Notice>
+            )}
             {children}
-            <IconButton icon={X} label={t("Close", "关闭")} onClick={onClose} className="absolute top-4 right-4" />
+            <IconButton
+              icon={X}
+              label={t("Close", "关闭")}
+              onClick={close}
+              className="absolute top-4 right-4 pointer-coarse:top-2.5 pointer-coarse:right-2.5"
+            />
           </Radix.Content>
         </Radix.Overlay>
       </Radix.Portal>
@@ -105,7 +131,7 @@ export function Form({
       }}
     >
       {children}
-      {action.error && <Notice tone="bad">{action.error.message}</Notice>}
+      {action.error && <Problem text={action.error.message} isMendedHere />}
       <div className="flex flex-wrap justify-end gap-2">
         {beside}
         <Button type="submit" kind={isDangerous ? "danger" : "primary"} isBusy={action.isPending}>
@@ -155,7 +181,7 @@ export function Menu({
             <Dropdown.Item
               key={label}
               onSelect={() => setTimeout(act)}
-              className="flex cursor-pointer items-center gap-2 rounded-lg px-2.5 py-2 outline-none data-highlighted:bg-hover"
+              className="flex cursor-pointer items-center gap-2 rounded-lg px-2.5 py-2 pointer-coarse:py-3 outline-none data-highlighted:bg-hover"
             >
               <Icon size={15} className="text-dim" />
               {label}

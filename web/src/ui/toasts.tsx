@@ -28,6 +28,10 @@ export function toast(text: string, tone: Toast["tone"] = "plain"): void {
   setTimeout(() => dismiss(added), tone === "bad" ? 15_000 : 3000);
 }
 
+export function withdrawToast(text: string): void {
+  show(shown.filter((other) => other.text !== text));
+}
+
 function subscribe(listener: () => void): () => void {
   listeners.add(listener);
   return () => listeners.delete(listener);
@@ -42,7 +46,11 @@ export function Toasts(): ReactNode {
           className={`card pointer-events-auto flex max-w-lg items-start gap-3 px-4 py-2.5 shadow-lg ${item.tone === "bad" ? "border-bad/50 text-bad" : ""}`}
         >
           <p className="min-w-0 wrap-break-word whitespace-pre-wrap">{item.text}</p>
-          <button aria-label={t("Dismiss", "关闭")} className="mt-0.5 text-dim" onClick={() => dismiss(item)}>
+          <button
+            aria-label={t("Dismiss", "关闭")}
+            className="-m-3 shrink-0 p-3.5 text-dim"
+            onClick={() => dismiss(item)}
+          >
             <X size={16} />
           </button>
         </div>
