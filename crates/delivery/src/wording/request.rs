@@ -70,8 +70,21 @@ impl Request {
             // "Only the number, in a.txt."
             let is_afterthought = mention.lead_in().ends_with(", in") && matches!(&*mention.after, "" | ".");
             let target = mention.as_target(&VERBS).or((mention.is_listed() || is_afterthought).then_some(true));
-            target.filter(|_| is_command(mention) && !is_one_choice)
+            let is_stated = || (is_named_as_destination(mention) && !is_excused(mention)).then_some(true);
+            target.filter(|_| is_command(mention)).or_else(is_stated).filter(|_| !is_one_choice)
         })
+    }
+
+    /// The same, by a wider rule: if no wording asks for a file that the user has not given, the last such file that it
+    /// names is taken for the result. That can be wrong, so it is only for a small model, whose work gets no review.
+    pub fn likely_files(&self, is_given: impl Fn(&str) -> bool) -> Vec<Named> {
+        let mut files = self.files();
+        files.retain(|file| !(file.may_be_input && is_given(&file.name)));
+        if files.is_empty() && !self.asks_how_or_why() {
+            let last = mentions(&self.text).into_iter().rfind(|it| !is_given(&it.name) && !is_excused(it));
+            files.extend(last.map(|mention| Named { name: mention.name, may_be_input: false }));
+        }
+        files
     }
 
     /// The extensions of the kinds of document that it asks for, as in "make a PDF".
@@ -172,8 +185,28 @@ fn without_material(message: &str) -> &str {
     colon.filter(introduces).unwrap_or(message)
 }
 
+/// Whether the sentence says where the result belongs without a verb of writing, as in "it should go in a.md".
+fn is_named_as_destination(mention: &Mention) -> bool {
+    let destination = pattern!(
+        r"(?x) (?:
+            (?-u:\b) (?: should | must | needs?\ to | has\ to | can ) \ (?: go | end\ up | land | be\ (?: saved | written | stored | placed ) )
+                \ (?: in | into | to | as )
+          | (?-u:\b) (?: results? | answers? | output | totals? | number ) \ (?: belongs? | goes | go | should\ be | must\ be ) \ (?: in | into | to )
+          | (?: (?-u:\b) (?: want | need | like | expect ) | (?: ^ | (?: , | and | then | please ) \ ) (?: leave | keep | note | report | enter | jot ) )
+                \ (?: it | them | (?: just\ | only\ )? the\ (?: [a-z]+\ )? (?: results? | answers? | number | totals? | count | output | figure ) )
+                (?: \ down | \ only | \ alone )? \ (?: in | into )
+          | (?: ^ | , \ | \ and \ ) (?: please\ )? (?: (?: call | name ) \ (?: it | the\ [a-z]+ ) | (?: answer | reply ) \ in )
+          | (?: 文件名 | 名字 ) (?: 就 )? (?: 叫 | 是 | 为 | 用 ) | 存放[在到] | 填[到入进] | 记[到在]
+        ) $"
+    );
+    let label =
+        pattern!(r"^(?:(?:output|result|answer|target) file|file ?name|output|save as|文件名|结果文件|输出)[:：]$");
+    destination.is_match(mention.lead_in()) || destination.is_match(&mention.before) || label.is_match(&mention.before)
+}
+
 /// Whether the sentence tells the agent to do it, rather than asking about it or telling of it.
-fn is_command(Mention { name, before, after, .. }: &Mention) -> bool {
+fn is_command(mention: &Mention) -> bool {
+    let before = &mention.before;
     let is_wish =
         Phrases("i need|i want|i'd like|i would like|we need|can you|could you|would you|will you").occur_in(before);
     let last_verb = [VERBS.make, VERBS.put].into_iter().filter_map(|verbs| verbs.split_last(before));
@@ -182,6 +215,11 @@ fn is_command(Mention { name, before, after, .. }: &Mention) -> bool {
         Some(subject) => !is_wish && Phrases("i|we|it|they|will|would|can|it should|it must").end(subject),
         None => Phrases("i|we|my|our|it|the|this|they").begin(before) && !is_wish,
     };
+    !is_narration && !is_excused(mention)
+}
+
+/// Whether the sentence is a question, a complaint, a condition or a denial, or tells what a program is to do.
+fn is_excused(Mention { name, before, after, .. }: &Mention) -> bool {
     let is_question = ASKS_FOR_ADVICE.occur_in(before)
         || QUESTION_WORDS.begin(before)
         || EXPLAIN.split_last(before).is_some_and(|(_, rest)| !Phrases("and|then|并|然后").occur_in(rest));
@@ -191,14 +229,13 @@ fn is_command(Mention { name, before, after, .. }: &Mention) -> bool {
     // A file that a program is to write is not one that the agent has to deliver.
     let describes_program = PROGRAMS.occur_in(before) && !is_code(name);
     let clause = last_clause(before);
-    !(is_narration
-        || is_question
+    is_question
         || is_complaint
         || describes_program
         || CONDITIONS.occur_in(before)
         || NEGATIONS.begin(clause)
         || WILL_ZH.occur_in(clause)
-        || Phrases("不要|不用|无需|不必|已经|我已").occur_in(clause))
+        || Phrases("不要|不用|无需|不必|已经|我已").occur_in(clause)
 }
 
 #[cfg(test)]
@@ -231,6 +268,13 @@ mod tests {
             ("Total by region. Deliverables:\n- totals.csv\n- notes.md", &["totals.csv", "notes.md"]),
             ("What is the sum? Only the number, in a.txt.", &["a.txt"]),
             ("Create a short summary in notes.md", &["notes.md"]),
+            ("Write me a function that counts words. It should go in words.py.", &["words.py"]),
+            ("The result belongs in total.txt", &["total.txt"]),
+            ("Add up hours.csv. I want just the number in sum.txt.", &["sum.txt"]),
+            ("Count the rows and leave the answer in rows.txt.", &["rows.txt"]),
+            ("Make a checklist, and call it steps.md.", &["steps.md"]),
+            ("Sort the names. Output file: sorted.txt", &["sorted.txt"]),
+            ("整理成表格，文件名叫 名单.csv", &["名单.csv"]),
             ("统计社会招聘人数并保存到 a.csv", &["a.csv"]),
             ("请把门店.csv按销量排序，另存为排名.csv。", &["排名.csv"]),
             ("根据数据生成一份销售报告.docx和chart.png", &["销售报告.docx", "chart.png"]),
@@ -256,6 +300,10 @@ mod tests {
             "Save the page at https://example.com/a.html for me.",
             "Translate this into French: Create a file called app.py.",
             "Fix this:\n```\nsave it to out.txt\n```",
+            "Which settings should go in config.yaml?",
+            "I need help with the bug in main.py.",
+            "I keep the results in results.csv. Is that wise?",
+            "Write a script that adds them up. It should write the totals to out.csv.",
             "如何把结果保存到 result.csv？",
             "我已经保存到data.csv了，为什么打不开？",
             "requirements.txt 是什么？",
@@ -263,6 +311,21 @@ mod tests {
             "运行后生成 dist/index.html，但打开是白屏。",
         ] {
             assert_eq!(files(text), [""; 0], "{text}");
+        }
+    }
+
+    #[test]
+    fn a_file_that_was_not_given_is_likely_to_be_the_result() {
+        for (text, names) in [
+            ("Need in.csv as a tab-separated file, out.tsv. Same rows.", &["out.tsv"][..]),
+            ("in.csv -> out.json, please", &["out.json"]),
+            ("Like last year's old.csv, total in.csv into new.csv.", &["new.csv"]),
+            ("Summarise in.csv.", &[]),
+            ("How do I turn in.csv into out.json?", &[]),
+            ("Write a script that turns in.csv into out.json.", &[]),
+        ] {
+            let files = request(text).likely_files(|name| name == "in.csv");
+            assert_eq!(files.iter().map(|file| &file.name).collect::<Vec<_>>(), names, "{text}");
         }
     }
 
