@@ -43,7 +43,7 @@ const PAGES = {
   dashboard: ["/app/dashboard", "figure"],
   general: ["/app/settings", "textarea"],
   ...Object.fromEntries(
-    ["models", "skills", "memory", "agents", "schedules", "keys", "users"].map((name) => [
+    ["models", "skills", "memory", "agents", "schedules", "keys", "storage", "users"].map((name) => [
       name,
       [`/app/settings/${name}`, "main li"],
     ]),

@@ -66,6 +66,10 @@ impl Arguments {
         self.values.get(name)
     }
 
+    pub fn set(&mut self, name: &str, value: String) {
+        self.values.insert(name.into(), value.into());
+    }
+
     /// An argument's text, or each text in its list.
     pub fn texts(&self, name: &str) -> impl Iterator<Item = String> {
         let values = self

@@ -3,13 +3,13 @@
 use std::{io::Read, path::PathBuf};
 
 use chital_protocol::{
-    ActiveSkill, AgentId, Area, Blob, Budget, CallId, Contract, Event, FilePath, Image, Limits, Mail, Outcome, Prompt,
-    text,
+    ActiveSkill, AgentId, Area, Blob, Budget, CallId, Contract, Delta, Event, FilePath, Image, Limits, Mail, Outcome,
+    Prompt, text,
 };
 use chital_store::{Batch, Letter};
 use chital_workspace::{Files, store_bytes};
 
-use crate::{Error, Manner, Next, Pass, Result, Run, RunState, blocking, contract, image};
+use crate::{Credentials, Error, Manner, Next, Pass, Result, Run, RunState, blocking, contract, image};
 
 /// Further images among the uploads wait until the model asks to see them.
 const ATTACHED_IMAGES: usize = 8;
@@ -118,13 +118,24 @@ impl Run<'_> {
             let Some(path) = self.session.workspace().original(mount).filter(|_| !is_made) else { continue };
             let (workspace, rights, at) =
                 (self.session.workspace().clone(), self.agent.rights.clone(), mount.path.clone());
-            blocking(move || {
-                workspace.copy_folder(&path, &at, &rights.withheld).map_err(|source| Error::Upload { path, source })
-            })
-            .await?;
-            self.session.commit_with_files(Batch::of(AgentId::LEAD, [Event::Copied { mount: mount.clone() }])).await?;
+            let copy = move || {
+                let mut credentials = Credentials::default();
+                credentials.add(&path, &at, workspace.rules(), rights.policy.permissions());
+                let copied = workspace.copy_folder(&path, &at, &[&rights.withheld[..], &credentials.on_host].concat());
+                copied.map(|()| credentials).map_err(|source| Error::Upload { path, source })
+            };
+            let withheld = self.tell_of(&blocking(copy).await?);
+            let events = [Event::Copied { mount: mount.clone() }].into_iter().chain(withheld);
+            self.session.commit_with_files(Batch::of(AgentId::LEAD, events)).await?;
         }
         Ok(())
+    }
+
+    /// Warns the user of withheld files, and returns the notice for the model.
+    fn tell_of(&self, credentials: &Credentials) -> Option<Event> {
+        let note = credentials.note()?;
+        self.session.tell(Delta::Warning(note.clone()));
+        Some(self.notice(&note))
     }
 
     fn describe_policy(&self, batch: &mut Batch) -> Result<()> {
@@ -169,7 +180,15 @@ impl Run<'_> {
         let received = blocking(move || {
             let (mut received, mut stored) = (Received::default(), Vec::new());
             for path in files {
-                stored.push(workspace.upload(&path, &pass.rights.withheld).map_err(|source| {
+                let withheld = |place: &FilePath| {
+                    if let Some(folder) = path.canonicalize().ok().filter(|path| path.is_dir()) {
+                        let permissions = pass.rights.policy.permissions();
+                        received.credentials.add(&folder, &place.mounted(), workspace.rules(), permissions);
+                    }
+                    [&pass.rights.withheld[..], &received.credentials.on_host].concat()
+                };
+                let uploaded = workspace.upload(&path, withheld);
+                stored.push(uploaded.map_err(|source| {
                     stored.iter().for_each(|earlier| _ = workspace.withdraw(earlier));
                     Error::Upload { path, source }
                 })?);
@@ -177,11 +196,12 @@ impl Run<'_> {
             kept.into_iter().chain(stored).for_each(|path| received.add(&workspace.files(&pass), path, sees));
             Result::<_>::Ok(received)
         });
-        let Received { uploads, lines, images, blobs } = received.await?;
+        let Received { uploads, lines, images, blobs, credentials } = received.await?;
         batch.blobs.extend(blobs.into_iter().chain(scripts));
         batch.taken_mail.extend(letter);
 
-        let mut facts = prompt!("time", time = chrono::Local::now().format("%A %Y-%m-%d %H:%M %:z"));
+        let now = chrono::Utc::now().with_timezone(&self.agent.utc_offset);
+        let mut facts = prompt!("time", time = now.format("%A %Y-%m-%d %H:%M %:z"));
         if !lines.is_empty() {
             facts = format!("{facts}\n{}", prompt!("uploads", files = text::list(lines.into_iter())));
         }
@@ -190,6 +210,7 @@ impl Run<'_> {
             facts = facts.replace(&format!("{}/", Area::Uploads.path().mounted()), "");
         }
         batch.add(addressee, [Event::UserMessage { text, uploads, images, from }, self.notice(&facts)]);
+        batch.add(addressee, self.tell_of(&credentials));
         batch.add(addressee, skill.map(|(skill, text)| Event::SkillInvoked { skill, text: text::as_runtime(&text) }));
         if !contract.is_empty() {
             let terms = Event::notice(&contract::describe(&contract));
@@ -210,6 +231,7 @@ struct Received {
     lines: Vec<String>,
     images: Vec<Image>,
     blobs: Vec<Blob>,
+    credentials: Credentials,
 }
 
 impl Received {

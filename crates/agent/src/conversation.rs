@@ -206,19 +206,25 @@ impl Conversation {
                     parts.filter(|part| matches!(part, Part::Text(whole) if Hash::of(whole.as_bytes()) == *hash));
                 long.for_each(|part| *part = Part::Text(text.clone()));
             }
-            Compaction::DropImages { from_step, stub } => {
-                let first = self.position(*from_step);
-                for turn in self.turns.iter_mut().skip(first) {
-                    match turn {
-                        Turn::User(parts) => {
-                            let images = parts.iter_mut().filter(|part| matches!(part, Part::Image(_)));
-                            images.for_each(|part| *part = Part::Text(stub.clone()));
-                        }
-                        Turn::Model(exchange) => {
-                            for result in exchange.results.iter_mut().filter(|result| !result.images.is_empty()) {
-                                result.images.clear();
-                                result.text = format!("{}\n{stub}", result.text);
-                            }
+            Compaction::DropImages { from_step, stub } => self.drop_images(self.position(*from_step), usize::MAX, stub),
+            Compaction::DropOldestImages { count, stub } => self.drop_images(0, *count, stub),
+        }
+    }
+
+    /// Replaces up to `count` images, in the turns from `first` on.
+    fn drop_images(&mut self, first: usize, mut count: usize, stub: &str) {
+        for turn in self.turns.iter_mut().skip(first) {
+            match turn {
+                Turn::User(parts) => {
+                    for part in parts.iter_mut().filter(|part| matches!(part, Part::Image(_))).take(count) {
+                        (*part, count) = (Part::Text(stub.into()), count - 1);
+                    }
+                }
+                Turn::Model(exchange) => {
+                    for result in &mut exchange.results {
+                        let dropped = result.images.drain(..count.min(result.images.len())).len();
+                        if dropped > 0 {
+                            (result.text, count) = (format!("{}\n{stub}", result.text), count - dropped);
                         }
                     }
                 }

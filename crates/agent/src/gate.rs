@@ -66,6 +66,12 @@ impl Run<'_> {
             if self.stop.is_cancelled() && manner != Manner::Acts {
                 continue;
             }
+            let asked = self.session.state().step.as_ref().and_then(|step| step.reply.calls.get(call.index()));
+            if let Some(asked) = asked.filter(|_| manner == Manner::Acts) {
+                for middleware in &self.agent.middleware {
+                    middleware.after_act(self, &asked.name).await;
+                }
+            }
             let hub = self.session.hub().clone();
             let finish = |state: &State, Changes { own, others }: Changes| {
                 lock(&hub.acting).remove(&state.agent);

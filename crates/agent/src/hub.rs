@@ -74,7 +74,8 @@ impl Hub {
             was_restored: AtomicBool::default(),
         };
         if !hub.workspace.is_trusted() {
-            hub.was_restored.store(hub.restore_files().await?, Ordering::Relaxed);
+            let has_doubtful_files = hub.look(|shared| shared.files.changing().next().is_some());
+            hub.was_restored.store(hub.restore_files().await? || has_doubtful_files, Ordering::Relaxed);
         }
         Ok(Arc::new(hub))
     }
@@ -100,6 +101,11 @@ impl Hub {
     /// The lead's next start or resumption is that of this queued run.
     pub fn claim(&self, run: &chital_store::runs::Run) {
         lock(&self.ledger).journal.claim(run);
+    }
+
+    /// How much content has been stored since the thread was opened.
+    pub fn stored_bytes(&self) -> u64 {
+        lock(&self.ledger).journal.stored_bytes()
     }
 
     pub(crate) fn found_no_mail(&self) -> bool {

@@ -34,6 +34,7 @@ mod authors;
 mod begin;
 mod contract;
 mod conversation;
+mod credentials;
 mod gate;
 mod hub;
 pub mod image;
@@ -60,6 +61,7 @@ pub use crate::{
     arguments::Arguments,
     begin::Message,
     conversation::Conversation,
+    credentials::Credentials,
     gate::offload,
     hub::{Hub, lock},
     meter::Meter,
@@ -85,6 +87,8 @@ pub struct Agent {
     pub rights: Arc<Rights>,
     /// Whether its run recalls, and is remembered.
     pub has_memory: bool,
+    /// That of the user's clock.
+    pub utc_offset: chrono::FixedOffset,
     /// Each hook is called in this order.
     pub middleware: Vec<Box<dyn Middleware>>,
 }

@@ -21,6 +21,9 @@ impl Session {
         };
         let closing: Vec<(CallId, CallState)> = self.state().open_calls().filter(|call| !stays(call)).collect();
 
+        let changing: Vec<String> = hub
+            .look(|shared| shared.files.changing().filter(|_| was_restored).map(|(path, _)| path.mounted()).collect());
+
         let settle = |state: &State, Changes { mut own, others }: Changes| {
             let has_crashed = state.run.is_some() && state.outcome().is_none();
             let mut batch = Batch::of(agent, has_crashed.then_some(Event::RunStopped { outcome: Outcome::Crashed }));
@@ -49,6 +52,11 @@ impl Session {
             batch.events.extend(Changes { own, others: Vec::new() }.into_events(agent));
             if !lost.is_empty() {
                 let text = prompt!("files_lost", files = text::list(lost.into_iter()));
+                batch.add(agent, [Event::notice(&text)]);
+                hub.tell(agent, Delta::Warning(text));
+            }
+            if !changing.is_empty() {
+                let text = prompt!("files_were_changing", files = text::list(changing.into_iter()));
                 batch.add(agent, [Event::notice(&text)]);
                 hub.tell(agent, Delta::Warning(text));
             }

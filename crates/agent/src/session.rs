@@ -113,7 +113,10 @@ impl Session {
     async fn rewind_by(&mut self, target: impl Fn(&[Record]) -> Result<(StepId, Seq)>) -> Result<StepId> {
         target(&self.thread().records().await?)?;
         self.recover(Some(&[])).await?;
-        let (step, to_seq) = target(&self.thread().records().await?)?;
+        let records = self.thread().records().await?;
+        let (step, to_seq) = target(&records)?;
+        let then = Shared::fold(&records[..records.partition_point(|record| record.seq <= to_seq)]);
+        self.thread().check_stored(then.files.contents(), Seq::MAX).await?;
         self.workspace().distrust()?;
         self.commit(vec![Event::Rewound { to_step: step.number, of: step.agent, to_seq }]).await?;
         let records = self.thread().records().await?;
@@ -154,6 +157,7 @@ impl Session {
     /// Records what is left to record. For the lead's session, with no sandbox running.
     pub async fn close(mut self) -> Result<(State, Shared)> {
         self.workspace().remove_placeholders();
+        self.workspace().reread_at_next_snapshot();
         // After a crash, the changes are kept for the call that made them.
         let is_cut_off = |(call, progress)| progress == CallState::Started && !self.has_delegated(call);
         if self.state.outcome().is_some() && !self.state.open_calls().any(is_cut_off) {

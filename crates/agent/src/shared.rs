@@ -3,8 +3,8 @@
 use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
 
 use chital_protocol::{
-    ActionKind, AgentId, Answer, Area, CallId, Content, Decision, Effect, Entry, Event, FilePath, Given, LeftOut,
-    MountSpec, Outcome, Record, Seq, Tally, TaskResult, TaskStatus, Verdict,
+    ActionKind, AgentId, Answer, Area, CallId, Content, Decision, Effect, Entry, Event, FilePath, Given, MountSpec,
+    Outcome, Record, Seq, Tally, TaskResult, TaskStatus, Verdict,
 };
 use chital_workspace::{Difference, Tree};
 
@@ -103,9 +103,12 @@ impl Shared {
         self.changed.iter().filter(move |path| path.area() == Some(area) && self.is_file(path))
     }
 
-    /// Whether a regular file is there, even one that is too large for snapshots.
+    /// Whether a regular file is there, even one that snapshots do not hold.
     pub fn is_file(&self, path: &FilePath) -> bool {
-        matches!(self.files.get(path), Some(Entry::File { .. } | Entry::LeftOut { reason: LeftOut::TooLarge }))
+        match self.files.get(path) {
+            Some(Entry::LeftOut { reason }) => reason.is_file(),
+            entry => matches!(entry, Some(Entry::File { .. })),
+        }
     }
 
     /// The meters that bind an agent: its own, those of the agents above it, and the run's.

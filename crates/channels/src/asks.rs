@@ -119,7 +119,8 @@ impl Turn<'_> {
             .as_deref()
             .map_or(say!(chat, "Going on.", "继续处理。"), |words| format!("✓ {}", literal(words)));
         self.conversation.save(&self.bridge.store, &self.owner).await?;
-        self.submit(&thread, &run, Order { message, ..Order::default() }).await?;
+        let answers = seq.filter(|_| message.is_some());
+        self.submit(&thread, &run, Order { message, answers, ..Order::default() }).await?;
         Ok(Some(said))
     }
 }

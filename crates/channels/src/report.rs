@@ -113,6 +113,7 @@ fn describe(Approval { arguments, asks, .. }: &Approval) -> String {
         |(name, value): (&String, &Value)| format!("{name}: {}", value.as_str().map_or(value.to_string(), Into::into));
     let call =
         if values.is_empty() { arguments.clone() } else { values.iter().map(line).collect::<Vec<_>>().join("\n") };
+    let call = text::spelled_out(&call);
     let rules: Vec<String> = asks.iter().map(|ask| literal(&text::one_line(&ask.rule, 200))).collect();
     format!("{}\n\n{}", fenced("", &call), rules.join("\n"))
 }

@@ -280,6 +280,24 @@ pub enum Command {
     Cancel { thread: ThreadId },
     /// Remove a thread with its files and history
     Delete { thread: ThreadId },
+    /// Show what takes the room, and free some
+    Storage {
+        #[command(subcommand)]
+        command: Option<StorageCommand>,
+    },
+}
+
+#[derive(Subcommand)]
+pub enum StorageCommand {
+    /// Give up the old versions of a thread's large files. The conversation, the files as they are and all deliverables stay
+    Thin {
+        thread: ThreadId,
+        /// So many of the newest steps can still be rewound
+        #[arg(long, value_name = "N", default_value_t = chital_runtime::storage::KEPT_STEPS)]
+        keep_steps: u32,
+    },
+    /// Clear the scratch space of finished threads now, and what cut-off work has left
+    Free,
 }
 
 #[derive(Subcommand)]
@@ -525,7 +543,7 @@ impl RunOptions {
     }
 
     pub fn given(&self) -> Given {
-        Given { mounts: self.mounts.clone(), hosts: self.hosts.clone(), config: None }
+        Given { mounts: self.mounts.clone(), hosts: self.hosts.clone(), ..Given::default() }
     }
 
     pub fn limits(&self) -> Limits {

@@ -144,19 +144,10 @@ impl AtTerminal {
 pub fn describe(id: &str, Approval { tool, arguments, asks, .. }: &Approval) -> String {
     let line = |(name, value): (String, Value)| {
         let text = value.as_str().map_or_else(|| value.to_string(), String::from);
-        // What a terminal would not show must not be approved unseen.
-        let visible: String =
-            text.chars().map(|c| if is_unseen(c) { c.escape_default().collect() } else { c.to_string() }).collect();
-        format!("\n  {name}: {}", visible.replace('\n', "\n    "))
+        format!("\n  {name}: {}", text.replace('\n', "\n    "))
     };
     let arguments: String =
         serde_json::from_str::<Map<String, Value>>(arguments).unwrap_or_default().into_iter().map(line).collect();
     let reasons: String = asks.iter().map(|ask| format!("\n  asked by {}", ask.rule)).collect();
-    format!("Approval {id}: {tool}{arguments}{reasons}")
-}
-
-/// Control codes, characters of no width, and those that change the order in which others are shown.
-fn is_unseen(c: char) -> bool {
-    c.is_control() && !"\n\t".contains(c)
-        || matches!(c, '\u{61c}' | '\u{200b}'..='\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2060}'..='\u{2069}' | '\u{feff}')
+    chital_protocol::text::spelled_out(&format!("Approval {id}: {tool}{arguments}{reasons}"))
 }

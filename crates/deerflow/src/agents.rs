@@ -6,7 +6,7 @@ use chital_runtime::{Error, Result, config::AgentType};
 use serde_json::{Value, json};
 
 use crate::{
-    Import, Item, Kind,
+    Import, Kind,
     document::{Section, as_scalar},
     files,
     users::User,
@@ -24,13 +24,16 @@ impl Import<'_> {
         let (owner, ours) = (&user.owner, self.runtime.agents_of(&user.owner).await?);
         for (name, definition) in self.definitions(user) {
             let (what, is_new) = (format!("agent {name} of {}", owner.as_str()), ours.iter().all(|it| it.0 != name));
+            if is_new && self.was_deleted(Kind::Agent, owner, &name).await? {
+                continue;
+            }
             let saved = match definition.and_then(|(config, soul)| self.translate(&what, config, soul)) {
-                Ok(agent) if is_new => self.runtime.save_agent(owner, &name, &agent).await,
+                Ok(agent) if is_new => self.runtime.save_agent(owner, &name, &agent, None).await.map(drop),
                 Err(why) if is_new => Err(Error::Usage(why)),
                 _ => Ok(()),
             };
             match saved {
-                Ok(()) => self.report.add(is_new, Item::new(Kind::Agent, Some(owner), name)),
+                Ok(()) => self.has_now(is_new, Kind::Agent, owner, &name).await?,
                 Err(Error::Usage(why)) => self.report.fail(what, why),
                 Err(error) => return Err(error),
             }
@@ -91,6 +94,9 @@ impl Import<'_> {
             return Ok(());
         };
         let ours = self.runtime.profile_of(owner).await?;
+        if ours.is_empty() && self.was_deleted(Kind::Profile, owner, PROFILE).await? {
+            return Ok(());
+        }
         let saved = match files::text(&file) {
             Ok(text) if text.trim().is_empty() => return Ok(()),
             Ok(text) if ours.is_empty() => self.runtime.save_profile(owner, &text).await,
@@ -98,7 +104,7 @@ impl Import<'_> {
             Err(why) => Err(Error::Usage(why)),
         };
         match saved {
-            Ok(()) => self.report.add(ours.is_empty(), Item::new(Kind::Profile, Some(owner), PROFILE)),
+            Ok(()) => self.has_now(ours.is_empty(), Kind::Profile, owner, PROFILE).await?,
             Err(Error::Usage(why)) => self.report.fail(format!("{} (for {})", file.display(), owner.as_str()), why),
             Err(error) => return Err(error),
         }

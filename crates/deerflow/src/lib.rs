@@ -9,6 +9,7 @@ mod extensions;
 mod files;
 mod installation;
 mod memory;
+mod record;
 mod report;
 mod settings;
 mod skills;

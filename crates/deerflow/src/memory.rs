@@ -1,8 +1,12 @@
 //! Finding a user's memory. The `memory` crate reads it.
 
-use std::path::PathBuf;
+use std::{collections::HashSet, path::PathBuf};
 
-use chital_memory::{Error, import::Contents};
+use chital_memory::{
+    Error,
+    import::{Contents, Imported},
+};
+use chital_protocol::Owner;
 use chital_runtime::Result;
 
 use crate::{
@@ -14,10 +18,9 @@ const DOCUMENT: &str = "memory.json";
 
 impl Import<'_> {
     pub async fn memory(&mut self, user: &User) -> Result<()> {
-        let memories = self.runtime.store.memories(&user.owner);
         for source in self.sources(user) {
             let imported = match Contents::read(&source) {
-                Ok(contents) => self.runtime.memory.import(&memories, contents, &|_| {}).await?,
+                Ok(contents) => self.import_facts(&user.owner, contents).await?,
                 Err(Error::Refused(why)) => {
                     self.report.fail(source.display(), why);
                     continue;
@@ -30,6 +33,20 @@ impl Import<'_> {
             imported.faults.iter().for_each(|fault| self.report.fail(source.display(), fault));
         }
         Ok(())
+    }
+
+    /// A fact that was imported before is passed over, whether it is still there or has been forgotten.
+    async fn import_facts(&self, owner: &Owner, mut contents: Contents) -> Result<Imported> {
+        let (mut new, mut old) = (Vec::new(), HashSet::new());
+        for digest in contents.digests_of_facts() {
+            if self.was_imported(Kind::Fact, owner, &digest).await? { _ = old.insert(digest) } else { new.push(digest) }
+        }
+        let passed_over = contents.remove_facts(&old);
+        let imported = self.runtime.memory.import(&self.runtime.store.memories(owner), contents, &|_| {}).await?;
+        for digest in new {
+            self.record(Kind::Fact, owner, &digest).await?;
+        }
+        Ok(Imported { known: imported.known + passed_over, ..imported })
     }
 
     fn sources(&mut self, User { id, folder, .. }: &User) -> Vec<PathBuf> {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use chital_skills::{Catalog, Error, InstallOptions, Library, Source};
 use serde_json::Value;
 
-use crate::{Import, Item, Kind, files, users::User};
+use crate::{Import, Kind, files, users::User};
 
 /// The skills in `folder`. Loading writes nothing.
 fn read(folder: &Path) -> Catalog {
@@ -17,7 +17,7 @@ fn read(folder: &Path) -> Catalog {
 }
 
 impl Import<'_> {
-    pub fn skills(&mut self, User { owner, folder, .. }: &User) {
+    pub async fn skills(&mut self, User { owner, folder, .. }: &User) -> chital_runtime::Result<()> {
         let mut theirs = read(&folder.join("skills/custom"));
         // As in DeerFlow, the skills from before there were users belong to whoever has none of their own.
         if theirs.skills.is_empty() && theirs.faults.is_empty() {
@@ -32,7 +32,8 @@ impl Import<'_> {
         let states: Value = match states.transpose() {
             Ok(states) => states.unwrap_or_default(),
             Err(why) => {
-                return self.report.fail(file.display(), format!("Which skills are disabled cannot be read: {why}"));
+                self.report.fail(file.display(), format!("Which skills are disabled cannot be read: {why}"));
+                return Ok(());
             }
         };
 
@@ -40,13 +41,16 @@ impl Import<'_> {
         let ours = library.load();
         for skill in theirs.skills {
             let is_new = ours.get(&skill.name).is_none_or(|own| own.source != Source::Own);
+            if is_new && self.was_deleted(Kind::Skill, owner, &skill.name).await? {
+                continue;
+            }
             let install = || {
                 library.install(&skill.path.to_string_lossy(), InstallOptions::default())?;
                 if states[&skill.name]["enabled"] == false { library.switch(&skill.name, false) } else { Ok(()) }
             };
             let what = format!("{} (for {})", skill.path.display(), owner.as_str());
             match if is_new { install() } else { Ok(()) } {
-                Ok(()) => self.report.add(is_new, Item::new(Kind::Skill, Some(owner), skill.name)),
+                Ok(()) => self.has_now(is_new, Kind::Skill, owner, &skill.name).await?,
                 Err(error @ Error::Dangerous { .. }) => self.report.fail(
                     what,
                     format!("{error}\nIf you trust it: chital skills install PATH --force --user {}", owner.as_str()),
@@ -54,6 +58,7 @@ impl Import<'_> {
                 Err(error) => self.report.fail(what, error),
             }
         }
+        Ok(())
     }
 
     pub fn public_skills(&mut self) {

@@ -10,7 +10,7 @@ use chital_workspace::{Dir, SnapshotRules, Surveyed};
 use tokio::runtime::Handle;
 
 use crate::{
-    Import, Item, Kind, files,
+    Import, Kind, files,
     users::{DEFAULT, User},
 };
 
@@ -51,7 +51,12 @@ impl Import<'_> {
     }
 
     async fn thread(&mut self, owner: &Owner, id: &ThreadId, folder: &Path) -> Result<()> {
-        let (what, item) = (format!("thread {id} of {}", owner.as_str()), Item::new(Kind::Thread, Some(owner), id));
+        let what = format!("thread {id} of {}", owner.as_str());
+        if self.runtime.store.find(owner, id).await.is_err()
+            && self.was_deleted(Kind::Thread, owner, id.as_str()).await?
+        {
+            return Ok(());
+        }
         if folder.join("acp-workspace").read_dir().is_ok_and(|mut entries| entries.next().is_some()) {
             self.report.leave(format!("{what}: acp-workspace"), "These folders are not imported");
         }
@@ -80,7 +85,7 @@ impl Import<'_> {
             match matches!(records[0].event, Event::FilesChanged { .. })
                 && records.get(1).is_some_and(|it| matches!(it.event, Event::Notice { .. }))
             {
-                true => self.report.add(false, item),
+                true => self.has_now(false, Kind::Thread, owner, id.as_str()).await?,
                 false => self.report.fail(what, "Chital has another thread with this id. Fork that, and delete it"),
             }
             return Ok(());
@@ -108,8 +113,7 @@ impl Import<'_> {
         thread.describe(title.map(|title| text::one_line(title, TITLE_CHARS)).as_deref(), &Default::default()).await?;
         let events = [Event::FilesChanged { changes, unsure: false }, Event::notice(&prompt!("imported"))];
         journal.append(Batch::of(AgentId::LEAD, events))?.synced().await?;
-        self.report.add(true, item);
-        Ok(())
+        self.has_now(true, Kind::Thread, owner, id.as_str()).await
     }
 }
 

@@ -6,7 +6,7 @@ use chital_protocol::Owner;
 use chital_runtime::Result;
 use chital_store::accounts::Role;
 
-use crate::{Import, Item, Kind, Report, files};
+use crate::{Import, Kind, Report, files};
 
 /// The user of an installation without accounts, and of data from before there were any.
 pub const DEFAULT: &str = "default";
@@ -24,10 +24,12 @@ impl Import<'_> {
     pub async fn users(&mut self, given: &BTreeMap<String, Owner>) -> Result<()> {
         let mut users = self.identify(given);
         for user in &mut users {
-            self.account(user).await?;
+            if !self.account(user).await? {
+                continue;
+            }
             user.owner = self.runtime.store.accounts().owner_of(&user.owner).await?;
             self.runtime.sync_skills(&user.owner).await?;
-            self.skills(user);
+            self.skills(user).await?;
             self.runtime.sync_skills(&user.owner).await?;
             self.agents(user).await?;
             self.profile(user).await?;
@@ -80,18 +82,23 @@ impl Import<'_> {
         users
     }
 
-    async fn account(&mut self, User { id, owner: email, .. }: &User) -> Result<()> {
+    /// False if the user has been removed since an earlier import.
+    async fn account(&mut self, User { id, owner: email, .. }: &User) -> Result<bool> {
         if *email == Owner::default() {
-            return Ok(());
+            return Ok(true);
+        }
+        let is_missing = self.runtime.store.accounts().find(email).await?.is_none();
+        if is_missing && self.was_deleted(Kind::Account, email, email.as_str()).await? {
+            return Ok(false);
         }
         let is_new = self.runtime.store.accounts().add(email, Role::Member).await?;
-        self.report.add(is_new, Item::new(Kind::Account, Some(email), email.as_str()));
+        self.has_now(is_new, Kind::Account, email, email.as_str()).await?;
         if let Some((_, role)) = self.tables.users.get(id) {
             self.report.leave(email.as_str(), "Passwords and sign-ins are not imported");
             if role == "admin" {
                 self.report.leave(email.as_str(), "These were admins. An imported account is a member's");
             }
         }
-        Ok(())
+        Ok(true)
     }
 }

@@ -88,6 +88,7 @@ impl Middleware for Acceptance {
         }
 
         let has_ended_commands = !current.contract.is_empty() && self.examiner.still(run).await;
+        run.session.workspace().reread_at_next_snapshot();
         run.session.commit_with_files(Batch::default()).await?;
         let mut round = self.check_without_model(run, &current, &answer).await?;
         let tries = self.retries.saturating_sub(current.failed_rounds);
@@ -136,7 +137,7 @@ impl Acceptance {
         // A reviewer speaks of the work of others, and an answer in JSON has no room for an account.
         let gives_account = is_lead
             || current.contract.schema.is_none() && run.agent.rights.writes.as_ref().is_none_or(|it| !it.is_empty());
-        let request = Request::new(run.session.state().request());
+        let (request, is_lean) = (Request::new(run.session.state().request()), run.is_lean());
         let (pass, current, text) = (Pass::plain(run.agent.rights.clone()), current.clone(), answer.to_owned());
         let (mut round, attributions) = blocking(move || {
             let (answer, mut round) = (&Answer::new(&text), Round::default());
@@ -146,6 +147,7 @@ impl Acceptance {
                 files,
                 run: &current,
                 is_lead,
+                is_lean,
                 request: &request,
                 answer,
                 mounted: OnceCell::new(),

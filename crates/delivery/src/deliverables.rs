@@ -30,6 +30,7 @@ pub struct Deliverables<'a> {
     pub files: Files<'a>,
     pub run: &'a RunState,
     pub is_lead: bool,
+    pub is_lean: bool,
     pub request: &'a Request,
     pub answer: &'a Answer<'a>,
     /// It is filled when a name is first looked for there.
@@ -55,11 +56,29 @@ enum Location {
     Nowhere,
 }
 
+/// The files that a run in lean mode is to deliver.
+pub fn likely_results(request: &Request, hub: &Hub) -> Vec<Named> {
+    hub.look(|shared| {
+        // Snapshots do not show what is in a mount.
+        if !shared.given.mounts.is_empty() {
+            return request.files();
+        }
+        let new: HashSet<&FilePath> = shared.new_files(Area::Outputs).collect();
+        let given = shared.files.iter().map(|(path, _)| path).filter(|path| match path.area() {
+            Some(Area::Uploads | Area::Copies) => true,
+            area => area == Some(Area::Outputs) && !new.contains(path),
+        });
+        let given: Vec<String> = given.map(FilePath::mounted).collect();
+        request.likely_files(|name| given.iter().any(|path| is_named(path, name)))
+    })
+}
+
 impl Deliverables<'_> {
     /// The lead's checks.
     pub fn check(&self) -> (Vec<Check>, Option<Unchecked>) {
         let mut checks = self.expected();
-        let requested = self.request.files().into_iter().take(MAX_NAMES).filter_map(|file| self.requested(&file));
+        let named = if self.is_lean { likely_results(self.request, self.hub) } else { self.request.files() };
+        let requested = named.into_iter().take(MAX_NAMES).filter_map(|file| self.requested(&file));
         let claimed = self.claims().into_iter().filter_map(|file| self.claimed(&file));
         let presented = self.run.presented.iter().map(|path| self.presented(&path.mounted()));
         let not_presented = self.run.not_presented.iter().take(MAX_NAMES).filter_map(|path| self.not_presented(path));
@@ -75,11 +94,7 @@ impl Deliverables<'_> {
             checks.extend(self.unnamed());
         }
 
-        let is_too_large = |path: &&String| {
-            formats::parser(path).is_some()
-                && self.files.open_file(path).is_ok_and(|it| it.size > files::MAX_PARSED_BYTES)
-        };
-        let unparsed = new.iter().filter(is_too_large).count() + others.len().saturating_sub(MAX_OTHER_FILES);
+        let unparsed = others.len().saturating_sub(MAX_OTHER_FILES);
         (checks, (unparsed > 0).then_some(Unchecked::Formats { files: unparsed }))
     }
 

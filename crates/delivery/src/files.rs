@@ -1,15 +1,13 @@
 //! Checks on the files that an agent was to deliver. They block.
 
-use std::io::Read;
-
 use chital_agent::prompt;
 use chital_protocol::{Area, Expected, text};
 use chital_workspace::{FileError, Files, Kind, Opened, Walk};
 
-use crate::{formats, schema};
-
-/// A larger file only has to exist.
-pub const MAX_PARSED_BYTES: u64 = 64_000_000;
+use crate::{
+    formats::{self, MAX_PARSED_BYTES},
+    schema,
+};
 
 /// A larger file is not suspected of holding only white space.
 pub const BLANK_BYTES: u64 = 4096;
@@ -24,34 +22,27 @@ pub fn expected(files: &Files<'_>, Expected { path, schema }: &Expected) -> Resu
     if size == 0 {
         return Err("it is empty".into());
     }
-    if size > MAX_PARSED_BYTES {
-        let limit = text::size(MAX_PARSED_BYTES);
-        return match schema {
-            Some(_) => Err(format!("it is {about}, and only up to {limit} can be held to a schema")),
-            None => Ok(format!("{about}; over {limit}, so not parsed")),
-        };
-    }
-    if parser.is_none() && schema.is_none() && size > BLANK_BYTES {
-        return Ok(about);
-    }
-    let mut bytes = Vec::new();
-    file.take(size).read_to_end(&mut bytes).map_err(|error| error.to_string())?;
-    if size <= BLANK_BYTES && formats::text(&bytes).is_ok_and(|text| text.trim().is_empty()) {
+    if size <= BLANK_BYTES && formats::whole_text(&file).is_ok_and(|text| text.trim().is_empty()) {
         return Err("it is empty but for white space".into());
-    }
-    if parser.is_none() && schema.is_none() {
-        return Ok(about);
     }
     let malformed = |why: String| format!("it is not well formed: {}", text::one_line(&why, 400));
     match (schema, parser) {
+        (None, None) => return Ok(about),
+        (None, Some(parse)) => parse(&file).map_err(malformed)?,
         (Some(schema), _) if ["jsonl", "ndjson"].contains(&&*formats::extension(path)) => {
-            let text = formats::text(&bytes).map_err(malformed)?;
-            schema::check_lines(formats::json_lines(&text).map(|line| line.map_err(malformed)), schema)?
+            let lines = formats::json_lines(formats::reader(&file)?);
+            schema::check_lines(lines.map(|line| line.map_err(malformed)), schema)?
         }
-        (Some(schema), _) => {
-            schema::check(&formats::text(&bytes).and_then(|text| formats::json(&text)).map_err(malformed)?, schema)?
+        (Some(_), _) if size >= MAX_PARSED_BYTES => {
+            return Err(format!(
+                "it is {about}, and only up to {} can be held to a schema",
+                text::size(MAX_PARSED_BYTES)
+            ));
         }
-        (None, parser) => parser.map_or(Ok(()), |parse| parse(&bytes)).map_err(malformed)?,
+        (Some(schema), _) => schema::check(
+            &formats::whole_text(&file).and_then(|text| formats::json(&text)).map_err(malformed)?,
+            schema,
+        )?,
     }
     Ok(format!("{about}, well formed"))
 }

@@ -1,32 +1,63 @@
-//! Whether a file is well formed, going by its extension.
+//! Whether a file is well formed, going by its extension. A file is read as a stream, so it may have any size.
 
-use std::io::{self, Cursor, Read};
+use std::{
+    fs::File,
+    io::{self, BufRead, BufReader, Read, Seek, SeekFrom},
+};
 
+use chital_protocol::text::size;
+use chital_workspace::encoding::Charset;
 use serde::de::{DeserializeOwned, IgnoredAny};
 
-/// What all the members of an archive may unpack to.
+/// What is held in memory at once: a row, a line, a text in XML, or a whole file of settings.
+pub const MAX_PARSED_BYTES: u64 = 64_000_000;
+/// So much of an archive is unpacked and checked, or twenty times its size if that is more.
 const MAX_UNPACKED_BYTES: u64 = 1_000_000_000;
 
-type Parser = fn(&[u8]) -> Result<(), String>;
+type Parser = fn(&File) -> Result<(), String>;
 
 /// None for a format that is not known.
 pub fn parser(path: &str) -> Option<Parser> {
     Some(match &*extension(path) {
-        "json" | "ipynb" | "geojson" => |bytes| json::<IgnoredAny>(&text(bytes)?).map(drop),
-        "jsonl" | "ndjson" => |bytes| json_lines::<IgnoredAny>(&text(bytes)?).try_for_each(|line| line.map(drop)),
-        "csv" => |bytes| table(&text(bytes)?, b",;\t"),
-        "tsv" => |bytes| table(&text(bytes)?, b"\t"),
-        "yaml" | "yml" => |bytes| yaml(&text(bytes)?),
-        "toml" => |bytes| toml::from_str::<IgnoredAny>(&text(bytes)?).map(drop).map_err(said),
-        "xml" | "svg" => |bytes| xml(&text(bytes)?),
-        "zip" => |bytes| archive(bytes, None),
-        "docx" => |bytes| archive(bytes, Some("word/")),
-        "xlsx" => |bytes| archive(bytes, Some("xl/")),
-        "pptx" => |bytes| archive(bytes, Some("ppt/")),
+        "json" | "ipynb" | "geojson" => {
+            |file| serde_json::from_reader::<_, IgnoredAny>(reader(file)?).map(drop).map_err(said)
+        }
+        "jsonl" | "ndjson" => |file| json_lines::<IgnoredAny>(reader(file)?).try_for_each(|line| line.map(drop)),
+        "csv" => |file| table(file, b",;\t"),
+        "tsv" => |file| table(file, b"\t"),
+        "yaml" | "yml" => |file| yaml(&whole_text(file)?),
+        "toml" => |file| toml::from_str::<IgnoredAny>(&whole_text(file)?).map(drop).map_err(said),
+        "xml" | "svg" => |file| xml(reader(file)?),
+        "zip" => |file| archive(file, None),
+        "docx" => |file| archive(file, Some("word/")),
+        "xlsx" => |file| archive(file, Some("xl/")),
+        "pptx" => |file| archive(file, Some("ppt/")),
         "pdf" => pdf,
-        _ if is_image(path) => |bytes| imagesize::blob_size(bytes).map(drop).map_err(|_| "it is not an image".into()),
+        _ if is_image(path) => |file| {
+            imagesize::reader_size(BufReader::new(from_start(file)?)).map(drop).map_err(|_| "it is not an image".into())
+        },
         _ => return None,
     })
+}
+
+fn from_start(mut file: &File) -> Result<&File, String> {
+    file.rewind().map(|()| file).map_err(said)
+}
+
+/// The file's text, from its beginning.
+pub fn reader(file: &File) -> Result<impl BufRead, String> {
+    let mut file = from_start(file)?;
+    Ok(Charset::detect(&mut file).map_err(said)?.reader(file))
+}
+
+pub fn whole_text(file: &File) -> Result<String, String> {
+    let mut reader = reader(file)?.take(MAX_PARSED_BYTES);
+    let text = io::read_to_string(&mut reader);
+    if reader.limit() == 0 { Err(too_long("it")) } else { text.map_err(said) }
+}
+
+fn too_long(what: &str) -> String {
+    format!("{what} is over {}, which is too long to be checked", size(MAX_PARSED_BYTES))
 }
 
 pub fn extension(path: &str) -> String {
@@ -42,10 +73,21 @@ pub fn json<T: DeserializeOwned>(text: &str) -> Result<T, String> {
 }
 
 /// Each value with the number of its line. One at a time, since a value takes many times the memory of its text.
-pub fn json_lines<T: DeserializeOwned>(text: &str) -> impl Iterator<Item = Result<(usize, T), String>> {
-    let lines = (1..).zip(text.lines()).filter(|(_, line)| !line.trim().is_empty());
-    lines
-        .map(|(number, line)| json(line).map(|value| (number, value)).map_err(|why| format!("in line {number}: {why}")))
+pub fn json_lines<T: DeserializeOwned>(mut reader: impl BufRead) -> impl Iterator<Item = Result<(usize, T), String>> {
+    let lines = std::iter::from_fn(move || {
+        let mut line = String::new();
+        match (&mut reader).take(MAX_PARSED_BYTES).read_line(&mut line) {
+            Ok(0) => None,
+            Ok(length) if length as u64 == MAX_PARSED_BYTES => Some(Err(too_long("it"))),
+            read => Some(read.map(|_| line).map_err(said)),
+        }
+    });
+    (1..).zip(lines).filter(|(_, line)| !line.as_ref().is_ok_and(|line| line.trim().is_empty())).map(
+        |(number, line)| {
+            let value = line.and_then(|line| json(line.trim_end()));
+            value.map(|value| (number, value)).map_err(|why| format!("in line {number}: {why}"))
+        },
+    )
 }
 
 pub fn text(bytes: &[u8]) -> Result<String, String> {
@@ -58,22 +100,29 @@ fn yaml(text: &str) -> Result<(), String> {
 }
 
 /// With some separator that the first row has, every row has as many fields.
-fn table(text: &str, separators: &[u8]) -> Result<(), String> {
+fn table(file: &File, separators: &[u8]) -> Result<(), String> {
     // A quote that is never closed would swallow this row.
-    const LAST: &str = "\u{1}";
-    let text = format!("{text}\n{LAST}");
+    const LAST: &[u8] = b"\x01";
     let rows = |separator, has_quotes| {
-        let mut reader = csv::ReaderBuilder::new();
-        reader.has_headers(false).flexible(true).delimiter(separator).quoting(has_quotes);
-        reader.from_reader(text.as_bytes()).into_byte_records().map_while(Result::ok)
+        let mut builder = csv::ReaderBuilder::new();
+        builder.has_headers(false).flexible(true).delimiter(separator).quoting(has_quotes);
+        let mut table = builder.from_reader(reader(file)?.chain(&b"\n"[..]).chain(LAST).take(0));
+        Ok::<_, String>(std::iter::from_fn(move || {
+            let mut row = csv::ByteRecord::new();
+            table.get_mut().set_limit(MAX_PARSED_BYTES);
+            let has_row = table.read_byte_record(&mut row).is_ok_and(|has_row| has_row);
+            (has_row && table.get_ref().limit() > 0).then_some(row)
+        }))
     };
-    let width = |separator, has_quotes| rows(separator, has_quotes).next().map_or(0, |row| row.len());
+    let width = |separator, has_quotes| {
+        rows(separator, has_quotes).ok().and_then(|mut rows| rows.next()).map_or(0, |row| row.len())
+    };
     let is_even = |separator, has_quotes| {
         let width = width(separator, has_quotes);
-        for (number, row) in (1..).zip(rows(separator, has_quotes)) {
+        for (number, row) in (1..).zip(rows(separator, has_quotes)?) {
             match row.as_slice() {
-                last if last == LAST.as_bytes() => return Ok(()),
-                last if last.ends_with(LAST.as_bytes()) => break,
+                LAST => return Ok(()),
+                last if last.ends_with(LAST) => break,
                 blank if blank.trim_ascii().is_empty() => {}
                 _ if row.len() != width => {
                     return Err(format!("row {number} has {} fields, and the first has {width}", row.len()));
@@ -96,11 +145,18 @@ fn table(text: &str, separators: &[u8]) -> Result<(), String> {
     })
 }
 
-fn xml(text: &str) -> Result<(), String> {
+fn xml(text: impl BufRead) -> Result<(), String> {
     use quick_xml::events::Event;
-    let (mut reader, mut depth, mut roots) = (quick_xml::Reader::from_str(text), 0_usize, 0);
+    let (mut reader, mut depth, mut roots) = (quick_xml::Reader::from_reader(text.take(0)), 0_usize, 0);
+    let mut buffer = Vec::new();
     loop {
-        match reader.read_event().map_err(|error| format!("at byte {}: {error}", reader.error_position()))? {
+        buffer.clear();
+        reader.get_mut().set_limit(MAX_PARSED_BYTES);
+        let event = reader.read_event_into(&mut buffer);
+        if reader.get_ref().limit() == 0 {
+            return Err(too_long("a part of it"));
+        }
+        match event.map_err(|error| format!("at byte {}: {error}", reader.error_position()))? {
             Event::Start(_) => (roots, depth) = (roots + usize::from(depth == 0), depth + 1),
             Event::Empty(_) => roots += usize::from(depth == 0),
             Event::End(_) => depth = depth.saturating_sub(1),
@@ -115,11 +171,11 @@ fn xml(text: &str) -> Result<(), String> {
 }
 
 /// Every member unpacks to its checksum. An Office file has its `folder`, and XML that parses.
-fn archive(bytes: &[u8], folder: Option<&str>) -> Result<(), String> {
-    let mut archive = zip::ZipArchive::new(Cursor::new(bytes)).map_err(said)?;
-    let (mut room, mut has_folder) = (MAX_UNPACKED_BYTES, false);
+fn archive(file: &File, folder: Option<&str>) -> Result<(), String> {
+    let mut archive = zip::ZipArchive::new(BufReader::new(from_start(file)?)).map_err(said)?;
+    let (mut room, mut has_folder) = (MAX_UNPACKED_BYTES.max(20 * file.metadata().map_err(said)?.len()), false);
     for index in 0..archive.len() {
-        let name = String::from_utf8_lossy(archive.by_index_raw(index).map_err(said)?.name_raw()).into_owned();
+        let name = text(archive.by_index_raw(index).map_err(said)?.name_raw())?;
         has_folder |= folder.is_some_and(|folder| name.starts_with(folder));
         let mut member = match archive.by_index(index) {
             Ok(member) => member.take(room),
@@ -127,9 +183,8 @@ fn archive(bytes: &[u8], folder: Option<&str>) -> Result<(), String> {
             Err(zip::result::ZipError::UnsupportedArchive(_)) => continue,
             Err(error) => return Err(format!("{name}: {error}")),
         };
-        let checked = if folder.is_some() && extension(&name) == "xml" && member.get_ref().size() < 64_000_000 {
-            let mut content = Vec::new();
-            (&mut member).take(64_000_000).read_to_end(&mut content).map_err(said).and_then(|_| xml(&text(&content)?))
+        let checked = if folder.is_some() && extension(&name) == "xml" {
+            xml(Charset::UTF_8.reader(&mut member))
         } else {
             io::copy(&mut member, &mut io::sink()).map(drop).map_err(said)
         };
@@ -142,10 +197,14 @@ fn archive(bytes: &[u8], folder: Option<&str>) -> Result<(), String> {
     folder.filter(|_| !has_folder).map_or(Ok(()), |folder| Err(format!("it is a ZIP archive without {folder}")))
 }
 
-fn pdf(bytes: &[u8]) -> Result<(), String> {
+fn pdf(mut file: &File) -> Result<(), String> {
     let has = |part: &[u8], mark: &[u8]| part.windows(mark.len()).any(|window| window == mark);
-    let (head, tail) = (&bytes[..bytes.len().min(1024)], &bytes[bytes.len().saturating_sub(2048)..]);
-    let is_whole = has(head, b"%PDF-") && has(tail, b"startxref") && has(tail, b"%%EOF");
+    let (mut head, mut tail, size) = (Vec::new(), Vec::new(), file.metadata().map_err(said)?.len());
+    from_start(file)?.take(1024).read_to_end(&mut head).map_err(said)?;
+    file.seek(SeekFrom::Start(size.saturating_sub(2048)))
+        .and_then(|_| file.take(2048).read_to_end(&mut tail))
+        .map_err(said)?;
+    let is_whole = has(&head, b"%PDF-") && has(&tail, b"startxref") && has(&tail, b"%%EOF");
     if is_whole { Ok(()) } else { Err("it lacks the beginning or the end of a PDF".into()) }
 }
 

@@ -17,6 +17,7 @@ use chital_protocol::{Contract, text};
 
 pub use crate::{
     acceptance::{Acceptance, Examiner, Review},
+    deliverables::likely_results,
     receipt::receipt,
     schema::json_in,
     wording::request::Request,

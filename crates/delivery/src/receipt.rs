@@ -6,7 +6,7 @@ use std::{
 };
 
 use chital_agent::{Pass, Result, Run, RunState, Task, blocking, source};
-use chital_protocol::{Area, Deliverable, Entry, FilePath, LeftOut, NoReview, Outcome, Receipt, Tally, Unchecked};
+use chital_protocol::{Area, Deliverable, Entry, FilePath, NoReview, Outcome, Receipt, Tally, Unchecked};
 use sha2::{Digest, Sha256};
 
 use crate::{
@@ -38,7 +38,7 @@ pub async fn receipt(at_work: &Run<'_>, examiner: &dyn Examiner, outcome: &Outco
         let paths = paths.into_iter().filter(|path| path.area() == Some(Area::Outputs));
         let files = paths.filter_map(|path| match shared.files.get(path)? {
             Entry::File { content, .. } => Some((path.clone(), Some(*content))),
-            Entry::LeftOut { reason: LeftOut::TooLarge } => Some((path.clone(), None)),
+            Entry::LeftOut { reason } if reason.is_file() => Some((path.clone(), None)),
             _ => None,
         });
         let (mut subagents, mut review) = (0, None::<Tally>);

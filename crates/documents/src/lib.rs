@@ -17,12 +17,17 @@ mod xml;
 
 pub use office::office_text;
 pub use pdf::{pdf_failure, pdf_text, pdf_warning};
-pub use sniff::{Format, sniff};
+pub use sniff::{Format, is_named_like_document, sniff};
 
 /// A larger file is refused.
 pub const MAX_INPUT_BYTES: u64 = 500_000_000;
 /// A longer text ends with a note that says so, within this size.
 pub const MAX_TEXT_BYTES: usize = 32_000_000;
+
+/// Whether a line of a document's text is a note that says what the text lacks.
+pub fn is_note_of_gap(line: &str) -> bool {
+    [markdown::CUT, pdf::NO_TEXT, pdf::NO_TEXT_AT_ALL].iter().any(|note| line.starts_with(note))
+}
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

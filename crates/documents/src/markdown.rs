@@ -8,6 +8,8 @@ pub const MERGED_LEFT: &str = "[merged ←]";
 pub const MERGED_UP: &str = "[merged ↑]";
 /// Leaves room for the notes that are added last.
 const ROOM: usize = MAX_TEXT_BYTES - 1_000;
+/// How the note on a text that is cut begins.
+pub const CUT: &str = "[The text is cut at the limit of";
 
 #[derive(Default)]
 pub struct Markdown {
@@ -51,7 +53,7 @@ impl Markdown {
     pub fn finish(mut self) -> String {
         if self.is_cut {
             let limit = size(MAX_TEXT_BYTES as u64);
-            let note = format!("[The text is cut at the limit of {limit}. Read the rest of the file with a script.]");
+            let note = format!("{CUT} {limit}. Read the rest of the file with a script.]");
             self.preface(&note);
             self.text.extend(["\n", &note, "\n"]);
         }

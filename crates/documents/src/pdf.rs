@@ -4,7 +4,9 @@ use chital_protocol::text::{count, one_line, tail};
 
 use crate::markdown::Markdown;
 
-const NO_TEXT: &str = "[No text on this page. It is probably scanned: view_image, if you have it, shows it.]";
+/// How the note on a PDF without any text begins.
+pub const NO_TEXT_AT_ALL: &str = "[This PDF has";
+pub const NO_TEXT: &str = "[No text on this page. It is probably scanned: view_image, if you have it, shows it.]";
 const LANGUAGE_PACK: &str = "Poppler's language pack for this PDF's Chinese, Japanese or Korean fonts is missing, so \
                              their text is left out. Ask the user to install poppler-data.";
 
@@ -17,7 +19,7 @@ pub fn pdf_text(raw: &str) -> String {
     if is_scan && pages().next().is_some() {
         let pages = count(pages().count(), "page");
         return format!(
-            "[This PDF has {pages} and no text. It is probably scanned: view_image, if you have it, shows a `page`.]\n"
+            "{NO_TEXT_AT_ALL} {pages} and no text. It is probably scanned: view_image, if you have it, shows a `page`.]\n"
         );
     }
     for (page, number) in pages().zip(1_u64..) {

@@ -25,10 +25,15 @@ pub fn sniff(head: &[u8], name: &str) -> Option<Format> {
         return (is_known || !tells).then_some(Format::Office);
     }
     // Readers allow junk before the mark, but a text that only mentions the mark is no PDF.
-    let start = head.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(head).trim_ascii_start();
+    let start = head.trim_ascii_start();
     let is_header =
         |rest: &[u8]| rest.iter().find(|byte| !b"0123456789. ".contains(byte)).is_none_or(|it| b"\r\n%".contains(it));
     let is_pdf = start.strip_prefix(b"%PDF-").is_some_and(is_header)
         || extension == "pdf" && head.windows(5).any(|bytes| bytes == b"%PDF-");
     is_pdf.then_some(Format::Pdf)
+}
+
+/// Whether a file of this name is expected to be a document.
+pub fn is_named_like_document(name: &str) -> bool {
+    name.rsplit_once('.').is_some_and(|(_, last)| DOCUMENTS.split(' ').any(|known| known.eq_ignore_ascii_case(last)))
 }

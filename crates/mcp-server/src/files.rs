@@ -54,6 +54,7 @@ pub async fn list(thread: &Thread, folder: Option<&str>, offset: usize) -> Resul
     let item = |(path, entry): &(&FilePath, &Entry)| match entry {
         Entry::File { content, .. } => json!({"path": path, "size": content.size}),
         Entry::LeftOut { reason: LeftOut::TooLarge } => json!({"path": path, "note": "very large"}),
+        Entry::LeftOut { reason: LeftOut::Changing } => json!({"path": path, "note": "still being written"}),
         Entry::LeftOut { reason } => json!({"path": path, "note": format!("cannot be read: {reason}")}),
         _ => json!({"path": path, "note": "cannot be read: a link"}),
     };
@@ -111,9 +112,9 @@ pub async fn read(runtime: &Runtime, thread: &Thread, path: &str, page: Page) ->
     let is_text = !base64 && as_text(&source.read(thread, 0, CHUNK_BYTES as u64).await?, false).is_some();
     if !base64 && !is_text && offset == 0 && size <= MAX_IMAGE_BYTES {
         let whole = source.read(thread, 0, size).await?;
-        if let Ok((image, _)) = image::accept(&whole, &mut Vec::new()) {
+        if let Ok((media_type, _)) = image::inspect(&whole) {
             let heading = ContentBlock::text(format!("{path}: all {size} bytes."));
-            return Ok(vec![heading, ContentBlock::image(BASE64_STANDARD.encode(whole), image.media_type)]);
+            return Ok(vec![heading, ContentBlock::image(BASE64_STANDARD.encode(whole), media_type)]);
         }
     }
     let bytes = source.read(thread, offset, limit).await?;
@@ -147,7 +148,7 @@ async fn open(runtime: &Runtime, thread: &Thread, path: &str) -> Result<Source> 
     let path = place(path).ok_or_else(missing)?;
     match files.get(&path).ok_or_else(missing)? {
         Entry::File { content, .. } => Ok(Source::Stored(*content)),
-        Entry::LeftOut { reason: LeftOut::TooLarge } => {
+        Entry::LeftOut { reason } if reason.is_file() => {
             runtime.open_live(thread, &path).map(Source::Live).map_err(|_| missing())
         }
         Entry::LeftOut { reason } => Err(Refusal(format!("`{shown}` cannot be read, because it is {reason}."))),

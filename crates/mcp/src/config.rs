@@ -15,6 +15,12 @@ pub struct ServerConfig {
     #[serde(rename = "type", alias = "transport")]
     pub transport: Option<Transport>,
     pub tool_name_prefix: bool,
+    /// If it is set, only the tools with these names of the server's own are used.
+    #[serde(alias = "includeTools", skip_serializing_if = "Option::is_none")]
+    pub include_tools: Option<Vec<String>>,
+    #[serde(alias = "excludeTools", alias = "disabledTools", deserialize_with = "or_empty")]
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub exclude_tools: Vec<String>,
     #[serde(alias = "session_init_timeout")]
     pub start_timeout_seconds: f64,
     #[serde(alias = "tool_call_timeout")]
@@ -82,6 +88,8 @@ impl Default for ServerConfig {
             description: String::new(),
             transport: None,
             tool_name_prefix: true,
+            include_tools: None,
+            exclude_tools: Vec::new(),
             start_timeout_seconds: 60.0,
             call_timeout_seconds: 600.0,
             command: String::new(),
@@ -93,6 +101,14 @@ impl Default for ServerConfig {
             headers: BTreeMap::new(),
             oauth: None,
         }
+    }
+}
+
+impl ServerConfig {
+    /// Whether the tool that the server calls `name` is to be used.
+    pub(crate) fn uses(&self, name: &str) -> bool {
+        let is_in = |names: &[String]| names.iter().any(|listed| listed == name);
+        self.include_tools.as_deref().is_none_or(is_in) && !is_in(&self.exclude_tools)
     }
 }
 

@@ -162,7 +162,8 @@ async fn start(
     let server_description = Arc::<str>::from(config.description.as_str());
     let mut seen = HashSet::new();
     let tool = |item: &Value| {
-        let own_name = item["name"].as_str().filter(|it| !it.is_empty() && seen.insert((*it).to_owned()))?;
+        let own_name =
+            item["name"].as_str().filter(|it| !it.is_empty() && config.uses(it) && seen.insert((*it).to_owned()))?;
         let description = ["description", "title", "name"].iter().filter_map(|key| item[key].as_str());
         let description = description.map(str::trim).find(|text| !text.is_empty()).unwrap_or_default();
         let description = text::without_middle(description, DESCRIPTION_BYTES).into();

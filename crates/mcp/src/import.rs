@@ -24,7 +24,10 @@ const SERVER_KEYS: &[&[&str]] = &[
     &["cwd"],
     &["url", "serverUrl", "httpUrl"],
     &["headers"],
+    &["include_tools", "includeTools", "enabled_tools", "enabledTools"],
 ];
+
+const EXCLUDING_KEYS: [&str; 4] = ["exclude_tools", "excludeTools", "disabled_tools", "disabledTools"];
 
 const OAUTH_KEYS: &[&[&str]] = &[
     &["enabled"],
@@ -62,7 +65,7 @@ pub enum InvalidFile {
 
 /// Reads the text of such a file. Comments and trailing commas are allowed, as in VS Code.
 pub fn import(text: &str) -> Result<Imported, InvalidFile> {
-    let file: Value = jsonc_parser::parse_to_serde_value(text.trim_start_matches('\u{feff}'), &Default::default())
+    let file: Value = jsonc_parser::parse_to_serde_value(text, &Default::default())
         .map_err(|error| InvalidFile::Syntax(error.to_string()))?;
     if !file.is_object() && !file.is_null() {
         return Err(InvalidFile::Shape);
@@ -125,6 +128,10 @@ fn server(entry: &Value) -> Result<ServerConfig, String> {
     if entry["disabled"] == true {
         known.insert("enabled".into(), false.into());
     }
+    // A file that has been through several products may have several of these lists.
+    let lists: Vec<&Value> = EXCLUDING_KEYS.iter().map(|key| &entry[key]).filter(|list| !list.is_null()).collect();
+    let names = lists.iter().flat_map(|list| list.as_array().map_or(std::slice::from_ref(*list), Vec::as_slice));
+    known.insert("exclude_tools".into(), names.cloned().collect());
     // Other products' `oauth` describes a sign-in through a browser, and shares none of these keys.
     let oauth = pick(&entry["oauth"], OAUTH_KEYS);
     if oauth.keys().any(|key| key != "enabled" && key != "scope") {

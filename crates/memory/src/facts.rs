@@ -4,7 +4,7 @@ use chital_protocol::{Fact, text};
 use chital_store::memory::{Claim, Indexer, Memories, Saved};
 use chrono::{DateTime, SubsecRound, Utc};
 
-use crate::{Error, Memory, Result, index::Words, words};
+use crate::{Error, Memory, Result, index::Words, secrets, words};
 
 /// DeerFlow's, and `lesson`.
 pub const CATEGORIES: [&str; 10] = [
@@ -56,7 +56,8 @@ impl Draft {
         let category = tidy(self.category, "a category", MAX_NAME_CHARS)?.map(|category| category.to_lowercase());
         let fact = Fact {
             id: String::new(),
-            text: tidy(Some(self.text), "a fact", MAX_CHARS)?.ok_or("the fact is empty")?,
+            text: tidy(Some(secrets::removed(&self.text, &[]).into_owned()), "a fact", MAX_CHARS)?
+                .ok_or("the fact is empty")?,
             category: category.or(old.map(|old| old.category.clone())).unwrap_or_else(|| "context".into()),
             key: tidy(self.key, "a key", MAX_NAME_CHARS)?.or(old.and_then(|old| old.key.clone())),
             agent: tidy(self.agent, "an agent's name", MAX_NAME_CHARS)?.or(old.and_then(|old| old.agent.clone())),

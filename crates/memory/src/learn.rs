@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use chital_models::{ErrorKind, Model};
-use chital_protocol::{Choice, Delta, Event, Outcome, Record, Seq, Utterance, text};
+use chital_protocol::{Choice, Delta, Effect, Event, Outcome, Record, Seq, Utterance, text};
 use chital_store::memory::{Job, Jobs, Memories, Saved};
 use chrono::{DateTime, Utc};
 
@@ -11,6 +11,7 @@ use crate::{
     Memory, OnDelta, Result,
     extraction::{self, Reading},
     facts::INDEXER,
+    forgetting, secrets,
     turns::filing,
 };
 
@@ -25,17 +26,29 @@ pub(crate) struct Said<'a> {
     pub seq: Seq,
     pub at: DateTime<Utc>,
     pub is_users: bool,
+    /// The words of a run that forgot a fact are not, since they would say it again.
+    is_filed: bool,
     pub text: &'a str,
     pub uploads: Vec<String>,
 }
 
-/// What the user and the lead said to each other after the event `after`, in runs that had memory.
-fn said(records: &[Record], after: Seq) -> Vec<Said<'_>> {
-    let (mut all, mut is_remembered) = (Vec::new(), false);
+/// What the user and the lead said to each other in runs that had memory, and that no rewind has gone back over.
+fn said(records: &[Record], is_wanted: impl Fn(Seq) -> bool) -> Vec<Said<'_>> {
+    let (mut all, mut is_remembered, standing) = (Vec::<Said>::new(), false, forgetting::standing(records));
+    // Where the newest run's words begin, and whether it has forgotten a fact.
+    let (mut run_begins, mut has_forgotten) = (0, false);
     for Record { seq, at, event, .. } in records {
         let (is_users, text, uploads) = match event {
             Event::RunStarted { memory, .. } | Event::RunResumed { memory, .. } => {
                 is_remembered = *memory;
+                if matches!(event, Event::RunStarted { .. }) {
+                    (run_begins, has_forgotten) = (all.len(), false);
+                }
+                continue;
+            }
+            Event::CallFinished { effect: Some(Effect::Forgot(_)), .. } => {
+                all.iter_mut().skip(run_begins).for_each(|said| said.is_filed = false);
+                has_forgotten = true;
                 continue;
             }
             Event::UserMessage { text, uploads, from: None, .. } => (true, text, &uploads[..]),
@@ -43,10 +56,11 @@ fn said(records: &[Record], after: Seq) -> Vec<Said<'_>> {
             Event::RunStopped { outcome: Outcome::Asked { question } } => (false, &question.question, &[][..]),
             _ => continue,
         };
-        if is_remembered && *seq > after && !text.trim().is_empty() {
+        if is_remembered && is_wanted(*seq) && standing.contains(seq) && !text.trim().is_empty() {
             let name =
                 |path: &chital_protocol::FilePath| path.to_string().rsplit('/').next().unwrap_or_default().into();
-            all.push(Said { seq: *seq, at: *at, is_users, text, uploads: uploads.iter().map(name).collect() });
+            let uploads = uploads.iter().map(name).collect();
+            all.push(Said { seq: *seq, at: *at, is_users, is_filed: !has_forgotten, text, uploads });
         }
     }
     all
@@ -56,8 +70,7 @@ impl Memory {
     /// Files the turns of every run that has stopped. That needs no model.
     pub async fn file(&self, memories: &Memories) -> Result<()> {
         for mut job in memories.jobs(Jobs::All).await?.into_iter().filter(|job| job.filed < job.due) {
-            let records = memories.records(&job).await?;
-            file(memories, &mut job, &records).await?;
+            file(memories, &mut job).await?;
         }
         Ok(())
     }
@@ -75,9 +88,8 @@ impl Memory {
         for mut job in memories.jobs(which).await? {
             let is_due = job.retry_at <= Utc::now();
             let Some(_lock) = (if is_due { memories.claim(&job).await? } else { None }) else { continue };
-            let records = memories.records(&job).await?;
-            file(memories, &mut job, &records).await?;
-            let mut messages = said(&records, job.learned);
+            let records = file(memories, &mut job).await?;
+            let mut messages = said(&records, |seq| seq > job.learned);
             messages.retain(|said| said.is_users && self.config.extract);
             if messages.is_empty() {
                 let due = job.due;
@@ -136,22 +148,36 @@ impl Reading<'_> {
     }
 }
 
-async fn file(memories: &Memories, job: &mut Job, records: &[Record]) -> Result<()> {
-    if job.filed >= job.due {
-        return Ok(());
+/// Brings the thread's turns up to date, and takes back what has been rewound. Returns the records that it read.
+async fn file(memories: &Memories, job: &mut Job) -> Result<Vec<Record>> {
+    let mut records = memories.records(job, job.learned).await?;
+    // That goes for a rewind which is filed too, since a model may have been reading the messages meanwhile.
+    if records.iter().any(|record| record.seq > job.learned && matches!(record.event, Event::Rewound { .. })) {
+        records = memories.records(job, 0).await?;
+        forgetting::withdraw_rewound(memories, job, &records).await?;
     }
+    if job.filed >= job.due {
+        return Ok(records);
+    }
+    // Undoing a rewind brings back what was taken.
+    let filed: Vec<Record> = records.iter().filter(|record| record.seq <= job.filed).cloned().collect();
+    let stood = forgetting::standing(&filed);
+    let new = said(&records, |seq| seq > job.filed || !stood.contains(&seq));
+    let first = new.first().map_or(job.due, |said| said.seq);
+    let secrets: Vec<&str> = new.iter().flat_map(|said| secrets::find(said.text)).collect();
     let turn = |Said { seq, at, is_users, text, .. }| {
         filing(Utterance {
             conversation: job.thread.clone(),
             id: seq.into(),
             speaker: if is_users { "user" } else { "agent" }.into(),
-            text: text::without_middle(text, FILED_BYTES).into(),
+            text: secrets::removed(&text::without_middle(text, FILED_BYTES), &secrets).into_owned(),
             time: at,
             thread: None,
         })
     };
-    let turns: Vec<_> = said(records, job.filed).into_iter().map(turn).collect();
-    Ok(memories.file(job, &turns).await?)
+    let turns: Vec<_> = new.into_iter().filter(|said| said.is_filed).map(turn).collect();
+    memories.file(job, &turns, first).await?;
+    Ok(records)
 }
 
 async fn put_off(memories: &Memories, job: &Job, why: &str, on_delta: OnDelta<'_>) -> Result<()> {

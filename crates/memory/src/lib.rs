@@ -6,9 +6,11 @@
 //! Internal: the API may change.
 
 mod config;
+mod consent;
 mod dates;
 mod extraction;
 mod facts;
+mod forgetting;
 pub mod import;
 mod index;
 mod learn;
@@ -18,6 +20,7 @@ mod question;
 mod rank;
 mod recall;
 mod search;
+mod secrets;
 pub mod tools;
 mod turns;
 mod words;

@@ -140,6 +140,8 @@ impl Memory {
             pieces.retain(|(_, it)| {
                 seen.insert((it.conversation.clone(), it.id.to_string(), it.speaker.clone(), it.time))
             });
+            // The first release filed turns as they were said.
+            pieces.iter_mut().for_each(|(_, turn)| turn.text = crate::secrets::removed(&turn.text, &[]).into_owned());
             turns = hits(&best, pieces, Found::Turn);
             self.rerank(search.query, &mut turns, on_delta).await;
         }

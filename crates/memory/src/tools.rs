@@ -1,25 +1,18 @@
 //! The memory tools. Their names and arguments are DeerFlow's.
 
-use std::{collections::HashSet, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use chital_agent::{Arguments, Context, Manner, Tool, ToolError, ToolOutput, blocking, prompt};
-use chital_protocol::{CallId, Event, Fact, Record, ToolSpec, Utterance, text};
+use chital_protocol::{Effect, Fact, ToolSpec, Utterance, text};
 use chital_store::memory::{Memories, Saved};
 use serde::Deserialize;
 use serde_json::json;
 
-use crate::{Draft, Found, Memory, Scope, Search, extraction::is_about_files, facts, words};
+use crate::{Draft, Found, Memory, Scope, Search, consent::Consent, extraction::is_about_files, facts, words};
 
 pub const NAMES: [&str; 4] = ["memory_search", "memory_add", "memory_update", "memory_delete"];
 const MAX_HITS: usize = 50;
-/// The results of these bring nothing from outside into a conversation.
-const INWARD_TOOLS: [&str; 5] = ["memory_add", "memory_update", "memory_delete", "write_todos", "ask_clarification"];
-/// What an agent needs to put the user's words in the third person.
-const FRAMING: &str = "user prefers likes wants uses asks says always now instead rather \
-    用户 喜欢 偏好 希望 想要 需要 要求 使用 总是 始终 现在";
-/// Search passes over these, but they turn a sentence round.
-const NEGATIONS: [&str; 8] = ["not", "no", "nor", "t", "不", "没", "别", "无"];
 
 #[derive(Clone, Copy, PartialEq)]
 enum Verb {
@@ -102,22 +95,25 @@ impl Tool for MemoryTool {
 
 impl MemoryTool {
     async fn obey(self, input: Input, context: Context) -> Result<ToolOutput, ToolError> {
-        Ok(ToolOutput::from(match self.verb {
+        let mut effect = None;
+        let text = match self.verb {
             Verb::Search => {
                 let searched = context.stop.run_until_cancelled(self.search(&input, &context)).await;
                 searched.ok_or("it was stopped before it had finished")??
             }
-            Verb::Add => self.save(input, None, &context).await?,
+            Verb::Add => self.save(input, None, consent(&context).await?, &context).await?,
             Verb::Update => {
-                let old = self.find(&input.fact_id).await?;
-                self.save(input, Some(old), &context).await?
+                let (old, consent) = self.find_to_change(&input.fact_id, &context).await?;
+                self.save(input, Some(old), consent, &context).await?
             }
             Verb::Delete => {
-                let fact = self.find(&input.fact_id).await?;
-                self.memories.forget_fact(&fact.id).await?;
+                let (fact, _) = self.find_to_change(&input.fact_id, &context).await?;
+                self.memory.forget(&self.memories, &fact).await?;
+                effect = Some(Effect::Forgot(fact.id));
                 format!("Forgotten: {}", fact.text)
             }
-        }))
+        };
+        Ok(ToolOutput { effect, ..text.into() })
     }
 
     async fn search(&self, input: &Input, context: &Context) -> Result<String, ToolError> {
@@ -149,34 +145,43 @@ impl MemoryTool {
         Ok(if found.is_empty() { prompt!("found_nothing") } else { found.join("\n\n") })
     }
 
-    async fn find(&self, id: &str) -> Result<Fact, ToolError> {
+    async fn find_to_change(&self, id: &str, context: &Context) -> Result<(Fact, Consent), ToolError> {
         let fact = self.memories.current_fact(id.trim()).await?;
         let fact = fact.filter(|fact| fact.agent.is_none() || fact.agent == self.agent);
-        Ok(fact.ok_or_else(|| prompt!("no_such_fact", id = text::one_line(id, 80)))?)
+        let fact = fact.ok_or_else(|| prompt!("no_such_fact", id = text::one_line(id, 80)))?;
+        let consent = consent(context).await?;
+        let allowed = blocking(move || consent.allows_change(&fact).then_some((fact, consent))).await;
+        Ok(allowed.ok_or_else(|| prompt!("change_not_asked"))?)
     }
 
-    async fn save(&self, input: Input, old: Option<Fact>, context: &Context) -> Result<String, ToolError> {
+    async fn save(
+        &self,
+        input: Input,
+        old: Option<Fact>,
+        consent: Consent,
+        context: &Context,
+    ) -> Result<String, ToolError> {
         let Input { content, category, key, confidence, this_agent_only, .. } = input;
         let old_text = old.as_ref().map(|old| old.text.clone());
         let text = content.or(old_text.clone()).unwrap_or_default();
         if is_about_files(&text) {
             return Err(prompt!("about_files").into());
         }
-        let (records, call) = (context.hub.thread().records_of(context.agent).await?, context.call);
         // A category is shown beside its fact, so it must not carry words either.
         let category = category.map(|it| it.trim().to_lowercase()).filter(|it| !it.is_empty());
         let known =
             |it: String| facts::CATEGORIES.into_iter().find(|known| it.starts_with(known)).unwrap_or("other").into();
         let category = category.map(known);
-        let claimed = text::head(&text, 4 * facts::MAX_CHARS).to_owned();
-        let (unsaid, key) = blocking(move || {
-            let unsaid = |text: &str| unsaid(text, &records, call, old_text.as_deref().unwrap_or_default());
-            (unsaid(&claimed), key.filter(|key| unsaid(text::head(key, 1000)).is_empty()))
+        // A fact with the key of another takes its place.
+        let mut rivals = if key.is_some() { self.memories.facts(false).await? } else { Vec::new() };
+        rivals.retain(|fact| fact.key.as_deref().map(words::plain) == key.as_deref().map(words::plain));
+        let (text, key) = blocking(move || {
+            let may_replace = rivals.iter().all(|rival| consent.allows_change(rival));
+            let key = key.filter(|key| may_replace && consent.allows_key(text::head(key, 1000)));
+            (consent.wording(text::head(&text, 4 * facts::MAX_CHARS + 4), &old_text.unwrap_or_default()), key)
         })
         .await;
-        if !unsaid.is_empty() {
-            return Err(prompt!("not_the_users", words = text::one_line(&unsaid.join(", "), 200)).into());
-        }
+        let text = text.map_err(|unsaid| prompt!("not_the_users", words = text::one_line(&unsaid.join(", "), 200)))?;
         let agent = self.agent.clone().filter(|_| this_agent_only);
         let draft = Draft { text, category, key, agent, confidence, replaces: old.into_iter().collect() };
         let source = format!("thread:{}", context.hub.thread().id());
@@ -186,31 +191,7 @@ impl MemoryTool {
     }
 }
 
-/// The words of `fact` that the user has not said, if anything from outside came before the step of `call`.
-/// A page can talk a model into anything, so from then on nothing else is let into memory.
-fn unsaid(fact: &str, records: &[Record], call: CallId, old_fact: &str) -> Vec<String> {
-    let is_from_outside = |record: &Record| match &record.event {
-        Event::ModelReplied { step, reply } => {
-            *step < call.step && reply.calls.iter().any(|call| !INWARD_TOOLS.contains(&call.name.as_str()))
-        }
-        Event::UserMessage { images, .. } => !images.is_empty(),
-        _ => false,
-    };
-    if !records.iter().any(is_from_outside) {
-        return Vec::new();
-    }
-    let messages = records.iter().filter_map(|record| match &record.event {
-        Event::UserMessage { text, from: None, .. } => Some(text.as_str()),
-        _ => None,
-    });
-    let messages: Vec<&str> = messages.chain([FRAMING, old_fact]).collect();
-    let said: HashSet<_> = messages.iter().copied().flat_map(words::of_text).collect();
-    let is_said = |word: &words::Word| word.terms.iter().all(|term| said.contains(term));
-    let negation = |text: &str| {
-        let is_in = |run: &str, word: &str| run == word || !word.is_ascii() && run.contains(word);
-        NEGATIONS.into_iter().find(|word| words::runs(&words::fold(text)).any(|run| is_in(run, word)))
-    };
-    let negation = negation(fact).filter(|_| messages.iter().all(|message| negation(message).is_none()));
-    let unsaid = words::of_query(fact).into_iter().filter(|word| !is_said(word)).map(|word| word.text);
-    unsaid.chain(negation.map(|word| if word == "t" { "not" } else { word }.into())).collect()
+async fn consent(context: &Context) -> Result<Consent, ToolError> {
+    let (records, call) = (context.hub.thread().records_of(context.agent).await?, context.call);
+    Ok(blocking(move || Consent::of(&records, call)).await)
 }

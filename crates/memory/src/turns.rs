@@ -3,12 +3,13 @@
 use chital_protocol::{Utterance, text};
 use chital_store::memory::Filing;
 
-use crate::{index::Words, words};
+use crate::{index::Words, secrets, words};
 
 /// About what a small embedding model takes in at once.
 const PIECE_BYTES: usize = 1000;
 
-pub fn filing(turn: Utterance) -> Filing {
+pub fn filing(mut turn: Utterance) -> Filing {
+    turn.text = secrets::removed(&turn.text, &[]).into_owned();
     let piece = |text: &str| {
         let (at, is_marked) = (turn.time.timestamp_millis(), text.trim_end().ends_with(['?', '？']));
         let words =

@@ -38,6 +38,10 @@ pub enum Action {
     Fetch(String, u16),
     /// A tool on the host calls a service that the user has configured there.
     Provider(String, u16),
+    /// The call starts or stops later runs.
+    Schedule,
+    /// The call sends this URL, which may carry private data, to a host that nobody has named.
+    Disclose(String),
     /// The call is also judged as one of the tool with this name.
     Tool(String),
     /// The `mcp__server__tool` by which a skill allows the call.
@@ -78,6 +82,7 @@ pub struct Policy {
     secrets: Section<Name>,
     network: Section<HostPattern>,
     allowed_hosts: Vec<HostPattern>,
+    permissions: Permissions,
     setting: Setting,
     json: Vec<u8>,
 }
@@ -102,6 +107,7 @@ impl Policy {
             secrets: Section::new("secrets", secrets)?,
             network: Section::new("network", network)?,
             allowed_hosts: allowed_hosts.collect::<Result<_, _>>()?,
+            permissions: permissions.clone(),
             json: json.map_err(|error| error.to_string())?,
             setting,
         })
@@ -110,6 +116,14 @@ impl Policy {
     /// All that its decisions depend on. The audit log names the policy by the hash of this.
     pub fn json(&self) -> &[u8] {
         &self.json
+    }
+
+    pub fn permissions(&self) -> &Permissions {
+        &self.permissions
+    }
+
+    pub fn is_built_in(&self, tool: &str) -> bool {
+        self.setting.tools.iter().any(|known| known == tool)
     }
 
     /// The decisions on one call. It may run if none of them denies or asks.
@@ -130,6 +144,12 @@ impl Policy {
                 }
                 Action::Provider(host, port) => decisions.push(self.provider(host, *port)),
                 Action::Tool(name) => decisions.push(self.tool(name)),
+                Action::Schedule => {
+                    let ruling = self.tools.first(|pattern| pattern.text == tool);
+                    let ruling = ruling.unwrap_or_else(|| self.by_default(Verdict::Ask, "it changes later runs"));
+                    decisions.push(decide(ActionKind::Tool, tool, ruling));
+                }
+                Action::Disclose(url) => decisions.push(self.disclosure(url)),
                 Action::Remote(_) => {}
                 Action::Secret(name) => {
                     let ruling = self.secrets.first(|pattern| pattern.matches(name));
@@ -139,7 +159,7 @@ impl Policy {
         }
         let for_tool = self.tool(tool);
         // That a known tool was used goes without saying, if the record shows what it did.
-        if decisions.is_empty() || for_tool.verdict != Verdict::Allow {
+        if decisions.is_empty() || for_tool.verdict != Verdict::Allow && !decisions.contains(&for_tool) {
             decisions.insert(0, for_tool);
         }
         decisions
@@ -147,7 +167,7 @@ impl Policy {
 
     /// Under `default: deny` with no list of tools, a built-in one is judged only by what it does.
     pub fn tool(&self, name: &str) -> Decision {
-        let is_known = self.setting.tools.iter().any(|known| known == name);
+        let is_known = self.is_built_in(name);
         let is_asked = self.setting.asked_tools.iter().any(|asked| asked == name);
         let ruling = self.tools.first(|pattern| pattern.matches(name)).unwrap_or_else(|| match self.fallback {
             Fallback::Standard if is_asked => standard(Verdict::Ask, "it changes later runs"),

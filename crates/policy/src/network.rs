@@ -106,6 +106,17 @@ impl Policy {
         self.judge_host(host, port, addresses, &[], (Verdict::Allow, "the public web"))
     }
 
+    /// Whether only the default lets a tool read from this host, and no rule names it.
+    pub fn is_open_by_default(&self, host: &str, port: u16) -> bool {
+        let decision = self.fetch(host, port, &[]);
+        decision.verdict == Verdict::Allow && decision.rule.starts_with("standard")
+    }
+
+    /// The question whether a URL that may carry private data is to be fetched.
+    pub fn disclosure(&self, url: &str) -> Decision {
+        decide(ActionKind::Connect, url, crate::standard(Verdict::Ask, "a URL that nobody gave"))
+    }
+
     /// A service that the user has configured may be on a private address. Only their own rules keep a tool from it.
     pub fn provider(&self, host: &str, port: u16) -> Decision {
         let decision = self.fetch(host, port, &[]);

@@ -7,7 +7,7 @@ use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 use serde::Serialize;
 
 use crate::{
-    Policy, Ruling, decide,
+    Permissions, Policy, Ruling, decide,
     rules::{Name, Rule, Section},
     strictest,
 };
@@ -90,6 +90,17 @@ impl PathPattern {
 /// The root folder is written as the empty string.
 pub fn is_within(path: &str, folder: &str) -> bool {
     path.strip_prefix(folder).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+}
+
+impl Permissions {
+    /// Whether a rule allows reading this very file, by its path or by a pattern. One for a folder above it does not count.
+    pub fn names_for_reading(&self, path: &str) -> bool {
+        let allowed = self.filesystem.read.allow.iter().chain(&self.filesystem.write.allow);
+        allowed.filter_map(|rule| rule.trim().parse::<PathPattern>().ok()).any(|pattern| match &pattern {
+            PathPattern::Subtree { path: named, .. } => named == path,
+            PathPattern::Glob { .. } => pattern.matches(path),
+        })
+    }
 }
 
 impl Policy {
@@ -179,7 +190,9 @@ impl Policy {
 
     fn own_read_rule(&self, path: &str) -> Option<Ruling> {
         let is_hidden = self.setting.hidden.iter().any(|hidden| is_within(path, hidden));
-        is_hidden.then(|| (Verdict::Deny, "Chital's own files are hidden".into())).or_else(|| ruling(&self.read, path))
+        is_hidden
+            .then(|| (Verdict::Deny, "Chital's own files and ignored credentials are hidden".into()))
+            .or_else(|| ruling(&self.read, path))
     }
 
     fn in_place(&self, path: &str) -> Ruling {

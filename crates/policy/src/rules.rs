@@ -11,7 +11,7 @@ use crate::Ruling;
 const MAX_RULES: usize = 10_000;
 const MAX_RULE_BYTES: usize = 1000;
 
-#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Permissions {
     pub default: Fallback,
@@ -39,7 +39,7 @@ pub enum Fallback {
     Deny,
 }
 
-#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Filesystem {
     #[serde(deserialize_with = "or_empty")]
@@ -50,12 +50,83 @@ pub struct Filesystem {
     pub delete: Lists,
 }
 
-#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Lists {
     pub deny: Vec<String>,
     pub ask: Vec<String>,
     pub allow: Vec<String>,
+}
+
+impl Permissions {
+    /// Rules that deny all that either set denies, and ask about all that either asks about.
+    pub fn narrowed_by(&self, other: &Self) -> Self {
+        let narrowed =
+            |section: fn(&Self) -> &Lists| section(self).narrowed_by(self.default, section(other), other.default);
+        // Under `standard` too, a secret or a private address needs a rule that allows it.
+        let secrets = self.secrets.narrowed_by(Fallback::Deny, &other.secrets, Fallback::Deny);
+        let mut network = narrowed(|all| &all.network);
+        network.allow.retain(|rule| self.network.allow.contains(rule));
+        let default = if other.default == Fallback::Deny { Fallback::Deny } else { self.default };
+        let mut tools = narrowed(|all| &all.tools);
+        if (self.default, other.default) == (Fallback::Deny, Fallback::Deny) {
+            tools.narrow_allowlist(&self.tools.allow, &other.tools.allow);
+        }
+        let mut packages = narrowed(|all| &all.packages);
+        if default == Fallback::Standard || !self.packages.allow.is_empty() && !other.packages.allow.is_empty() {
+            packages.narrow_allowlist(&self.packages.allow, &other.packages.allow);
+        }
+        Self {
+            default,
+            filesystem: Filesystem {
+                read: narrowed(|all| &all.filesystem.read),
+                write: narrowed(|all| &all.filesystem.write),
+                delete: narrowed(|all| &all.filesystem.delete),
+            },
+            execution: narrowed(|all| &all.execution),
+            interpreters: narrowed(|all| &all.interpreters),
+            packages,
+            tools,
+            secrets,
+            network,
+        }
+    }
+}
+
+impl Lists {
+    /// Each of the two comes with the default that decides what it does not match.
+    fn narrowed_by(&self, own_default: Fallback, other: &Self, others_default: Fallback) -> Self {
+        let allow = match (own_default, others_default) {
+            // Such a list is all that the agent may do.
+            (Fallback::Deny, Fallback::Standard) => self.allow.clone(),
+            (Fallback::Standard, Fallback::Deny) => other.allow.clone(),
+            _ => other.allow.iter().filter(|rule| self.allow.contains(rule)).cloned().collect(),
+        };
+        // Asking would be laxer than a default that denies.
+        let lets_through = |lists: &Self, default, rule: &String| {
+            default == Fallback::Standard || lists.ask.contains(rule) || lists.allow.contains(rule)
+        };
+        let (ask, denied): (Vec<_>, Vec<_>) = union(&other.ask, &self.ask)
+            .into_iter()
+            .partition(|rule| lets_through(self, own_default, rule) && lets_through(other, others_default, rule));
+        Self { deny: union(&union(&other.deny, &self.deny), &denied), ask, allow }
+    }
+
+    /// For a section in which a list under `allow` denies all else, and an empty one denies nothing.
+    fn narrow_allowlist(&mut self, one: &[String], other: &[String]) {
+        if one.is_empty() || other.is_empty() {
+            self.allow = [one, other].concat();
+            return;
+        }
+        self.allow = other.iter().filter(|rule| one.contains(rule)).cloned().collect();
+        if self.allow.is_empty() {
+            self.deny = union(&self.deny, &["*".into()]);
+        }
+    }
+}
+
+fn union(first: &[String], second: &[String]) -> Vec<String> {
+    first.iter().chain(second.iter().filter(|rule| !first.contains(rule))).cloned().collect()
 }
 
 pub struct Rule<P> {

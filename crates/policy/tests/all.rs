@@ -340,3 +340,44 @@ fn a_connection_is_judged_by_its_name_and_again_by_every_address() {
     assert_eq!(self::policy(json!({"default": "deny"})).connect("mirror.corp", 443, &[], &indexes).verdict, Deny);
     assert_eq!(self::policy(json!({"network": {"allow": ["*"]}})).connect("127.0.0.1", 80, &[], &[]).verdict, Deny);
 }
+
+#[test]
+fn narrowed_rules_allow_nothing_that_either_set_restricts() {
+    let sets = [
+        json!({}),
+        json!({"execution": {"deny": ["curl *"], "ask": ["make *"]}}),
+        json!({"execution": {"allow": ["curl *", "git push *"]}}),
+        json!({"default": "deny", "execution": {"allow": ["make *", "ls *"]}}),
+        json!({"default": "deny", "execution": {"allow": ["ls *"]}, "tools": {"allow": ["bash"]}}),
+        json!({"default": "deny", "tools": {"allow": ["ls"]}}),
+        json!({"packages": {"allow": ["numpy"]}}),
+    ];
+    let commands = ["curl x", "make all", "ls -l", "git push origin", "pip install numpy", "pip install other"];
+    for (one, other) in sets.iter().flat_map(|one| sets.iter().map(move |other| (one, other))) {
+        let (one, other) = (policy(one.clone()), policy(other.clone()));
+        let both = policy(json!(one.permissions().narrowed_by(other.permissions())));
+        for command in commands {
+            let [of_one, of_other, of_both] =
+                [&one, &other, &both].map(|it| verdict(it, Action::Command(command.into())));
+            assert!(
+                of_both >= of_one.max(of_other),
+                "{command}: {:?} and {:?}",
+                one.permissions(),
+                other.permissions()
+            );
+        }
+    }
+}
+
+#[test]
+fn a_schedule_asks_unless_a_rule_names_its_tool() {
+    let of = |permissions| {
+        let decisions = policy(permissions).judge("ls", &[Action::Schedule]);
+        decisions.iter().map(|decision| decision.verdict).max().unwrap()
+    };
+    assert_eq!(
+        [of(json!({})), of(json!({"tools": {"allow": ["*"]}})), of(json!({"tools": {"allow": ["ls"]}}))],
+        [Ask, Ask, Allow]
+    );
+    assert_ne!(of(json!({"default": "deny"})), Allow);
+}

@@ -398,6 +398,8 @@ pub enum Effect {
     /// These files could not be presented.
     NotPresented(Vec<String>),
     Tested(TestRun),
+    /// The fact with this id was forgotten.
+    Forgot(String),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -449,4 +451,6 @@ pub enum Compaction {
     ShortenMessage { hash: Hash, text: String },
     /// The images that came in this step or after it give way to `stub`, because the provider refused one.
     DropImages { from_step: u32, stub: String },
+    /// So many of the oldest images give way to `stub`, because a request may hold only so much.
+    DropOldestImages { count: usize, stub: String },
 }

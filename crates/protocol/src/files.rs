@@ -25,7 +25,7 @@ impl Blob {
 }
 
 /// Refers to bytes of any size. Up to [`CHUNK_BYTES`] the blob holds them; above, it lists the hashes of their pieces.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub struct Content {
     pub hash: Hash,
     pub size: u64,
@@ -175,6 +175,15 @@ pub enum LeftOut {
     TooMany,
     Unreadable,
     Special,
+    /// A program wrote to the file while it was read, so what was read may be torn.
+    Changing,
+}
+
+impl LeftOut {
+    /// Whether it is a regular file, which can still be read in the working folder.
+    pub fn is_file(self) -> bool {
+        matches!(self, Self::TooLarge | Self::Changing)
+    }
 }
 
 impl fmt::Display for LeftOut {
@@ -186,6 +195,7 @@ impl fmt::Display for LeftOut {
             Self::TooMany => "a folder with too many entries",
             Self::Unreadable => "not readable",
             Self::Special => "a pipe, socket or device",
+            Self::Changing => "being written at that moment",
         })
     }
 }

@@ -112,9 +112,12 @@ pub struct Given {
     pub mounts: Vec<MountSpec>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub hosts: Vec<String>,
-    /// The file of the configuration in use.
+    /// The file of the configuration whose rules the thread runs under.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub config: Option<PathBuf>,
+    /// Those rules are a server's, which its admins may change for all its threads.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_server_rules: bool,
 }
 
 /// A further folder for the agent.

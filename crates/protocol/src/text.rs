@@ -62,6 +62,21 @@ pub fn as_runtime(text: &str) -> String {
     format!("<runtime>{}</runtime>", text.replace("</runtime>", "<\\/runtime>"))
 }
 
+/// `text` with escapes in place of control codes, characters of no width, and those that change the order in which
+/// others are shown. What a person cannot see must not be approved.
+pub fn spelled_out(text: &str) -> String {
+    let is_invisible = |c: char| {
+        c.is_control() && !"\n\t".contains(c)
+            || matches!(
+                c,
+                '\u{ad}' | '\u{34f}' | '\u{61c}' | '\u{115f}' | '\u{1160}' | '\u{180e}' | '\u{3164}' | '\u{feff}'
+            )
+            || matches!(c, '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{206f}')
+            || matches!(c, '\u{fe00}'..='\u{fe0e}' | '\u{ffa0}' | '\u{fff9}'..='\u{fffb}' | '\u{e0000}'..='\u{e0fff}')
+    };
+    text.chars().map(|c| if is_invisible(c) { c.escape_default().collect() } else { c.to_string() }).collect()
+}
+
 /// A Markdown list, cut short if it is long.
 pub fn list(items: impl ExactSizeIterator<Item = String>) -> String {
     const LISTED: usize = 30;
@@ -116,6 +131,12 @@ mod tests {
         assert_eq!(head(text, 7), "a中");
         assert_eq!(tail(text, 6), "é文");
         assert_eq!(without_middle(text, 9), "a中\n[… 6 bytes left out …]\n文");
+    }
+
+    #[test]
+    fn what_cannot_be_seen_is_spelled_out() {
+        assert_eq!(spelled_out("rm\u{202e}txt\u{200b}\u{e0041}\r"), r"rm\u{202e}txt\u{200b}\u{e0041}\r");
+        assert_eq!(spelled_out("echo 你好 ❤️\n\tשלום"), "echo 你好 ❤️\n\tשלום");
     }
 
     #[test]

@@ -50,6 +50,7 @@ impl Runtime {
                 self.stop_and_delete(&mirror::keeper(), &mirror.id).await?;
             }
         }
+        self.store.purge().await?;
         self.store.common_notes().put(&Note::new(REMOVED, &key(owner), &crate::secret(16)?)?).await?;
         let (home, user) = (self.home.clone(), key(owner));
         blocking(move || delete_folders(&home, &user)).await.map_err(Error::writing(self.home.files()))?;

@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
-use chital_agent::{Shared, State};
-use chital_protocol::{AgentId, Answer, Approval, CallId, Decision, Mail, Owner, ThreadId};
-use chital_store::{Status, Thread};
+use chital_agent::{Hub, Shared, State};
+use chital_protocol::{AgentId, Answer, Approval, CallId, Decision, Delta, Event, Mail, Owner, Record, ThreadId};
+use chital_store::{Letter, Status, Thread};
 use serde::Serialize;
 
 use crate::{Error, Result, Runtime};
@@ -77,12 +77,36 @@ impl Runtime {
             || Error::Usage(format!("no call waits under the id `{id}`; `chital approvals` lists those that do"));
         let (thread, agent, call) = parts.ok_or_else(unknown)?;
         let thread = self.store.find(owner, &thread).await?;
-        let waiting = unanswered(&thread).await?;
-        if waiting.iter().all(|approval| (approval.agent, approval.call) != (agent, call)) {
-            return Err(unknown());
+        match post_answer(&thread, agent, call, answer).await? {
+            Posted::Yes { still_waiting } => Ok((thread.id().clone(), still_waiting)),
+            Posted::TooLate => Err(Error::Usage(format!("`{id}` has been answered already, and that answer stands"))),
+            Posted::NoSuchCall => Err(unknown()),
         }
-        thread.post(&Mail::Answer { agent, call, answer }).await?;
-        Ok((thread.id().clone(), waiting.len() - 1))
+    }
+}
+
+enum Posted {
+    Yes { still_waiting: usize },
+    TooLate,
+    NoSuchCall,
+}
+
+/// Of several answers to one call, exactly one is posted.
+async fn post_answer(thread: &Thread, agent: AgentId, call: CallId, answer: Answer) -> Result<Posted> {
+    let mail = Mail::Answer { agent, call, answer };
+    loop {
+        let (letters, records) = (thread.mail().await?, thread.records().await?);
+        let waiting = waiting(&letters, &records);
+        if waiting.iter().all(|approval| (approval.agent, approval.call) != (agent, call)) {
+            let is_answer = |it: &Record| {
+                it.agent == agent && matches!(it.event, Event::ApprovalAnswered { call: to, .. } if to == call)
+            };
+            let is_answered = letters.iter().any(|it| answers(&it.mail, agent, call)) || records.iter().any(is_answer);
+            return Ok(if is_answered { Posted::TooLate } else { Posted::NoSuchCall });
+        }
+        if thread.post_answer(mail.clone(), &letters, records.last().map_or(0, |record| record.seq)).await? {
+            return Ok(Posted::Yes { still_waiting: waiting.len() - 1 });
+        }
     }
 }
 
@@ -92,33 +116,44 @@ pub async fn unanswered(thread: &Thread) -> Result<Vec<Approval>> {
     if !thread.has_needed_approval().await? {
         return Ok(Vec::new());
     }
-    let (letters, records) = (thread.mail().await?, thread.records().await?);
-    let (lead, shared) = (State::fold(&records, AgentId::LEAD), Shared::fold(&records));
-    let all = lead.unanswered().chain(shared.roster.engaged().flat_map(|(_, member)| &member.unanswered));
-    Ok(all.filter(|approval| letters.iter().all(|letter| !answers(&letter.mail, approval))).cloned().collect())
+    Ok(waiting(&thread.mail().await?, &thread.records().await?))
 }
 
-fn answers(mail: &Mail, approval: &Approval) -> bool {
-    matches!(mail, Mail::Answer { agent, call, .. } if (*agent, *call) == (approval.agent, approval.call))
+/// The letters must have been read before the records, since an answer passes from the first to the second.
+fn waiting(letters: &[Letter], records: &[Record]) -> Vec<Approval> {
+    let (lead, shared) = (State::fold(records, AgentId::LEAD), Shared::fold(records));
+    let all = lead.unanswered().chain(shared.roster.engaged().flat_map(|(_, member)| &member.unanswered));
+    all.filter(|it| letters.iter().all(|letter| !answers(&letter.mail, it.agent, it.call))).cloned().collect()
+}
+
+fn answers(mail: &Mail, agent: AgentId, call: CallId) -> bool {
+    matches!(mail, Mail::Answer { agent: of, call: to, .. } if (*of, *to) == (agent, call))
 }
 
 /// Asks the attendant, and at the same time heeds the inbox. Returns false if the call has to go on waiting.
-pub(crate) async fn obtain(thread: &Thread, attendant: &dyn Attendant, approval: &Approval) -> Result<bool> {
+pub(crate) async fn obtain(hub: &Hub, attendant: &dyn Attendant, approval: &Approval) -> Result<bool> {
+    let (thread, &Approval { agent, call, .. }) = (hub.thread(), approval);
     let from_elsewhere = async {
         loop {
             tokio::time::sleep(Duration::from_millis(200)).await;
-            if thread.mail().await?.iter().any(|letter| letter.mail == Mail::Cancel || answers(&letter.mail, approval))
+            if thread
+                .mail()
+                .await?
+                .iter()
+                .any(|letter| letter.mail == Mail::Cancel || answers(&letter.mail, agent, call))
             {
                 return Ok(true);
             }
         }
     };
     let id = approval.id(thread.id());
-    tokio::select! {
-        answer = attendant.approve(&id, approval) => match answer {
-            Some(answer) => Ok(thread.post(&Mail::Answer { agent: approval.agent, call: approval.call, answer }).await.map(|()| true)?),
-            None => Ok(false),
-        },
-        outcome = from_elsewhere => outcome,
+    let answer = tokio::select! {
+        answer = attendant.approve(&id, approval) => answer,
+        outcome = from_elsewhere => return outcome,
+    };
+    let Some(answer) = answer else { return Ok(false) };
+    if matches!(post_answer(thread, agent, call, answer).await?, Posted::TooLate) {
+        hub.tell(agent, Delta::Warning(format!("{id} was answered elsewhere first, and that answer stands")));
     }
+    Ok(true)
 }

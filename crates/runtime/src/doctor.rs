@@ -251,8 +251,11 @@ async fn call(model: &Model, on_delta: &(dyn Fn(Delta) + Send + Sync)) -> Findin
     let parameters = json!({"type": "object", "properties": {"word": {"type": "string"}}, "required": ["word"]});
     let tools = [ToolSpec { name: "echo".into(), description: "Repeats a word.".into(), parameters }];
     let turns = [Turn::User(vec![Part::Text(chital_agent::prompt!("doctor"))])];
-    let request =
-        Request { tools: &tools, tool_choice: ToolChoice::Auto, ..Request::plain("This is a connection test.", &turns) };
+    let request = Request {
+        tools: &tools,
+        tool_choice: ToolChoice::Auto,
+        ..Request::plain("This is a connection test.", &turns)
+    };
     let (check, started) = (format!("model {}", model.name()), Instant::now());
     match model.complete(request, on_delta).await {
         Ok(reply) if reply.calls.is_empty() => finding(

@@ -56,7 +56,7 @@ impl Error {
     /// True if the command or the configuration has to change; false if the same may work later.
     pub fn is_usage(&self) -> bool {
         use chital_agent::Error::{NoRewind, NoSuchAgent, NoSuchStep, Store};
-        use chital_store::Error::{NoSuchThread, ThreadExists, Unfit, Unwritable};
+        use chital_store::Error::{NoSuchThread, Thinned, ThreadExists, Unfit, Unwritable};
         match self {
             Self::Usage(_) | Self::Config { .. } | Self::Model(_) => true,
             Self::Agent(error) => {
@@ -65,7 +65,7 @@ impl Error {
                     NoRewind
                         | NoSuchAgent(_)
                         | NoSuchStep { .. }
-                        | Store(NoSuchThread(_) | ThreadExists(_) | Unfit(_) | Unwritable { .. })
+                        | Store(NoSuchThread(_) | Thinned | ThreadExists(_) | Unfit(_) | Unwritable { .. })
                 )
             }
             Self::Setup(_) | Self::System(_) | Self::Write { .. } => false,

@@ -8,7 +8,7 @@ use std::{
 };
 
 use chital_agent::{Shared, State, blocking, timeline};
-use chital_protocol::{Area, Choice, Entry, Event, FilePath, Images, Receipt, Record, Request, StepId, ToolSpec};
+use chital_protocol::{Area, Choice, Entry, Event, FilePath, Images, Receipt, Record, Request, Seq, StepId, ToolSpec};
 use chital_store::Thread;
 use chital_workspace::{Difference, Exported, Tree, Workspace, encoding};
 use serde::Serialize;
@@ -60,6 +60,12 @@ impl Runtime {
         area: Area,
         destination: &Path,
     ) -> Result<Exported> {
+        if !are_newest {
+            let of_area = files.iter().filter(|(path, _)| path.area() == Some(area));
+            let contents =
+                of_area.filter_map(|(_, it)| if let Entry::File { content, .. } = it { Some(*content) } else { None });
+            thread.check_stored(contents.collect::<Vec<_>>().into_iter(), Seq::MAX).await?;
+        }
         let (files, live, path) =
             (files.clone(), are_newest.then(|| self.home.working_folder(thread)), destination.to_owned());
         let mut source = chital_agent::source(thread.clone());
@@ -164,7 +170,10 @@ impl History<'_> {
         Ok(match entry {
             None => Some(String::new()),
             Some(Entry::File { content, .. }) if content.size <= MAX_DIFF_BYTES.min(*room) => {
-                let decoded = encoding::decode(&self.thread.read(*content).await?);
+                let decoded = match self.thread.read(*content).await {
+                    Err(chital_store::Error::Thinned) => return Ok(None),
+                    bytes => encoding::decode(&bytes?),
+                };
                 let text = decoded.ok().map(|(text, _)| text).filter(|text| !text.contains('\0'));
                 text.inspect(|_| *room -= content.size)
             }

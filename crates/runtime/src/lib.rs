@@ -28,9 +28,11 @@ mod sealing;
 pub mod settings;
 mod skills;
 mod staff;
+pub mod storage;
 mod system_prompt;
 mod terms;
 mod threads;
+mod timezone;
 pub mod uploads;
 pub mod webhooks;
 mod worker;
@@ -78,6 +80,11 @@ pub struct Runtime {
     profile: String,
     /// A server is at work, so what is scheduled will run.
     is_served: bool,
+    /// That holds for this run, and no schedule has started it.
+    may_schedule: bool,
+    /// The IANA name of the user's zone, if that need not be this machine's.
+    timezone: Option<String>,
+    storage_totals: Arc<storage::Totals>,
     /// Before the saved settings were laid over it.
     from_file: Arc<Config>,
     launcher: Arc<OnceCell<Result<Arc<Launcher>, chital_sandbox::Error>>>,
@@ -127,7 +134,7 @@ impl Runtime {
         if extensions.servers.is_empty() && config.mcp_servers.is_empty() {
             config.check_tool_names().map_err(Error::Usage)?;
         }
-        let (readings, profile, is_served, launcher) = Default::default();
+        let (readings, launcher) = Default::default();
         Ok(Self {
             home,
             store,
@@ -139,8 +146,11 @@ impl Runtime {
             media,
             extensions,
             readings,
-            profile,
-            is_served,
+            profile: String::new(),
+            is_served: false,
+            may_schedule: false,
+            timezone: None,
+            storage_totals: Arc::default(),
             from_file,
             launcher,
         })

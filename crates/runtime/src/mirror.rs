@@ -12,8 +12,9 @@ use std::{
     time::{Duration, Instant},
 };
 
-use chital_agent::blocking;
-use chital_protocol::{AgentId, Change, Content, Entry, Event, FilePath, Hash, Owner, Seq, ThreadId, text};
+use async_trait::async_trait;
+use chital_agent::{Middleware, Run, blocking};
+use chital_protocol::{AgentId, Change, Content, Delta, Entry, Event, FilePath, Hash, Owner, Seq, ThreadId, text};
 use chital_store::{
     Batch,
     Error::{InUse, NoSuchThread},
@@ -21,6 +22,7 @@ use chital_store::{
 };
 use chital_workspace::{Dir, Inventory, Kind, Meta};
 use serde::{Deserialize, Serialize};
+use tokio_util::task::AbortOnDropHandle;
 
 use crate::{Error, Home, Result, Runtime, home::make_private, uploads::stash};
 
@@ -58,6 +60,31 @@ impl Runtime {
     pub(crate) async fn sync_folders(&self, owner: &Owner) -> Result<()> {
         self.sync_skills(owner).await?;
         sync(&self.store, &self.home, &self.home.shared(owner)).await
+    }
+}
+
+/// Stores what each call has changed in the user's skills or shared mount, so that it outlasts this worker.
+pub(crate) struct UserFolders {
+    pub store: Store,
+    pub home: Home,
+    pub has_shared_mount: bool,
+}
+
+#[async_trait]
+impl Middleware for UserFolders {
+    async fn after_act(&self, run: &Run<'_>, tool: &str) {
+        let (store, home, owner) = (self.store.clone(), self.home.clone(), run.session.thread().owner());
+        let folder = match tool {
+            "skill_manage" => home.user(owner),
+            _ if self.has_shared_mount => home.shared(owner),
+            _ => return,
+        };
+        // It takes locks, which an agent's own future must not hold.
+        let synced = AbortOnDropHandle::new(tokio::spawn(async move { sync(&store, &home, &folder).await })).await;
+        // Halting would lose the call's result as well, and the end of the run tries again.
+        if let Ok(Err(error)) = synced {
+            run.session.tell(Delta::Warning(format!("what {tool} changed is not stored yet: {error}")));
+        }
     }
 }
 

@@ -2,6 +2,7 @@
 
 use chital_protocol::Owner;
 use chital_store::notes::Note;
+use serde_json::Value;
 
 use crate::{Error, Result, Runtime, config::AgentType};
 
@@ -32,7 +33,13 @@ impl Runtime {
         self.from_file.agent_type(name).is_ok()
     }
 
-    pub async fn save_agent(&self, owner: &Owner, name: &str, agent: &AgentType) -> Result<()> {
+    /// As it is stored, for [`save_agent`](Self::save_agent) to compare with.
+    pub async fn stored_agent(&self, owner: &Owner, name: &str) -> Result<Option<Value>> {
+        Ok(self.store.notes(owner).get(AGENT, name).await?)
+    }
+
+    /// Saves it in place of `old`. False if something else is stored under that name by now.
+    pub async fn save_agent(&self, owner: &Owner, name: &str, agent: &AgentType, old: Option<&Value>) -> Result<bool> {
         if self.is_agent_name_taken(name) {
             return Err(Error::Usage(format!("`{name}` is the name of a built-in or configured agent")));
         }
@@ -42,7 +49,11 @@ impl Runtime {
             self.agents_of(owner).await?.into_iter().map(|(name, _)| (name, AgentType::default())).collect();
         config.agents.insert(name.into(), agent.clone());
         config.check().map_err(Error::Usage)?;
-        Ok(self.store.notes(owner).put(&Note::new(AGENT, name, agent)?).await?)
+        let (notes, note) = (self.store.notes(owner), Note::new(AGENT, name, agent)?);
+        Ok(match old {
+            Some(old) => notes.replace(old, &note).await?,
+            None => notes.add(&note).await?,
+        })
     }
 
     pub async fn remove_agent(&self, owner: &Owner, name: &str) -> Result<bool> {

@@ -8,17 +8,24 @@ use std::{
 use async_trait::async_trait;
 use chital_agent::{
     Agent, Halt, Hub, LeanMode, Message, Rights, Run, Task, Tool, lock,
-    middleware::{Budgets, ContextKeeper, Inbox, LastCall, LoopGuard, RejectedImages, ReplyCheck},
+    middleware::{Budgets, ContextKeeper, ImageLimits, Inbox, LastCall, LoopGuard, ReplyCheck},
     prompt,
 };
 use chital_delivery::{Acceptance, Examiner, Review};
 use chital_memory::Recall;
 use chital_models::Model;
-use chital_protocol::{AgentId, Approval, Check, Choice, Contract, Delta, Limits, ReviewMode, Unchecked, Verdict};
+use chital_protocol::{
+    AgentId, Approval, Check, Choice, Contract, Delta, Limits, MountMode, ReviewMode, Unchecked, Verdict,
+};
 use chital_store::memory::Memories;
 use chital_team::{Crew, Offer, Team, Teamwork};
 use chital_tools::{
-    documents::Converter, mcp::Servers, preview::FirstLook, skills::Shelf, tool_search::ToolSearch, web::Reader,
+    documents::Converter,
+    mcp::Servers,
+    preview::FirstLook,
+    skills::Shelf,
+    tool_search::ToolSearch,
+    web::{GivenUrls, Reader},
 };
 use tokio::sync::OnceCell;
 
@@ -29,6 +36,7 @@ use crate::{
     demo,
     lean::Lean,
     libraries::{self, FirstNeed, Offered},
+    mirror::UserFolders,
     roles::Cast,
     skills::Stock,
     system_prompt::SystemPrompt,
@@ -51,6 +59,7 @@ pub(crate) struct Premises {
     pub attendant: Arc<dyn Attendant>,
     pub sandboxes: Option<Sandboxes>,
     pub converter: Arc<Converter>,
+    pub given_urls: Arc<GivenUrls>,
     /// Connected by the first run.
     pub servers: OnceCell<Arc<Servers>>,
     pub offered: Arc<tokio::sync::Mutex<Offered>>,
@@ -127,7 +136,7 @@ impl Staff<'_> {
 
     async fn fill(&self, Post { id, model, choice, types, depth, writes, is_review }: Post) -> Agent {
         let (Premises { confinement, team, hub, converter, .. }, config) = (&*self.premises, &self.runtime.config);
-        let (mounts, mut shell) = confinement.describe(self.runtime);
+        let (mounts, mut shell) = confinement.describe();
         let mut tools = Vec::new();
         match self.premises.sandbox() {
             Some(_) if writes.is_some() && !confinement.can_narrow_writing().await => {
@@ -184,7 +193,7 @@ impl Staff<'_> {
         if let Some(memories) = memories.filter(|_| model.context_window() >= ROOMY_WINDOW) {
             tools.extend(chital_memory::tools::tools(memory, memories, choice.agent.as_deref()));
         }
-        if self.runtime.is_served && id.is_lead() && model.context_window() >= ROOMY_WINDOW {
+        if self.runtime.may_schedule && id.is_lead() && model.context_window() >= ROOMY_WINDOW {
             tools.push(Arc::new(crate::schedules::ScheduleTool(self.runtime.store.clone(), self.choice.clone())));
         }
         tools.retain(|tool| is_allowed(&tool.spec().name));
@@ -223,22 +232,29 @@ impl Staff<'_> {
             choice,
             tools,
             has_memory: memories.is_some(),
+            utc_offset: self.runtime.utc_offset(),
             // People first, then reasons to stop, and only then the cost of making room. Checks come last of all.
             middleware: vec![
                 Box::new(Inbox),
                 Box::new(Teamwork(team.clone())),
                 Box::new(Budgets),
+                Box::new(self.runtime.quota()),
                 Box::new(LoopGuard),
                 Box::new(FirstLook { converter: converter.clone(), mounts: folders }),
                 Box::new(Lean(self.premises.clone())),
                 Box::new(ContextKeeper::new(self.cast.summary.clone())),
-                Box::new(RejectedImages),
+                Box::new(ImageLimits),
                 Box::new(ReplyCheck),
                 Box::new(Acceptance { examiner: self.premises.clone(), retries, review }),
                 // They take time, and what was said meanwhile belongs to this run.
                 Box::new(LastCall),
             ],
         };
+        if self.runtime.store.is_shared() {
+            let (store, home) = (self.runtime.store.clone(), self.runtime.home.clone());
+            let has_shared_mount = confinement.mounts.iter().any(|mount| mount.mode == MountMode::Shared);
+            agent.middleware.push(Box::new(UserFolders { store, home, has_shared_mount }));
+        }
         if let Some(memories) = memories {
             agent.middleware.push(Box::new(Recall::new(memory.clone(), memories.clone())));
         }
@@ -287,6 +303,7 @@ impl Staff<'_> {
             cache,
             converter: converter.clone(),
             model_sees,
+            given_urls: self.premises.given_urls.clone(),
         }));
         tools.extend(chital_tools::media::tools(media));
         tools
@@ -325,7 +342,7 @@ impl Crew for Staff<'_> {
 
     async fn attend(&self, approval: &Approval) {
         // If the answer cannot be stored, the call goes on waiting.
-        let _ = approvals::obtain(self.premises.hub.thread(), &*self.premises.attendant, approval).await;
+        let _ = approvals::obtain(&self.premises.hub, &*self.premises.attendant, approval).await;
     }
 }
 

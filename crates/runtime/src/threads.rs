@@ -63,6 +63,7 @@ impl Runtime {
         let files_before = session.hub().look(|shared| shared.files.clone());
         let step = session.rewind(step).await?;
         let (lead, shared) = session.close().await?;
+        self.forget_rewound(thread).await?;
         Ok(Rewound { step, was_at, lead, files: [shared.files, files_before] })
     }
 
@@ -70,7 +71,16 @@ impl Runtime {
     pub async fn rewind_to(&self, thread: &Thread, seq: Seq) -> Result<()> {
         let mut session = self.quiet_session(thread).await?;
         session.rewind_to(seq).await?;
-        Ok(session.close().await.map(drop)?)
+        session.close().await?;
+        self.forget_rewound(thread).await
+    }
+
+    /// Takes what a rewind has gone back over out of memory, before the next run can recall it.
+    async fn forget_rewound(&self, thread: &Thread) -> Result<()> {
+        if let Some(memories) = self.memories_in_use(thread.owner()).await? {
+            self.memory.file(&memories).await?;
+        }
+        Ok(())
     }
 
     /// Gives an existing file new content, or without any removes it. `allows` may refuse, seeing what is there.
@@ -107,18 +117,28 @@ impl Runtime {
     pub async fn fork(&self, thread: &Thread, step: StepId, id: &ThreadId) -> Result<(State, Tree)> {
         let records = thread.records().await?;
         let copied = timeline::through_step(&records, step)?;
-        thread.fork(id, step, copied.last().map_or(0, |record| record.seq)).await?;
-        Ok((State::fold(copied, AgentId::LEAD), Shared::fold(copied).files))
+        let (files, through) = (Shared::fold(copied).files, copied.last().map_or(0, |record| record.seq));
+        thread.check_stored(files.contents(), through).await?;
+        thread.fork(id, step, through).await?;
+        Ok((State::fold(copied, AgentId::LEAD), files))
     }
 
     /// Leaves a message for an agent's next step.
     pub async fn steer(&self, thread: &Thread, agent: AgentId, text: String) -> Result<()> {
-        if !agent.is_lead() {
-            let Shared { roster, .. } = Shared::fold(&thread.records().await?);
+        while !agent.is_lead() {
+            let (letters, records) = (thread.mail().await?, thread.records().await?);
+            let Shared { roster, .. } = Shared::fold(&records);
             let (_, member) = (roster.engaged().find(|(other, member)| *other == agent && !member.is_over()))
                 .ok_or_else(|| Error::Usage(format!("thread `{}` has no sub-agent {agent} at work", thread.id())))?;
-            if matches!(member.outcome, Some(Outcome::Asked { .. })) {
-                return Ok(thread.post(&Mail::Reply { agent, text }).await?);
+            if !matches!(member.outcome, Some(Outcome::Asked { .. })) {
+                break;
+            }
+            if letters.iter().any(|letter| matches!(letter.mail, Mail::Reply { agent: to, .. } if to == agent)) {
+                return Err(Error::Usage(format!("the question of {agent} has been answered already")));
+            }
+            let reply = Mail::Reply { agent, text: text.clone() };
+            if thread.post_answer(reply, &letters, records.last().map_or(0, |record| record.seq)).await? {
+                return Ok(());
             }
         }
         Ok(thread.post(&Mail::Steer { agent, text }).await?)
@@ -133,9 +153,9 @@ impl Runtime {
         }
         let mut results = Vec::new();
         for mount in copies {
-            let (originals, files) = session.hub().look(|shared| (shared.originals.clone(), shared.files.clone()));
+            let (originals, files, moved) = files_to_apply(session.hub(), mount.path.clone()).await;
             let (at, host) = (mount.path.clone(), mount.host.clone().unwrap_or_default());
-            let applied = match mount.bucket() {
+            let mut applied = match mount.bucket() {
                 Some(url) => Box::pin(self.apply_to_bucket(thread, (url, &at), originals, files)).await?,
                 None => {
                     let (mut source, failed) = (chital_agent::source(thread.clone()), Error::writing(host.clone()));
@@ -143,6 +163,9 @@ impl Runtime {
                     blocking(apply).await.map_err(failed)?
                 }
             };
+            applied
+                .skipped
+                .extend(moved.into_iter().map(|path| (path, "it was moved into a folder that snapshots leave out")));
             if !applied.changes.is_empty() {
                 session.commit(vec![Event::Applied { changes: applied.changes.clone() }]).await?;
             }
@@ -198,13 +221,34 @@ impl Runtime {
         let vacated = chital_sandbox::wait_until_vacant(&self.home.sandbox(thread)).await;
         blocking(move || vacated.and_then(|()| Workspace::delete(&folder)).map_err(Error::writing(folder))).await?;
         self.home.incoming(thread).delete();
-        Ok(journal.delete().await?)
+        if !self.is_served {
+            return Ok(journal.delete().await?);
+        }
+        journal.unlist().await?;
+        // Freeing a large thread's room takes longer than a request should. What is left is done when the home is tidied.
+        let store = self.store.clone();
+        tokio::spawn(async move { store.purge().await });
+        Ok(())
     }
 
-    async fn quiet_session(&self, thread: &Thread) -> Result<Session> {
+    pub(crate) async fn quiet_session(&self, thread: &Thread) -> Result<Session> {
         let (journal, state, shared) = self.take(thread).await?;
         let options = Options { rules: self.config.snapshots.clone(), ..Options::default() };
         let hub = Hub::open(journal, shared, self.home.working_folder(thread), options, Arc::new(|_| {})).await?;
         Ok(Session::new(hub, state))
     }
+}
+
+/// The host's files as they are known, the files as they are to be applied, and the deletions that were taken out of those.
+async fn files_to_apply(hub: &Hub, at: String) -> (Tree, Tree, Vec<FilePath>) {
+    let (workspace, (originals, mut files)) =
+        (hub.workspace().clone(), hub.look(|shared| (shared.originals.clone(), shared.files.clone())));
+    blocking(move || {
+        let moved = workspace.moved_out_of_snapshots(&originals, &files, &at);
+        let gone = moved.iter().flat_map(FilePath::ancestors).filter(|path| files.get(path).is_none());
+        let kept: Vec<Change> = gone.map(|path| Change { entry: originals.get(&path).cloned(), path }).collect();
+        files.apply(&kept);
+        (originals, files, moved)
+    })
+    .await
 }

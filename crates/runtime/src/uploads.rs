@@ -9,7 +9,7 @@ use std::{
 
 use chital_agent::blocking;
 use chital_protocol::{Area, Content, text};
-use chital_store::{Store, Thread, notes::Note, runs::Run};
+use chital_store::{Outside, Store, Thread, notes::Note, runs::Run};
 use chital_workspace::Tree;
 use tempfile::NamedTempFile;
 
@@ -33,6 +33,19 @@ impl Home {
     pub fn incoming(&self, thread: &Thread) -> Incoming {
         Incoming(self.files().join("incoming").join(thread.unique_name()))
     }
+
+    /// Removes the files that a process was still receiving when it died. It blocks.
+    pub(crate) fn remove_abandoned_uploads(&self) {
+        for path in files_in(&self.files().join("incoming")).iter().flat_map(|folder| files_in(folder)) {
+            // Its receiver locks it before writing to it.
+            let is_abandoned = |file: fs::File| {
+                file.metadata().is_ok_and(|about| about.is_file() && about.len() > 0) && file.try_lock().is_ok()
+            };
+            if fs::File::open(&path).is_ok_and(is_abandoned) {
+                let _ = fs::remove_file(path);
+            }
+        }
+    }
 }
 
 impl Incoming {
@@ -42,7 +55,8 @@ impl Incoming {
 
     /// A file to fill, and then to [`keep`](Self::keep).
     pub fn begin(&self) -> Result<NamedTempFile> {
-        fs::create_dir_all(&self.0).and_then(|()| NamedTempFile::new_in(&self.0)).map_err(Error::writing(&self.0))
+        let file = fs::create_dir_all(&self.0).and_then(|()| NamedTempFile::new_in(&self.0));
+        file.and_then(|file| file.as_file().lock().map(|()| file)).map_err(Error::writing(&self.0))
     }
 
     /// Returns its name: the last part of `wanted`, with a number if that is taken here or among `files`. It blocks.
@@ -162,17 +176,32 @@ impl Runtime {
         for ((wanted, _), waiting) in filled.iter().zip(self.uploads(thread).await?.len()..) {
             names_for(wanted, waiting, &files).map(drop)?;
         }
-        if !self.store.is_shared() {
-            return blocking(move || {
-                filled.into_iter().map(|(name, file)| incoming.keep(file, &name, &files)).collect()
-            })
-            .await;
-        }
+        let bytes = filled.iter().map(|(_, file)| file_size(file.path())).sum();
+        self.check_quota(thread.owner(), bytes).await?;
         let mut names = Vec::new();
-        for (wanted, file) in filled {
-            names.push(store_upload(&self.store, thread, file.path(), &wanted, &files).await?);
+        if self.store.is_shared() {
+            for (wanted, file) in filled {
+                names.push(store_upload(&self.store, thread, file.path(), &wanted, &files).await?);
+            }
+        } else {
+            let keep = move || {
+                filled.into_iter().map(|(name, file)| incoming.keep(file, &name, &files)).collect::<Result<_>>()
+            };
+            names = blocking(keep).await?;
         }
+        self.note_uploads_size(thread).await;
         Ok(names)
+    }
+
+    /// Counts the uploads that wait to their user. If that fails, the last figure stands.
+    async fn note_uploads_size(&self, thread: &Thread) {
+        let size = |(_, upload): &(String, Upload)| match upload {
+            Upload::OnDisk(path) => file_size(path),
+            Upload::Stored(content) => content.size,
+        };
+        if let Ok(uploads) = self.uploads(thread).await {
+            let _ = thread.set_size(Outside::WaitingUploads, uploads.iter().map(size).sum()).await;
+        }
     }
 
     /// Those that no run has taken, by name.
@@ -193,6 +222,7 @@ impl Runtime {
         for name in names {
             self.store.notes(thread.owner()).remove(KIND, &note_name(thread, name)).await?;
         }
+        self.note_uploads_size(thread).await;
         Ok(())
     }
 
@@ -224,8 +254,15 @@ impl Runtime {
             let _ = fs::remove_dir_all(incoming.0.join(FETCHED));
         }
         incoming.release(run);
+        if !names.is_empty() {
+            self.note_uploads_size(thread).await;
+        }
         Ok(())
     }
+}
+
+fn file_size(file: &Path) -> u64 {
+    file.metadata().map_or(0, |about| about.len())
 }
 
 fn files_in(folder: &Path) -> Vec<PathBuf> {

@@ -2,23 +2,25 @@
 
 use std::{path::PathBuf, sync::Arc};
 
-use chital_agent::{Halt, Hub, Message, Observer, Progress, Session, Shared, State, middleware::ContextKeeper};
+use chital_agent::{Halt, Hub, Message, Observer, Progress, Session, Shared, State, middleware::ContextKeeper, prompt};
 use chital_protocol::{AgentId, Choice, Delta, Event, Given, Limits, Mail, MountSpec, Outcome, Record, text};
 use chital_store::{Batch, Journal, Thread};
 use chital_team::Team;
-use chital_tools::{documents::Converter, mcp::Servers};
+use chital_tools::{documents::Converter, mcp::Servers, web::GivenUrls};
 use chital_workspace::{Difference, Workspace, check_upload};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
     Attendant, Error, Result, Runtime, approvals,
-    confinement::{buckets::Fetched, mounts},
+    confinement::{buckets::Fetched, kept_rules::Rules, mounts},
     roles::Cast,
     staff::{Premises, Staff},
 };
 
 pub const MAX_MESSAGE_BYTES: usize = 4_000_000;
 const MAX_UPLOADS: usize = 1000;
+/// After uploads of this size, the working folder is worth measuring.
+const NOTABLE_BYTES: u64 = 500_000;
 
 /// Holds the thread's lock. End it with [`close`](Self::close).
 pub struct Worker<'a> {
@@ -62,7 +64,7 @@ impl Runtime {
     }
 
     /// Those of a new run.
-    fn limits(&self, choice: &Choice, asked: Limits) -> Limits {
+    pub(crate) fn limits(&self, choice: &Choice, asked: Limits) -> Limits {
         let of_type = choice.agent.as_deref().and_then(|name| self.config.agent_type(name).ok());
         asked.or(of_type.map(|of| of.budget).unwrap_or_default()).or(self.config.budget)
     }
@@ -78,7 +80,7 @@ impl Runtime {
         Ok((journal, State::fold(&records, AgentId::LEAD), Shared::fold(&records)))
     }
 
-    fn configuration_file(&self) -> Option<PathBuf> {
+    pub(crate) fn configuration_file(&self) -> Option<PathBuf> {
         self.config.file.as_ref()?.canonicalize().ok().filter(|file| file.to_str().is_some())
     }
 
@@ -91,7 +93,8 @@ impl Runtime {
             .filter(|old| old.exists() && self.configuration_file().as_ref() != Some(old)))
     }
 
-    /// `more` is added to what the thread has been given before.
+    /// `more` is added to what the thread has been given before. If it has a `config`, the user has chosen this
+    /// runtime's rules for the thread.
     pub async fn worker(
         &self,
         thread: &Thread,
@@ -102,25 +105,28 @@ impl Runtime {
         let (journal, state, shared) = self.take(thread).await?;
         self.sync_folders(thread.owner()).await?;
         let mounts = mounts::merged(&shared.given.mounts, &more.mounts);
-        let mut given = Given { mounts, hosts: shared.given.hosts.clone(), config: self.configuration_file() };
+        let Rules { permissions, config, has_server_rules, warning } = self.rules_for(thread, &shared, &more).await?;
+        let mut given = Given { mounts, hosts: shared.given.hosts.clone(), config, has_server_rules };
         given.hosts.extend(more.hosts.into_iter().filter(|host| !shared.given.hosts.contains(host)));
         for host in given.mounts.iter().filter_map(mounts::missing_folder) {
             let warning = format!("{} is gone, and is not mounted until it is back", host.display());
             observer(Progress::Delta(AgentId::LEAD, Delta::Warning(warning)));
         }
-        let confinement = self.confinement(given).await?;
+        let confinement = self.confinement_under(permissions, given).await?;
         refuse_to_replace_work(&shared, &confinement.rights.copies)?;
         let options = confinement.options(self, thread).await?;
         let hub = Hub::open(journal, shared, self.home.working_folder(thread), options.clone(), observer).await?;
 
         let idle_rules = confinement.idle_rules.iter();
         let idle_rules = idle_rules.map(|rule| format!("the rule `{rule}` names nothing that this thread has"));
-        let warnings = idle_rules.chain(self.extensions.faults.iter().cloned()).collect();
+        let warnings = idle_rules.chain(warning).chain(confinement.credentials.note());
+        let warnings = warnings.chain(self.extensions.faults.iter().cloned()).collect();
         let sandboxes = confinement.sandboxes(self, &hub, options, attendant.clone());
         let converted = self.home.working_folder(thread).join("converted");
         let premises = Arc::new(Premises {
             hub: hub.clone(),
             team: Team::new(hub.clone(), self.config.subagents),
+            given_urls: Arc::new(GivenUrls::new(!confinement.mounts.is_empty())),
             confinement,
             attendant,
             sandboxes,
@@ -210,7 +216,7 @@ impl<'a> Worker<'a> {
                     if let Some(first) = approvals.first().filter(|it| it.agent.is_lead()) =>
                 {
                     match stop
-                        .run_until_cancelled(approvals::obtain(self.thread(), &*self.premises.attendant, first))
+                        .run_until_cancelled(approvals::obtain(self.hub(), &*self.premises.attendant, first))
                         .await
                         .transpose()?
                     {
@@ -281,7 +287,13 @@ impl<'a> Worker<'a> {
         let _ = Workspace::delete(&mounts::memory_folder(self.thread()));
         self.fetched.remove(&self.runtime.home.working_folder(self.session.thread())).await;
         let synced = self.runtime.sync_folders(self.thread().owner()).await;
+        let thread = self.session.thread().clone();
+        let has_new_files =
+            self.session.hub().look(|shared| shared.has_acted) || self.session.hub().stored_bytes() > NOTABLE_BYTES;
         let closed = self.session.close().await?;
+        if has_new_files {
+            self.runtime.note_folder_size(&thread).await;
+        }
         synced.map(|()| closed)
     }
 
@@ -348,6 +360,9 @@ impl<'a> Worker<'a> {
         let lead = staff.lead().await?;
         let mut run = lead.attach(&mut self.session, stop);
         run.begin(message, limits).await?;
+        if self.runtime.take_note_of_clearing(run.session.thread()) {
+            run.session.commit(vec![run.notice(&prompt!("scratch_cleared"))]).await?;
+        }
         if has_message && staff.memories.is_some() {
             let (thread, tell) = (run.session.thread(), |delta| run.session.tell(delta));
             stop.run_until_cancelled(Box::pin(self.runtime.learn_from_others(thread, &tell))).await.transpose()?;
@@ -413,7 +428,7 @@ impl<'a> Worker<'a> {
 
 /// A copy of another folder would take the place of the one that is there.
 fn refuse_to_replace_work(shared: &Shared, copies: &[MountSpec]) -> Result<()> {
-    let is_work = |(change, refusal): (Difference, Option<&str>)| refusal.is_none() || change.is_too_large();
+    let is_work = |(change, refusal): (Difference, Option<&str>)| refusal.is_none() || change.is_left_out_file();
     for new in copies.iter().filter(|new| !shared.copies.contains(new)) {
         if let Some(old) = shared.copies.iter().find(|old| old.path == new.path)
             && chital_workspace::pending(&shared.originals, &shared.files, &old.path).any(is_work)

@@ -1,4 +1,4 @@
-//! Kernel limits on a sandbox's memory and processes, where we may create control groups.
+//! Kernel limits on a sandbox's memory and processes, and its share of the CPU, where we may create control groups.
 
 use std::{
     fs::{self, File},
@@ -40,6 +40,8 @@ impl Cgroup {
             set(&memory, "memory.limit_in_bytes", memory_bytes)?;
             let _ = set(&memory, "memory.memsw.limit_in_bytes", memory_bytes);
             set(&pids, "pids.max", processes)?;
+            // A group gets as much of a busy CPU as one process does, however many it has. Version 2 needs no folder for that.
+            let _ = own("cpu,cpuacct").or(own("cpu")).map(|parent| cgroup.add(&parent, "tasks"));
             cgroup.oom_file = memory.join("memory.oom_control");
         } else {
             // In version 2 a group that holds processes cannot limit its children, so the new one goes beside ours.

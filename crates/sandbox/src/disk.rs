@@ -125,7 +125,8 @@ fn used(quota: &Quota) -> u64 {
     })
 }
 
-fn measure(mut folders: Vec<PathBuf>) -> u64 {
+/// The room that the folders take on their disk. It blocks.
+pub fn measure(mut folders: Vec<PathBuf>) -> u64 {
     let mut total = 0;
     while let Some(folder) = folders.pop() {
         for entry in fs::read_dir(folder).into_iter().flatten().flatten() {

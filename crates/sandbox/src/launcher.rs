@@ -235,6 +235,7 @@ impl Launcher {
             env.extend(
                 ["PATH", "HOME", "USER"].iter().filter_map(|name| Some((name.to_string(), std::env::var(name).ok()?))),
             );
+            env.extend(layout.env.get_key_value("TZ").map(|(name, zone)| (name.clone(), zone.clone())));
             folder =
                 layout.binds.iter().find(|bind| bind.at == layout.workdir).map_or(folder, |bind| bind.host.clone());
         }

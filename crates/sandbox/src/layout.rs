@@ -4,9 +4,9 @@ use std::{
     collections::BTreeMap,
     fs::{self, File},
     io,
-    os::unix::fs::PermissionsExt,
+    os::unix::fs::{MetadataExt, PermissionsExt},
     path::{Path, PathBuf},
-    time::Duration,
+    time::{Duration, SystemTime},
 };
 
 use serde::{Deserialize, Serialize};
@@ -51,6 +51,27 @@ pub struct Layout {
     /// A folder of the host is writable, where a set-user-id program would be a way out.
     pub forbids_setuid: bool,
     pub quotas: Vec<Quota>,
+    /// The sandbox ends if one of these is replaced, since that takes away the mount which holds commands to its rule.
+    pub protected: Vec<Protected>,
+}
+
+/// A path of the host that a rule restricts, with what was there when the sandbox started.
+#[derive(Clone, Debug)]
+pub struct Protected {
+    path: PathBuf,
+    /// An inode's number is soon used again, so its time of birth goes with it.
+    found: Option<(u64, Option<SystemTime>)>,
+}
+
+impl Protected {
+    pub fn new(path: PathBuf) -> Self {
+        let found = path.symlink_metadata().ok().map(|about| (about.ino(), about.created().ok()));
+        Self { path, found }
+    }
+
+    pub(crate) fn is_replaced(&self) -> bool {
+        Self::new(self.path.clone()).found != self.found
+    }
 }
 
 impl Layout {

@@ -27,9 +27,11 @@ use std::io;
 
 pub use crate::{
     config::{Backend, SandboxConfig},
+    disk::measure,
     installed::Installed,
     job::{Exit, Job, Output, Program},
     launcher::Launcher,
+    layout::Protected,
     layout::{Bind, Layout, Quota, User, wait_until_vacant},
     proxy::{Gatekeeper, PORT as PROXY_PORT},
     resident::Sandbox,

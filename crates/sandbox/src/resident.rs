@@ -20,7 +20,7 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    Error, Exit, Gatekeeper, Job, Launcher, Layout, Program, SandboxConfig,
+    Error, Exit, Gatekeeper, Job, Launcher, Layout, Program, Protected, SandboxConfig,
     body::Body,
     config::bytes,
     disk::Disks,
@@ -31,6 +31,8 @@ use crate::{
 };
 
 const PINGS_PER_LEASE: u32 = 4;
+/// How often protected paths are looked at while a command runs.
+const PROTECTION_PERIOD: Duration = Duration::from_millis(50);
 
 /// Asked at each start, since what has to be mounted depends on the files that are there.
 type Plan = Box<dyn Fn() -> io::Result<Layout> + Send + Sync>;
@@ -91,6 +93,10 @@ impl Sandbox {
         {
             return Ok(job);
         }
+        // Planning changes what the last sandbox has mounted.
+        if let Some(Running { ended, .. }) = running.take() {
+            let _ = ended.await;
+        }
         let layout = (self.plan)()?;
         let (link, body) = self.launcher.start(&layout, self.guarded).await?;
         let (requests, queue) = mpsc::unbounded_channel();
@@ -137,6 +143,8 @@ impl Attendant {
         let (ended, mut last_number) = (CancellationToken::new(), 0);
         let (mirror, is_busy) = (self.body.pod().map(|pod| pod.mirror.clone()), AtomicBool::new(false));
         let mut overruns = if mirror.is_some() { Disks::default() } else { Disks::on_host(&self.layout) }.overruns();
+        let mut glances = tokio::time::interval(PROTECTION_PERIOD);
+        glances.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
         // Reports of a job's end, which wait for its files.
         let mut endings = FuturesOrdered::new();
 
@@ -168,6 +176,10 @@ impl Attendant {
                 tokio::select! {
                     request = requests.recv() => {
                         let Some(Request { mut program, job }) = request else { break false };
+                        // The command is asked for again, in a new sandbox.
+                        if self.layout.protected.iter().any(Protected::is_replaced) {
+                            break false;
+                        }
                         last_number += 1;
                         let progress = self.jobs.entry(last_number).or_default().clone();
                         if program.piped {
@@ -204,6 +216,11 @@ impl Attendant {
                         progress.send_modify(|progress| progress.hit = Some(limit));
                         let _ = orders.send(Order::Kill { job: *job });
                     },
+                    _ = glances.tick(), if !self.jobs.is_empty() && !self.layout.protected.is_empty() => {
+                        if self.layout.protected.iter().any(Protected::is_replaced) {
+                            break false;
+                        }
+                    }
                     () = tokio::time::sleep(idle), if self.jobs.is_empty() => break false,
                 }
             }

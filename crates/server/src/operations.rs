@@ -72,7 +72,11 @@ pub fn listener(log: Log, metrics: Arc<Metrics>, tracer: Arc<Tracer>) -> Listene
 pub fn routes(api: &mut Api) {
     api.section("Operations");
     api.public("GET /health", "Whether the process answers", health);
-    api.public("GET /ready", "Whether it takes work: 503 while it drains, or if its database fails", ready);
+    api.public(
+        "GET /ready",
+        "Whether it takes work: 503 while it drains, if its disk is full, or if its database fails",
+        ready,
+    );
     api.public("GET /openapi.json", "This document", async |_, ()| Ok(Json(crate::openapi())));
     api.admin("GET /metrics", "Metrics in Prometheus's text format", metrics);
 }
@@ -94,7 +98,9 @@ async fn ready(call: Call, (): ()) -> Result<Json<Value>> {
     let why = match tokio::time::timeout(Duration::from_secs(2), call.store().ping()).await {
         _ if call.app.queue.draining.is_cancelled() => "the server is draining",
         Ok(Ok(())) => return Ok(Json(json!({"status": "ready"}))),
-        _ => "the database cannot be read",
+        Ok(Err(chital_store::Error::DiskFull)) => "the disk is full",
+        Ok(Err(_)) => "the database cannot be read",
+        Err(_) => "the database takes no commit",
     };
     Err(Error::new(StatusCode::SERVICE_UNAVAILABLE, why))
 }

@@ -56,7 +56,7 @@ pub fn plain(key: &str) -> String {
 
 fn split(text: &str) -> Result<(&str, &str), String> {
     let is_fence = |line: &str| line.starts_with("---") && line.trim_end().bytes().all(|byte| byte == b'-');
-    let text = text.trim_start_matches(|c: char| c.is_whitespace() || c == '\u{feff}');
+    let text = text.trim_start();
     let Some((_, rest)) = text.split_once('\n').filter(|(first, _)| is_fence(first)) else {
         return Err("SKILL.md must begin with a line `---`, then `name` and `description`, then another `---`".into());
     };

@@ -95,7 +95,8 @@ impl Parameter {
 }
 
 impl Skill {
-    /// The body for `/name key=value the rest`, in which `{{key}}` is the value and `$ARGUMENTS` is the rest.
+    /// The body for `/name key=value the rest`, in which `{{key}}` is the value, `$ARGUMENTS` is the rest, and
+    /// `$ARGUMENTS[0]` is its first word.
     pub fn invoke(&self, arguments: &str) -> Result<String, Error> {
         self.fill(arguments).map_err(|reason| Error::Arguments { name: self.name.clone(), reason })
     }
@@ -117,13 +118,19 @@ impl Skill {
             }
             values.entry(name).or_insert(default.as_deref().unwrap_or_default());
         }
-        let slots = Regex::new(r"\{\{ *([^{} ]+) *\}\}|(\$ARGUMENTS)(?-u:\b)|(\$\{CLAUDE_SKILL_DIR\}|\{baseDir\})");
+        let slots = Regex::new(
+            r"\{\{ *([^{} ]+) *\}\}|(\$ARGUMENTS)(?:\[([0-9]+)\]|(?-u:\b))|\$\{CLAUDE_SKILL_DIR\}|\{baseDir\}",
+        );
+        let words = words(rest);
         let mut added = 0;
         // One pass, so that a value which looks like a slot stays as it is.
         let filled = slots.map_err(|error| error.to_string())?.replace_all(&self.body, |slot: &Captures| {
-            let value = match (slot.get(1), slot.get(2)) {
-                (Some(name), _) => values.get(name.as_str()).copied().unwrap_or(&slot[0]),
-                (_, Some(_)) => rest,
+            let value = match (slot.get(1), slot.get(2), slot.get(3)) {
+                (Some(name), ..) => values.get(name.as_str()).copied().unwrap_or(&slot[0]),
+                (.., Some(index)) => {
+                    index.as_str().parse().ok().and_then(|at: usize| words.get(at)).map_or("", |it| it)
+                }
+                (_, Some(_), _) => rest,
                 _ => &self.folder,
             };
             added += value.len();
@@ -141,18 +148,31 @@ impl Skill {
         while let Some((key, after)) = rest.split_once(['=', '＝'])
             && let Some(parameter) = self.parameters.iter().find(|parameter| parameter.name == key)
         {
-            let quotes = [('"', '"'), ('\'', '\''), ('“', '”')];
-            let (value, after) = match quotes.iter().find_map(|(open, close)| Some((after.strip_prefix(*open)?, close)))
-            {
-                Some((quoted, close)) => {
-                    quoted.split_once(*close).ok_or(format!("the quote after `{key}=` is not closed"))?
-                }
-                None => after.split_once(char::is_whitespace).unwrap_or((after, "")),
-            };
+            let (value, after) = first_word(after).ok_or(format!("the quote after `{key}=` is not closed"))?;
             parameter.accept(value)?;
             values.insert(key, value);
             rest = after.trim_start();
         }
         Ok((values, rest))
     }
+}
+
+/// The first word or quoted phrase of `text`, and what follows it. None if a quote is not closed.
+fn first_word(text: &str) -> Option<(&str, &str)> {
+    let quotes = [('"', '"'), ('\'', '\''), ('“', '”')];
+    match quotes.iter().find_map(|(open, close)| Some((text.strip_prefix(*open)?, close))) {
+        Some((quoted, close)) => quoted.split_once(*close),
+        None => Some(text.split_once(char::is_whitespace).unwrap_or((text, ""))),
+    }
+}
+
+/// After a quote that is not closed, all is one word.
+fn words(mut text: &str) -> Vec<&str> {
+    let mut words = Vec::new();
+    while !text.is_empty() {
+        let (word, rest) = first_word(text).unwrap_or((text, ""));
+        words.push(word);
+        text = rest.trim_start();
+    }
+    words
 }

@@ -8,7 +8,7 @@ use std::{
 };
 
 use sqlx::{
-    ConnectOptions, Connection,
+    AssertSqlSafe, ConnectOptions, Connection,
     sqlite::{SqliteConnectOptions, SqliteLockingMode},
 };
 
@@ -80,4 +80,27 @@ async fn is_open(file: &Path) -> bool {
         connection.close().await.and(tried)
     };
     alone.await.is_err_and(|error| error.as_database_error().and_then(|it| it.code()).as_deref() == Some(SQLITE_BUSY))
+}
+
+/// Carries over to the `restored` database what has been revoked in the one that it replaces: keys, sign-ins, passwords,
+/// roles and accounts. Does nothing if that is another installation's, or cannot be read.
+pub async fn keep_revocations(restored: &Path, replaced: &Path) -> Result<()> {
+    const SAME: &str = "SELECT * FROM old.accounts AS now
+        WHERE now.email = accounts.email AND now.created_at = accounts.created_at";
+    let mut connection = options(restored).connect().await?;
+    let attach = sqlx::query("ATTACH $1 AS old").bind(replaced.to_string_lossy().into_owned());
+    let shared_account = sqlx::query(AssertSqlSafe(format!("SELECT 1 FROM main.accounts WHERE EXISTS ({SAME})")));
+    if replaced.exists()
+        && attach.execute(&mut connection).await.is_ok()
+        && shared_account.fetch_optional(&mut connection).await.is_ok_and(|row| row.is_some())
+    {
+        let script = format!(
+            "DELETE FROM main.tokens WHERE hash NOT IN (SELECT hash FROM old.tokens);
+             UPDATE main.accounts SET disabled = TRUE WHERE NOT EXISTS ({SAME});
+             UPDATE main.accounts SET (role, disabled, password) = (SELECT role, disabled, password FROM ({SAME}))
+                 WHERE EXISTS ({SAME})"
+        );
+        sqlx::raw_sql(AssertSqlSafe(script)).execute(&mut connection).await?;
+    }
+    Ok(connection.close().await?)
 }

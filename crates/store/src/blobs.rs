@@ -1,5 +1,7 @@
 //! A thread's stored content.
 
+use std::collections::HashSet;
+
 use chital_protocol::{Blob, Content, Hash, Seq};
 
 use crate::{Error, Result, Thread, database::Database, sql::sql};
@@ -28,7 +30,22 @@ impl Thread {
             "SELECT bytes, pack, start, length FROM blob_refs JOIN blobs USING (hash) WHERE root = $1 AND hash = $2",
         );
         let place = query.bind(self.key).bind(&hash.0[..]).optional(&self.database).await?;
-        self.database.checked_blob(hash, place.ok_or(Error::BadBlob(hash))?).await
+        self.database.checked_blob(hash, place.ok_or(Error::Thinned)?).await
+    }
+
+    /// Fails unless all of `contents` had been stored by the event `through`, and still is.
+    pub async fn check_stored(&self, contents: impl Iterator<Item = Content>, through: Seq) -> Result<()> {
+        let hashes: Vec<Hash> = contents.map(|content| content.hash).collect::<HashSet<_>>().into_iter().collect();
+        for hashes in hashes.chunks(500) {
+            let places = (3..hashes.len() + 3).map(|number| format!("${number}")).collect::<Vec<_>>().join(", ");
+            let query =
+                sql(format!("SELECT COUNT(*) FROM blob_refs WHERE root = $1 AND seq <= $2 AND hash IN ({places})"));
+            let query = hashes.iter().fold(query.bind(self.key).bind(through), |query, hash| query.bind(&hash.0[..]));
+            if query.one::<u64>(&self.database).await? < hashes.len() as u64 {
+                return Err(Error::Thinned);
+            }
+        }
+        Ok(())
     }
 
     /// The blobs that make up `content`, in order.

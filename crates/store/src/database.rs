@@ -15,7 +15,7 @@ use crate::{
     lock,
     postgres::Cluster,
     sql::{Transaction, patiently},
-    sqlite,
+    sqlite::{self, reserve},
     writer::Writer,
 };
 
@@ -32,20 +32,22 @@ pub struct Database {
     pub writer: Writer,
     pub inboxes: Inboxes,
     turn: tokio::sync::Mutex<()>,
-    locks: PathBuf,
+    /// Where the SQLite database lies.
+    pub folder: Option<PathBuf>,
 }
 
 impl Database {
     pub async fn open(folder: &Path) -> Result<Self> {
-        let ((pool, appender), locks) = (sqlite::open(folder).await?, folder.join("locks"));
+        let (pool, appender) = sqlite::open(folder).await?;
         let writer = Writer::of_sqlite(appender).map_err(Error::writing(folder))?;
-        Ok(Self { engine: Engine::Sqlite(pool), writer, inboxes: Default::default(), turn: Default::default(), locks })
+        let (inboxes, turn) = Default::default();
+        Ok(Self { engine: Engine::Sqlite(pool), writer, inboxes, turn, folder: Some(folder.into()) })
     }
 
     pub fn of_cluster(cluster: Arc<Cluster>) -> Self {
         let writer = Writer::of_cluster(cluster.clone());
-        let (inboxes, turn, locks) = Default::default();
-        Self { engine: Engine::Postgres(cluster), writer, inboxes, turn, locks }
+        let (inboxes, turn) = Default::default();
+        Self { engine: Engine::Postgres(cluster), writer, inboxes, turn, folder: None }
     }
 
     pub fn cluster(&self) -> Option<&Arc<Cluster>> {
@@ -60,6 +62,7 @@ impl Database {
         if let Some(cluster) = self.cluster() {
             cluster.close().await;
         }
+        self.folder.iter().for_each(|folder| reserve::replenish(folder));
     }
 
     /// For writes that come in crowds. Without it they would take every connection, only to wait for SQLite's lock.
@@ -87,7 +90,7 @@ impl Database {
     pub async fn try_lease(&self, name: &str) -> Result<Option<Lease>> {
         Ok(match self.cluster() {
             Some(cluster) => cluster.leases.try_take(name).await?.map(Lease::of_row),
-            None => lock::try_take(&self.locks.join(name))?.map(Lease::of_file),
+            None => lock::try_take(&self.locks().join(name))?.map(Lease::of_file),
         })
     }
 
@@ -104,13 +107,24 @@ impl Database {
 
     /// In a cluster, the view `held` tells that.
     pub fn has_locked_file(&self, name: &str) -> bool {
-        self.cluster().is_none() && lock::is_held(&self.locks.join(name))
+        self.cluster().is_none() && lock::is_held(&self.locks().join(name))
     }
 
+    /// Removes the files of the locks that nobody holds.
+    pub fn remove_free_locks(&self) {
+        let files = self.folder.iter().flat_map(|_| std::fs::read_dir(self.locks())).flatten().flatten();
+        files.filter(|file| file.file_name() != reserve::NAME).for_each(|file| lock::remove_if_free(&file.path()));
+    }
+
+    /// For the holder of the lease.
     pub fn forget_lease(&self, name: &str) {
         if self.cluster().is_none() {
-            let _ = std::fs::remove_file(self.locks.join(name));
+            let _ = std::fs::remove_file(self.locks().join(name));
         }
+    }
+
+    fn locks(&self) -> PathBuf {
+        self.folder.clone().unwrap_or_default().join("locks")
     }
 }
 

@@ -14,7 +14,9 @@ pub enum Error {
     ThreadExists(ThreadId),
     #[error("thread `{0}` is in use by another process; wait for it to end, or use `chital steer` or `chital cancel`")]
     InUse(ThreadId),
-    #[error("the disk that holds Chital's state is full. Every finished step is saved; free some space to go on")]
+    #[error(
+        "the disk that holds Chital's state is full. Every finished step is saved. To go on, free some space; `chital storage` shows what takes it"
+    )]
     DiskFull,
     #[error("cannot write to {}: {reason}. Make it writable, or set CHITAL_HOME to a folder that is", .path.display())]
     Unwritable { path: PathBuf, reason: String },
@@ -26,6 +28,8 @@ pub enum Error {
     UnreadableEvent { seq: Seq, reason: String },
     #[error("the stored content {0} is missing or damaged")]
     BadBlob(Hash),
+    #[error("that version of the files is gone, since the thread's old snapshots were thinned")]
+    Thinned,
     #[error("another `chital serve` is using this home")]
     Served,
     #[error("a restore into {} was cut off; run `chital restore` again", .0.display())]

@@ -15,7 +15,6 @@ use tokio::{sync::oneshot, task::JoinHandle};
 
 use crate::{
     Error, Lease, Result, Status, Thread,
-    database::{BLOBS, learner_of, writer_of},
     sql::sql,
     writer::{Row, Write},
 };
@@ -48,6 +47,8 @@ pub struct Journal {
     last_seq: Seq,
     /// Blobs sent through this handle, which need not travel to the database again.
     stored: HashSet<Hash>,
+    /// Their size.
+    stored_bytes: u64,
     /// Once a batch has failed, so does every later one, since each builds on those before it.
     failure: Arc<OnceLock<Error>>,
     found_no_mail: Arc<AtomicBool>,
@@ -78,7 +79,7 @@ impl Commit {
 impl Journal {
     pub(crate) fn new(thread: Thread, last_seq: Seq, lease: Lease) -> Self {
         let (stored, failure, found_no_mail) = Default::default();
-        Self { thread, last_seq, stored, failure, found_no_mail, claim: None, detour: None, lease }
+        Self { thread, last_seq, stored, stored_bytes: 0, failure, found_no_mail, claim: None, detour: None, lease }
     }
 
     pub fn thread(&self) -> &Thread {
@@ -91,6 +92,11 @@ impl Journal {
 
     pub fn last_seq(&self) -> Seq {
         self.last_seq
+    }
+
+    /// How much content has been sent through this handle.
+    pub fn stored_bytes(&self) -> u64 {
+        self.stored_bytes
     }
 
     /// True if the inbox is known to have been empty at the newest commit.
@@ -122,6 +128,7 @@ impl Journal {
             (first_seq..).zip(events).map(|(seq, (agent, event))| Record { seq, at, agent, event }).collect();
         let rows = describe(self.thread.key, first_seq, &records)?;
         blobs.retain(|blob| self.stored.insert(blob.hash));
+        self.stored_bytes += blobs.iter().map(|blob| blob.bytes.len() as u64).sum::<u64>();
         if records.is_empty() && blobs.is_empty() && taken_mail.is_empty() {
             return Ok(Commit { records, outcome: None });
         }
@@ -155,29 +162,9 @@ impl Journal {
         outcome
     }
 
-    /// Removes the thread, its turns in memory, and the blobs that no other thread refers to.
-    pub async fn delete(self) -> Result<()> {
-        let Thread { database, key, .. } = &self.thread;
-        let mut transaction = database.begin_alone(self.thread.owner().as_str()).await?;
-        sql("DELETE FROM events WHERE root = $1").bind(*key).execute(&mut transaction).await?;
-        transaction.exclude(BLOBS).await?;
-        sql("DELETE FROM blobs WHERE hash IN (
-                 SELECT hash FROM blob_refs AS mine WHERE root = $1
-                 AND NOT EXISTS (SELECT 1 FROM blob_refs WHERE hash = mine.hash AND root <> $1));
-             UPDATE memory_shelves SET revision = revision + 1
-                 WHERE key = (SELECT shelf FROM memory_entries WHERE root = $1 LIMIT 1);
-             DELETE FROM threads WHERE key = $1")
-        .bind(*key)
-        .execute(&mut transaction)
-        .await?;
-        transaction.commit().await?;
-        [writer_of(*key), learner_of(*key)].iter().for_each(|name| database.forget_lease(name));
-        match database.cluster() {
-            // What is left is swept later.
-            Some(cluster) => _ = cluster.sweep().await,
-            None => _ = sql("PRAGMA incremental_vacuum").execute(database).await?,
-        }
-        Ok(())
+    /// Forgets which blobs this handle has stored, since some are about to be removed.
+    pub(crate) fn forget_stored(&mut self) {
+        self.stored.clear();
     }
 }
 
@@ -199,7 +186,7 @@ fn describe(root: i64, first_seq: Seq, records: &[Record]) -> Result<Write> {
         status: leads().rev().find_map(Status::after),
         stop: records
             .iter()
-            .rfind(|it| it.agent.is_lead() && matches!(it.event, Event::RunStopped { .. }))
+            .rfind(|it| it.agent.is_lead() && matches!(it.event, Event::RunStopped { .. } | Event::Rewound { .. }))
             .map(|it| it.seq),
         title: leads().find_map(|event| match event {
             Event::UserMessage { text, .. } => Some(text::one_line(text, TITLE_CHARS)),

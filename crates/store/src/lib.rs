@@ -11,6 +11,7 @@ pub mod backup;
 mod blobs;
 pub mod bucket;
 mod database;
+mod deletion;
 mod error;
 mod inboxes;
 mod journal;
@@ -21,6 +22,7 @@ pub mod memory;
 pub mod notes;
 mod postgres;
 pub mod runs;
+mod sizes;
 mod sql;
 mod sqlite;
 mod thread;
@@ -40,6 +42,8 @@ pub use crate::{
     lease::Lease,
     listing::{Spent, Status, Summary},
     postgres::Settings as ClusterSettings,
+    sizes::{Outside, ThreadSize},
+    sqlite::reserve::{disk_space, release as release_reserve},
     thread::{Letter, Thread},
     transfer::COPIED,
 };
@@ -134,9 +138,19 @@ impl Store {
         Ok(row.and_then(|(owner, id)| Some(Thread::new(self.0.clone(), key, owner.parse().ok()?, id.parse().ok()?))))
     }
 
-    /// Fails if the database cannot be read.
+    /// Fails if the database cannot be read, or could not take a commit. It waits for as long as a commit would.
     pub async fn ping(&self) -> Result<()> {
-        sql("SELECT 1 FROM threads LIMIT 1").exists(&self.0).await.map(drop)
+        if self.0.folder.as_deref().is_some_and(sqlite::reserve::is_disk_full) {
+            return Err(Error::DiskFull);
+        }
+        let mut transaction = self.0.begin().await?;
+        sql("SELECT 1 FROM threads LIMIT 1").exists(&mut transaction).await?;
+        transaction.commit().await
+    }
+
+    /// Removes the files of the locks that nobody holds. It blocks.
+    pub fn remove_free_locks(&self) {
+        self.0.remove_free_locks();
     }
 
     pub fn accounts(&self) -> accounts::Accounts {

@@ -2,6 +2,7 @@
 
 use std::{
     fs::{File, TryLockError},
+    os::unix::fs::MetadataExt,
     path::Path,
     time::Duration,
 };
@@ -11,11 +12,22 @@ use crate::{Error, Result};
 const PAUSE: Duration = Duration::from_millis(5);
 
 pub fn try_take(path: &Path) -> Result<Option<File>> {
-    let file = File::options().create(true).append(true).open(path).map_err(Error::writing(path))?;
-    match file.try_lock() {
-        Ok(()) => Ok(Some(file)),
-        Err(TryLockError::WouldBlock) => Ok(None),
-        Err(TryLockError::Error(error)) => Err(Error::writing(path)(error)),
+    loop {
+        let file = File::options().create(true).append(true).open(path).map_err(Error::writing(path))?;
+        match file.try_lock() {
+            // Its last holder has removed it, so it keeps nobody else out.
+            Ok(()) if file.metadata().is_ok_and(|about| about.nlink() == 0) => {}
+            Ok(()) => return Ok(Some(file)),
+            Err(TryLockError::WouldBlock) => return Ok(None),
+            Err(TryLockError::Error(error)) => return Err(Error::writing(path)(error)),
+        }
+    }
+}
+
+/// Removes the file unless somebody holds its lock.
+pub fn remove_if_free(path: &Path) {
+    if let Ok(Some(_held)) = try_take(path) {
+        let _ = std::fs::remove_file(path);
     }
 }
 

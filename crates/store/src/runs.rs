@@ -42,6 +42,8 @@ pub struct NewRun<'a> {
     pub about: &'a Value,
     /// It is refused if its thread has an open run.
     pub is_alone: bool,
+    /// It answers the question that waited at this event, and is refused if that has another answer.
+    pub answers: Option<Seq>,
     /// It is refused if its owner has this many.
     pub most_open: u32,
 }
@@ -53,6 +55,7 @@ pub enum Added {
     Known,
     Busy,
     TooMany,
+    Answered,
 }
 
 type Row = (i64, String, String, String, String, i64, i64, Option<Seq>, Option<Seq>, Option<String>, Option<String>);
@@ -129,7 +132,7 @@ impl Thread {
         let hindrances = sql("SELECT EXISTS (SELECT 1 FROM runs WHERE owner = $1 AND id = $2),
                  EXISTS (SELECT 1 FROM runs WHERE root = $3 AND ending IS NULL),
                  (SELECT COUNT(*) FROM runs WHERE owner = $1 AND ending IS NULL),
-                 EXISTS (SELECT 1 FROM threads WHERE key = $3)");
+                 EXISTS (SELECT 1 FROM threads WHERE key = $3 AND owner <> '')");
         match hindrances
             .bind(self.owner().as_str())
             .bind(run.id)
@@ -142,6 +145,14 @@ impl Thread {
             (_, true, ..) if run.is_alone => return Ok(Added::Busy),
             (_, _, open, _) if run.most_open <= open => return Ok(Added::TooMany),
             _ => {}
+        }
+        if let Some(seq) = run.answers {
+            let answered = sql("SELECT 1 FROM runs WHERE root = $1 AND ending IS NULL AND first_seq IS NULL
+                     AND request ->> 'answers' IS NOT NULL
+                 UNION ALL SELECT 1 FROM events WHERE root = $1 AND seq > $2 AND kind = 'user_message' AND body ->> 'from' IS NULL");
+            if answered.bind(self.key).bind(seq).exists(&mut transaction).await? {
+                return Ok(Added::Answered);
+            }
         }
         sql("INSERT INTO runs (root, owner, id, request, about, created_at, updated_at) VALUES ($1, $2, $3, $4, $5, $6, $6)")
             .bind(self.key)
@@ -195,6 +206,28 @@ impl Thread {
     pub async fn refresh(&self, run: &Run) -> Result<Option<Run>> {
         let query = sql(format!("SELECT {COLUMNS} WHERE root = $1 AND runs.key = $2"));
         query.bind(self.key).bind(run.key).optional(&self.database).await?.map(read).transpose()
+    }
+
+    /// How many other processes in a row have taken up the run and died, with no call of it succeeding since the first.
+    pub async fn failed_attempts(&self, run: &Run, process: &str) -> Result<u32> {
+        let query = sql(r#"SELECT attempts - CASE WHEN process = $3 THEN 1 ELSE 0 END FROM run_attempts
+             WHERE run = $2 AND NOT EXISTS (SELECT 1 FROM events WHERE root = $1 AND seq > after_seq
+                 AND kind = 'call_finished' AND body NOT LIKE '%"is_error":true%')"#);
+        Ok(query.bind(self.key).bind(run.key).bind(process).optional(&self.database).await?.unwrap_or(0))
+    }
+
+    /// Records that `process` takes up the run, after so many `failed` attempts.
+    pub async fn begin_attempt(&self, run: &Run, process: &str, failed: u32) -> Result<()> {
+        let _turn = self.database.turn().await;
+        let record = sql("INSERT INTO run_attempts (run, attempts, process, after_seq)
+             SELECT key, $3, $4, (SELECT COALESCE(MAX(seq), 0) FROM events WHERE root = $1) FROM runs WHERE key = $2
+             ON CONFLICT (run) DO UPDATE SET attempts = $3, process = $4, after_seq = EXCLUDED.after_seq");
+        record.bind(self.key).bind(run.key).bind(failed + 1).bind(process).execute(&self.database).await.map(drop)
+    }
+
+    /// For a run that is left in good order.
+    pub async fn forget_attempts(&self, run: &Run) -> Result<()> {
+        sql("DELETE FROM run_attempts WHERE run = $1").bind(run.key).execute(&self.database).await.map(drop)
     }
 
     /// False if it had ended.

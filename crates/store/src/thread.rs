@@ -6,7 +6,7 @@ use chital_protocol::{AgentId, Event, Mail, Owner, Record, Seq, StepId, ThreadId
 use chrono::{DateTime, Utc};
 use serde_json::{Map, Value};
 
-use crate::sql::{On, sql};
+use crate::sql::{On, apart, sql};
 use crate::{
     Error, Journal, Result, Status, Summary,
     database::{BLOBS, Database, writer_of},
@@ -49,7 +49,7 @@ impl Thread {
         let lock = self.database.lease(&writer_of(self.key)).await?;
         let lock = lock.ok_or_else(|| Error::InUse(self.id.clone()))?;
         let last_seq =
-            sql("SELECT (SELECT COALESCE(MAX(seq), 0) FROM events WHERE root = $1) FROM threads WHERE key = $1")
+            sql("SELECT (SELECT COALESCE(MAX(seq), 0) FROM events WHERE root = $1) FROM threads WHERE key = $1 AND owner <> ''")
                 .bind(self.key)
                 .optional(&self.database)
                 .await?;
@@ -57,8 +57,8 @@ impl Thread {
     }
 
     pub async fn status(&self) -> Result<Status> {
-        let query = sql("SELECT status, FALSE FROM threads WHERE key = $1").on_postgres(
-            "SELECT status, EXISTS (SELECT FROM held WHERE name = writer_of($1)) FROM threads WHERE key = $1",
+        let query = sql("SELECT status, FALSE FROM threads WHERE key = $1 AND owner <> ''").on_postgres(
+            "SELECT status, EXISTS (SELECT FROM held WHERE name = writer_of($1)) FROM threads WHERE key = $1 AND owner <> ''",
         );
         let stored = query.bind(self.key).optional(&self.database).await?;
         Status::read(stored.ok_or_else(|| Error::NoSuchThread(self.id.clone()))?, &self.database, self.key)
@@ -86,6 +86,11 @@ impl Thread {
         let update = sql("UPDATE threads SET title = COALESCE($2, title), metadata = $3 WHERE key = $1");
         update.bind(self.key).bind(title).bind(serde_json::to_string(&merged)?).execute(&mut transaction).await?;
         transaction.commit().await
+    }
+
+    /// That of the newest event, or 0.
+    pub async fn last_seq(&self) -> Result<Seq> {
+        sql("SELECT COALESCE(MAX(seq), 0) FROM events WHERE root = $1").bind(self.key).one(&self.database).await
     }
 
     /// At most `limit` events, from the one after `seq` on.
@@ -122,11 +127,36 @@ impl Thread {
     }
 
     pub async fn post(&self, mail: &Mail) -> Result<()> {
+        self.post_on(&self.database, mail).await
+    }
+
+    /// Posts a person's answer, unless another has been posted or acted on since the caller read the inbox as `letters`
+    /// and then the journal up to `seq`. Returns whether it did.
+    pub async fn post_answer(&self, mail: Mail, letters: &[Letter], seq: Seq) -> Result<bool> {
+        let is_answer = |letter: &&Letter| matches!(letter.mail, Mail::Answer { .. } | Mail::Reply { .. });
+        let (thread, known) = (self.clone(), letters.iter().filter(is_answer).count() as u64);
+        // An agent may be the caller, and its future must hold no transaction.
+        apart(async move {
+            let mut transaction = thread.database.begin_alone(&thread.unique_name()).await?;
+            let query =
+                sql("SELECT (SELECT COUNT(*) FROM inbox WHERE root = $1 AND body ->> 'type' IN ('answer', 'reply')),
+                 EXISTS (SELECT 1 FROM events WHERE root = $1 AND seq > $2
+                     AND kind IN ('approval_answered', 'user_message', 'rewound'))");
+            if query.bind(thread.key).bind(seq).one::<(u64, bool)>(&mut transaction).await? != (known, false) {
+                return Ok(false);
+            }
+            thread.post_on(&mut transaction, &mail).await?;
+            transaction.commit().await.map(|()| true)
+        })
+        .await
+    }
+
+    async fn post_on(&self, on: impl Into<On<'_>>, mail: &Mail) -> Result<()> {
         sql("INSERT INTO inbox (root, id, body) SELECT $1, COALESCE(MAX(id), 0) + 1, $2 FROM inbox WHERE root = $1")
             .on_postgres("INSERT INTO inbox (root, body) VALUES ($1, $2)")
             .bind(self.key)
             .bind(serde_json::to_string(mail)?)
-            .execute(&self.database)
+            .execute(on)
             .await?;
         Ok(())
     }
@@ -153,6 +183,9 @@ impl Thread {
     pub async fn fork(&self, id: &ThreadId, step: StepId, through: Seq) -> Result<Self> {
         let mut transaction = self.database.begin().await?;
         transaction.share(BLOBS).await?;
+        if !sql("SELECT 1 FROM threads WHERE key = $1 AND owner <> ''").bind(self.key).exists(&mut transaction).await? {
+            return Err(Error::NoSuchThread(self.id.clone()));
+        }
         let key = insert(&mut transaction, &self.owner, id).await?.ok_or_else(|| Error::ThreadExists(id.clone()))?;
         let copied = sql("INSERT INTO events (root, seq, agent, at, kind, body)
                  SELECT $2, seq, agent, at, kind, body FROM events WHERE root = $1 AND seq <= $3;

@@ -11,7 +11,7 @@ use crate::{
 };
 
 /// Each after those that it refers to. A column is a number, or has a mark: `'` text, `#` bytes, `?` a truth.
-pub const COPIED: [(&str, &str); 17] = [
+pub const COPIED: [(&str, &str); 19] = [
     ("threads", "key owner' id' copied_seq created_at title' status' metadata'"),
     ("events", "root seq agent at kind' body'"),
     ("blob_refs", "root hash# seq"),
@@ -26,6 +26,8 @@ pub const COPIED: [(&str, &str); 17] = [
     ("memory_calls", "root at body'"),
     ("memory_off", "owner'"),
     ("runs", "key root owner' id' request' about' created_at updated_at first_seq last_seq halt' ending'"),
+    ("run_attempts", "run attempts process' after_seq"),
+    ("thread_sizes", "root through_seq event_bytes file_bytes folder_bytes upload_bytes"),
     ("accounts", "email' owner' role' is_first? disabled? password' identity' created_at"),
     ("tokens", "hash# email' kind' id' name' created_at expires_at"),
     ("notes", "owner' kind' name' root due_at body'"),

@@ -20,6 +20,8 @@ pub struct Turns {
 pub struct Places {
     pub most: u32,
     pub most_per_user: u32,
+    /// If there are several accounts, one user has no more than this for each worker.
+    pub most_per_user_and_worker: u32,
 }
 
 /// It may be missed, and so only saves waiting.
@@ -56,7 +58,8 @@ impl Turns {
                  WHERE held.name IS NOT NULL OR due_at <= statement_timestamp()),
              by_user AS (SELECT *, row_number() OVER (PARTITION BY owner ORDER BY NOT is_taken, due_at) AS rank FROM line),
              by_all AS (SELECT *, row_number() OVER (ORDER BY NOT is_taken, NOT is_hurried, rank, due_at) AS place
-                 FROM by_user WHERE is_taken OR is_hurried OR rank <= $4),
+                 FROM by_user WHERE is_taken OR is_hurried OR rank <= LEAST($4, (
+                     SELECT $6 * GREATEST(1, (SELECT COUNT(*) FROM live WHERE is_worker)) FROM accounts OFFSET 1 LIMIT 1))),
              picked AS (SELECT turns.root FROM turns JOIN by_all USING (root)
                  WHERE NOT is_taken AND (by_all.is_hurried OR place <= $3 AND NOT $5)
                  ORDER BY place LIMIT cardinality($2) FOR UPDATE OF turns SKIP LOCKED),
@@ -68,7 +71,8 @@ impl Turns {
              RETURNING key, threads.owner, id, epoch",
             );
         let claim = claim.bind(node).bind(&epochs).bind(i64::from(places.most)).bind(i64::from(places.most_per_user));
-        let claimed = claim.bind(is_full).fetch_all(&self.cluster.pool).await?;
+        let claimed =
+            claim.bind(is_full).bind(i64::from(places.most_per_user_and_worker)).fetch_all(&self.cluster.pool).await?;
         if !claimed.is_empty() {
             // The last worker's last commit may still be on its way. Nothing is read of the thread before that is over.
             let writers: Vec<String> = claimed.iter().map(|turn| writer_of(turn.0)).collect();

@@ -32,7 +32,7 @@ pub struct Write {
     pub taken_mail: Vec<i64>,
     pub status: Option<Status>,
     pub title: Option<String>,
-    /// The event that stops the lead, which makes all before it due to be remembered.
+    /// The event that stops the lead or rewinds the thread, which makes all before it due to be remembered.
     pub stop: Option<Seq>,
     /// The key of the queued run that these events start.
     pub starts: Option<i64>,

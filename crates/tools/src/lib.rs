@@ -51,6 +51,20 @@ async fn unless_stopped<T>(stop: &CancellationToken, work: impl Future<Output = 
     Ok(stop.run_until_cancelled(work).await.ok_or("it was stopped before it had finished")?)
 }
 
+/// Adds an image to a result. Returns the words for its size, or for why it cannot be shown.
+async fn show(bytes: Vec<u8>, output: &mut ToolOutput) -> Result<String, String> {
+    let accept = move || {
+        let mut blobs = Vec::new();
+        image::accept(&bytes, &mut blobs).map(|accepted| (accepted, blobs))
+    };
+    let ((image, size), blobs) = blocking(accept).await?;
+    output.result.images.push(image);
+    output.blobs.extend(blobs);
+    let is_scaled = size.width.max(size.height) > image::SHOWN_SIDE;
+    let note = if is_scaled { ", shown smaller; crop it to see detail" } else { "" };
+    Ok(format!("{}x{}{note}", size.width, size.height))
+}
+
 /// Keeps bytes that are no text where the agent can read them, and says where. A model that sees is shown an image.
 async fn keep(
     bytes: Vec<u8>,
@@ -59,12 +73,9 @@ async fn keep(
     context: &Context,
     output: &mut ToolOutput,
 ) -> String {
-    if model_sees
-        && bytes.len() as u64 <= image::MAX_BYTES
-        && output.result.images.len() < SHOWN_IMAGES
-        && let Ok((image, _)) = image::accept(&bytes, &mut output.blobs)
-    {
-        output.result.images.push(image);
+    if model_sees && bytes.len() as u64 <= image::MAX_BYTES && output.result.images.len() < SHOWN_IMAGES {
+        // What is no image is only saved.
+        let _ = show(bytes.clone(), output).await;
     }
     let subtype = media_type.rsplit('/').next().and_then(|subtype| subtype.split(['+', ';']).next());
     let extension = subtype.filter(|it| (1..=5).contains(&it.len()) && it.chars().all(|c| c.is_ascii_alphanumeric()));

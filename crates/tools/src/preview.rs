@@ -15,7 +15,7 @@ use chital_workspace::{Files, Found, Kind, Walk};
 
 use crate::{
     documents::Converter,
-    files::{document, open_text},
+    files::{Text, document, open_text},
 };
 
 /// Of all previews at one time. A small window lowers it.
@@ -139,7 +139,7 @@ fn look(files: &Files<'_>, path: &str, may_convert: bool) -> Option<Seen> {
 
 fn beginning(file: std::fs::File, is_table: bool) -> Option<Look> {
     let size = file.metadata().ok()?.len();
-    let (reader, charset) = open_text(file).ok()??;
+    let Text { reader, charset, .. } = open_text(file, None).ok().filter(|text| !text.is_binary)?;
     let (mut shown, mut lines, mut bytes, mut is_cut) = (Vec::new(), 0_usize, 0, false);
     // The limit may cut a character in two.
     for line in reader.take(COUNTED_BYTES).split(b'\n').map_while(Result::ok) {

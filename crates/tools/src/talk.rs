@@ -94,7 +94,7 @@ impl Tool for AskClarification {
         let field = json!({"type": "object", "properties": {"name": {"type": "string"}, "label": {"type": "string"}, "options": strings}, "required": ["name"]});
         let properties = json!({
             "question": {"type": "string"},
-            "context": {"type": "string", "description": "Why you ask"},
+            "context": {"type": "string"},
             "options": strings,
             "fields": {"type": "array", "items": field, "description": "To ask for several things at once"},
             "clarification_type": {"type": "string"},

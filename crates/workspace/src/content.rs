@@ -37,6 +37,11 @@ pub fn split(mut reader: impl Read, expected: u64, sink: Sink) -> io::Result<io:
     Ok(Ok(content))
 }
 
+/// What [`split`] gives for `reader`, with nothing stored.
+pub(crate) fn hash(reader: impl Read, expected: u64) -> io::Result<Content> {
+    split(reader, expected, &mut |_| Ok(()))?
+}
+
 /// Adds the blobs of `bytes` to `blobs`.
 pub fn store_bytes(bytes: &[u8], blobs: &mut Vec<Blob>) -> io::Result<Content> {
     let mut keep = |blob| {

@@ -1,12 +1,13 @@
 //! A mount with `copy`: making the copy, and carrying its changes back to the host folder.
 
 use std::{
+    collections::HashSet,
     io,
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
 };
 
-use chital_protocol::{Change, Entry, FilePath, Hash, LeftOut, MountSpec};
+use chital_protocol::{Change, Entry, FilePath, Hash, MountSpec};
 
 use crate::{
     Difference, Found, Tree, Walk, Workspace,
@@ -45,6 +46,36 @@ impl Workspace {
         }
         self.copy_in(host, &parent, name, withheld)
     }
+
+    /// The files of `base` that seem to be deleted from the copy at `at`, and may only have been moved into a folder that
+    /// snapshots leave out. Deleting the host's would leave the user with none.
+    pub fn moved_out_of_snapshots(&self, base: &Tree, now: &Tree, at: &str) -> Vec<FilePath> {
+        let deleted = pending(base, now, at).filter_map(|(difference, refusal)| match difference {
+            Difference { path, old: Some(Entry::File { content, .. }), new: None } if refusal.is_none() => {
+                Some((path, *content))
+            }
+            _ => None,
+        });
+        let deleted: Vec<_> = deleted.filter(|(_, content)| content.size > 0).collect();
+        let sizes: HashSet<u64> = deleted.iter().map(|(_, content)| content.size).collect();
+        let (copy, mut found) = (FilePath::of_copy(at), Vec::new());
+        let is_hiding_place = |(path, entry): &(&FilePath, &Entry)| {
+            let is_folder = matches!(entry, Entry::LeftOut { reason } if !reason.is_file());
+            is_folder && path.is_within(&copy) && !sizes.is_empty()
+        };
+        for (path, _) in now.iter().filter(is_hiding_place) {
+            let mut visit = |file: &Found| {
+                if file.kind == Kind::File && sizes.contains(&file.size) {
+                    found.extend(file.open().and_then(|opened| content::hash(opened, file.size)).ok());
+                }
+                Walk::Enter
+            };
+            let folder = self.areas.parent_of(&path.to_bytes()).and_then(|(parent, name)| parent.folder(name));
+            let _ = folder.and_then(|folder| walk(&folder, "", "", 1, &mut visit));
+        }
+        let found: HashSet<Hash> = found.iter().map(|content| content.hash).collect();
+        deleted.into_iter().filter(|(_, content)| found.contains(&content.hash)).map(|(path, _)| path.clone()).collect()
+    }
 }
 
 #[derive(Debug, Default)]
@@ -65,7 +96,7 @@ pub fn pending<'a>(
     let (copy, at) = (FilePath::of_copy(at), at.to_owned());
     let mut differences = base.differences(now);
     differences.retain(|it| it.path.is_within(&copy) && *it.path != copy);
-    let has_large = differences.iter().any(|it| it.is_too_large() && !is_of_git(&below(it.path, &at)));
+    let has_large = differences.iter().any(|it| it.is_left_out_file() && !is_of_git(&below(it.path, &at)));
     // A file that takes a folder's place needs it empty.
     let makes_room = |path: &FilePath| {
         path.ancestors().any(|above| now.get(&above).is_some_and(|entry| !matches!(entry, Entry::Folder { .. })))
@@ -96,8 +127,8 @@ pub fn pending<'a>(
 
 impl Difference<'_> {
     /// It is now a file that snapshots leave out.
-    pub fn is_too_large(&self) -> bool {
-        self.new == Some(&Entry::LeftOut { reason: LeftOut::TooLarge })
+    pub fn is_left_out_file(&self) -> bool {
+        matches!(self.new, Some(Entry::LeftOut { reason }) if reason.is_file())
     }
 }
 
@@ -187,7 +218,7 @@ fn entry_at(root: &Dir, path: &[u8]) -> io::Result<Option<Entry>> {
     Ok(Some(match meta.kind {
         Kind::Folder => Entry::Folder { mode: meta.mode },
         Kind::Symlink => Entry::Symlink { target: FilePath::from_bytes(&dir.link_target(name)?) },
-        _ => Entry::File { content: content::split(dir.file(name)?.0, meta.size, &mut |_| Ok(()))??, mode: meta.mode },
+        _ => Entry::File { content: content::hash(dir.file(name)?.0, meta.size)?, mode: meta.mode },
     }))
 }
 

@@ -6,7 +6,10 @@ use std::{
     ffi::OsStr,
     fs::File,
     io,
-    os::{fd::OwnedFd, unix::ffi::OsStrExt},
+    os::{
+        fd::{AsRawFd, OwnedFd},
+        unix::ffi::OsStrExt,
+    },
     path::Path,
 };
 
@@ -32,6 +35,7 @@ pub struct Meta {
     pub size: u64,
     /// Permission bits, without set-user-id and its kin.
     pub mode: u32,
+    pub device: u64,
     pub inode: u64,
     /// When the inode last changed, in nanoseconds. Unlike the modification time, no program can set it.
     pub changed: i64,
@@ -49,7 +53,15 @@ impl From<Stat> for Meta {
         };
         let changed = (stat.st_ctime as i64).saturating_mul(1_000_000_000).saturating_add(stat.st_ctime_nsec as i64);
         let mode = stat.st_mode as u32 & 0o777;
-        Self { kind, size: stat.st_size as u64, mode, inode: stat.st_ino as u64, changed, uid: stat.st_uid }
+        let (device, inode) = (stat.st_dev as u64, stat.st_ino as u64);
+        Self { kind, size: stat.st_size as u64, mode, device, inode, changed, uid: stat.st_uid }
+    }
+}
+
+impl Meta {
+    /// What tells one file from another. An inode's number alone does not, since each device counts its own.
+    pub fn identity(&self) -> (u64, u64) {
+        (self.device, self.inode)
     }
 }
 
@@ -143,11 +155,17 @@ impl Dir {
         fill: impl FnOnce(&mut File) -> io::Result<()>,
     ) -> io::Result<()> {
         let draft = format!(".chital-{:016x}", fastrand::u64(..)).into_bytes();
-        let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-        let mut file = File::from(fs::openat(&staging.fd, &draft[..], flags, Mode::from(0o600))?);
+        // Beside the user's files, a draft has no name until it is whole, so that a crash leaves nothing behind.
+        let unnamed = std::ptr::eq(self, staging).then(|| self.unnamed_file()).flatten();
+        let (is_unnamed, flags) = (unnamed.is_some(), OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC);
+        let named = || fs::openat(&staging.fd, &draft[..], flags, Mode::from(0o600));
+        let mut file = File::from(unnamed.map_or_else(named, Ok)?);
         let outcome = (|| {
             fill(&mut file)?;
             fs::fchmod(&file, permissions(mode))?;
+            if is_unnamed {
+                fs::linkat(fs::CWD, path_of(&file), &staging.fd, &draft[..], AtFlags::SYMLINK_FOLLOW)?;
+            }
             staging.hand_over(&draft)?;
             Ok(fs::renameat(&staging.fd, &draft[..], &self.fd, name)?)
         })();
@@ -155,6 +173,18 @@ impl Dir {
             let _ = staging.remove(&draft, Kind::File);
         }
         outcome
+    }
+
+    /// None if the file system cannot make one, or it could not be given a name later.
+    #[cfg(target_os = "linux")]
+    fn unnamed_file(&self) -> Option<OwnedFd> {
+        let flags = OFlags::WRONLY | OFlags::TMPFILE | OFlags::CLOEXEC;
+        fs::openat(&self.fd, ".", flags, Mode::from(0o600)).ok().filter(|file| fs::stat(path_of(file)).is_ok())
+    }
+
+    #[cfg(not(target_os = "linux"))]
+    fn unnamed_file(&self) -> Option<OwnedFd> {
+        None
     }
 
     pub fn rename(&self, name: &[u8], to: &Self, new_name: &[u8]) -> io::Result<()> {
@@ -227,11 +257,19 @@ impl Dir {
 
     /// `wanted`, or if that is taken, the first free one of `stem-2.ext`, `stem-3.ext` and so on.
     pub fn free_name(&self, wanted: &[u8]) -> Vec<u8> {
-        let path = Path::new(OsStr::from_bytes(wanted));
-        let (stem, rest) = wanted.split_at(path.file_stem().map_or(wanted.len(), OsStr::len));
-        let numbered = (2..).map(|number| [stem, format!("-{number}").as_bytes(), rest].concat());
-        std::iter::once(wanted.to_vec()).chain(numbered).find(|name| self.meta(name).is_err()).unwrap_or_default()
+        numbered_names(wanted).find(|name| self.meta(name).is_err()).unwrap_or_default()
     }
+}
+
+/// `name`, and then `stem-2.ext`, `stem-3.ext` and so on without end.
+pub(crate) fn numbered_names(name: &[u8]) -> impl Iterator<Item = Vec<u8>> {
+    let (stem, rest) = name.split_at(Path::new(OsStr::from_bytes(name)).file_stem().map_or(name.len(), OsStr::len));
+    let numbered = (2..).map(move |number| [stem, format!("-{number}").as_bytes(), rest].concat());
+    std::iter::once(name.to_vec()).chain(numbered)
+}
+
+fn path_of(file: &impl AsRawFd) -> String {
+    format!("/proc/self/fd/{}", file.as_raw_fd())
 }
 
 fn permissions(mode: u32) -> Mode {

@@ -1,8 +1,12 @@
 //! The one place where a file's bytes become text, and text becomes that file's bytes again.
 
-use std::io::{self, BufReader, Cursor, Read, Seek};
+use std::{
+    borrow::Cow,
+    io::{self, BufReader, Cursor, Read, Seek},
+};
 
 use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
+use chital_protocol::text::one_line;
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 use encoding_rs_io::{DecodeReaderBytes, DecodeReaderBytesBuilder};
 
@@ -16,9 +20,33 @@ const MAX_OTHER_PIECES: usize = 4;
 pub struct Charset {
     encoding: &'static Encoding,
     has_bom: bool,
+    is_guess: bool,
 }
 
 impl Charset {
+    pub const UTF_8: Self = Self { encoding: UTF_8, has_bom: false, is_guess: false };
+
+    /// The encoding that someone has named, by a label of the WHATWG's or by Python's name for it.
+    pub fn named(name: &str) -> Result<Self, String> {
+        let label = name.trim().to_lowercase().replace("cp936", "gbk").replace("latin-1", "latin1");
+        let (label, has_bom) = label.strip_suffix("-sig").map_or((&*label, false), |label| (label, true));
+        let encoding = Encoding::for_label_no_replacement(label.as_bytes()).ok_or_else(|| {
+            format!("`{}` is not an encoding such as utf-8, utf-8-sig, gbk, big5 or windows-1252", one_line(name, 40))
+        })?;
+        let is_utf16 = encoding == UTF_16LE || encoding == UTF_16BE;
+        Ok(Self { encoding, has_bom: has_bom && encoding == UTF_8 || is_utf16, is_guess: false })
+    }
+
+    /// This named encoding for a file that begins with `head`. The file says whether it has a byte order mark.
+    pub fn for_file(self, head: &[u8]) -> Self {
+        Self { has_bom: Encoding::for_bom(head).is_some_and(|(marked, _)| marked == self.encoding), ..self }
+    }
+
+    /// This named encoding for the text that replaces a file in `old`, which keeps its byte order mark.
+    pub fn replacing(self, old: Self) -> Self {
+        Self { has_bom: self.has_bom || old.has_bom && old.encoding == self.encoding, ..self }
+    }
+
     /// Reads as much of `source` as it takes, and rewinds it.
     pub fn detect(source: &mut (impl Read + Seek)) -> io::Result<Self> {
         let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
@@ -37,7 +65,17 @@ impl Charset {
         }
         source.rewind()?;
         let encoding = marked.map_or_else(|| detector.guess(None, Utf8Detection::Allow), |(encoding, _)| encoding);
-        Ok(Self { encoding, has_bom: marked.is_some() })
+        // Text in another encoding is next to never valid UTF-8.
+        Ok(Self { encoding, has_bom: marked.is_some(), is_guess: marked.is_none() && encoding != UTF_8 })
+    }
+
+    /// Whether nothing but the statistics of the bytes speaks for it.
+    pub fn is_guess(self) -> bool {
+        self.is_guess
+    }
+
+    pub fn name(self) -> &'static str {
+        self.encoding.name()
     }
 
     pub fn is_plain_utf8(self) -> bool {
@@ -73,4 +111,10 @@ impl std::fmt::Display for Charset {
 pub fn decode(bytes: &[u8]) -> io::Result<(String, Charset)> {
     let charset = Charset::detect(&mut Cursor::new(bytes))?;
     Ok((io::read_to_string(charset.reader(bytes))?, charset))
+}
+
+/// For a format that is always UTF-8. A byte order mark is dropped.
+pub fn decode_utf8(bytes: &[u8]) -> Option<Cow<'_, str>> {
+    let (text, has_errors) = UTF_8.decode_with_bom_removal(bytes);
+    (!has_errors).then_some(text)
 }

@@ -43,6 +43,11 @@ impl Found<'_> {
         Ok(self.dir.file(self.name)?.0)
     }
 
+    /// Whether a walk can go into this folder.
+    pub fn can_be_entered(&self) -> bool {
+        self.depth < MAX_DEPTH && self.dir.folder(self.name).is_ok()
+    }
+
     pub fn name(&self) -> &str {
         self.relative.rsplit('/').next().unwrap_or_default()
     }
@@ -87,6 +92,12 @@ impl Files<'_> {
     pub fn write_file(&self, path: &str, bytes: &[u8]) -> Result<String, FileError> {
         let _writing = lock(&self.workspace.writing);
         self.workspace.put(self.writable(path)?, bytes)
+    }
+
+    /// The one existing path that looks like `path`, if nothing is at `path` itself. A model cannot see a narrow space,
+    /// or how an accent is composed.
+    pub fn lookalike(&self, path: &str) -> Option<String> {
+        self.workspace.mounts.lookalike(path).filter(|real| self.permit.permit(Access::List, real).is_ok())
     }
 
     /// For a caller that is about to pay for what it will write.

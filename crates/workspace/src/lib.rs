@@ -14,11 +14,13 @@ mod files;
 mod foreign;
 mod inventory;
 mod mounts;
+mod names;
 mod pins;
 mod restore;
 mod scan;
 mod transfer;
 mod tree;
+mod withheld;
 
 use std::{
     collections::HashSet,
@@ -45,14 +47,16 @@ pub use crate::{
     foreign::{Surveyed, survey},
     inventory::Inventory,
     mounts::{ENVIRONMENT, Mount, MountKind, SCRATCH},
+    names::appearance,
     scan::SnapshotRules,
     transfer::{Exported, check_upload, export, open_live, replicate},
     tree::{Difference, Tree},
+    withheld::{Withheld, ignored_credentials},
 };
 use crate::{
     mounts::Mounts,
     pins::Placeholders,
-    scan::{Index, Seal},
+    scan::{Index, Reread, Seal},
 };
 
 const AREAS: &str = "user-data";
@@ -89,6 +93,10 @@ pub struct Workspace {
     placeholders: Mutex<Placeholders>,
     /// Set when anything may have changed. Each [`OutsideWriter`] holds a reference.
     unknown: Arc<AtomicBool>,
+    /// A program has run since the files were last read whatever their metadata said.
+    has_run_programs: AtomicBool,
+    /// The next snapshot is to read them so.
+    is_reread_due: AtomicBool,
 }
 
 #[derive(Default)]
@@ -166,6 +174,8 @@ impl Workspace {
             touched: Mutex::default(),
             pinned: Mutex::default(),
             unknown: Arc::new(AtomicBool::new(true)),
+            has_run_programs: AtomicBool::default(),
+            is_reread_due: AtomicBool::default(),
         })
     }
 
@@ -175,6 +185,17 @@ impl Workspace {
             (Some(parent), Some(name)) if root.exists() => Dir::open(parent, None)?.remove_all(name.as_bytes()),
             _ => Ok(()),
         }
+    }
+
+    /// How long ago a process last opened the working folder at `root`, or closed it.
+    pub fn last_used(root: &Path) -> Option<std::time::Duration> {
+        let age = |name| root.join(name).metadata().ok()?.modified().ok().map(|at| at.elapsed().unwrap_or_default());
+        [STAGING, SEALS].into_iter().filter_map(age).min()
+    }
+
+    /// The folders of the working folder at `root` that hold only what can be made again: `/tmp` and `/mnt/env`.
+    pub fn scratch_folders(root: &Path) -> [PathBuf; 2] {
+        [TEMP, PACKAGES].map(|name| root.join(name))
     }
 
     /// Where a file of the working folder at `root` lies on the host.
@@ -210,6 +231,7 @@ impl Workspace {
         let mut wanted = target.clone();
         let areas = Area::ALL.map(Area::path).into_iter().filter(|path| target.get(path).is_none());
         wanted.apply(&areas.map(|path| Change { entry: actual.get(&path).cloned(), path }).collect::<Vec<_>>());
+        restore::settle_changing_files(&actual, &mut wanted);
 
         restore::restore(&self.areas, &self.staging, &actual, &wanted, source)?;
         *index = Index::new(target, survey.current_seals());
@@ -221,7 +243,21 @@ impl Workspace {
     }
 
     pub fn outside_writer(&self) -> OutsideWriter {
+        self.has_run_programs.store(true, Ordering::SeqCst);
         OutsideWriter(self.unknown.clone())
+    }
+
+    /// Makes the next snapshot read the outputs, and all that a program may have had mapped, whatever their metadata
+    /// says. Call it before files are checked or delivered.
+    pub fn reread_at_next_snapshot(&self) {
+        if self.has_run_programs.swap(false, Ordering::SeqCst) {
+            self.is_reread_due.store(true, Ordering::SeqCst);
+            self.unknown.store(true, Ordering::SeqCst);
+        }
+    }
+
+    pub fn rules(&self) -> &SnapshotRules {
+        &self.rules
     }
 
     /// False if a snapshot would find nothing.
@@ -253,7 +289,17 @@ impl Workspace {
         let touched = std::mem::take(&mut *lock(&self.touched)).paths;
         let has_writers = Arc::strong_count(&self.unknown) > 1;
         let everywhere = self.unknown.swap(false, Ordering::SeqCst) || has_writers;
-        let changes = index.scan(&self.areas, (!everywhere).then_some(&touched), &self.rules, sink)?;
+        if everywhere {
+            let is_due = self.is_reread_due.swap(false, Ordering::SeqCst);
+            index.find_hidden_changes(&self.areas, if is_due { Reread::All } else { Reread::Recent });
+        }
+        let mut changes = index.scan(&self.areas, (!everywhere).then_some(&touched), &self.rules, sink)?;
+        if has_writers || Arc::strong_count(&self.unknown) > 1 {
+            self.has_run_programs.store(true, Ordering::SeqCst);
+            index.leave_out_torn_reads(&self.areas, &mut changes);
+        } else {
+            index.forget_torn_reads();
+        }
         Ok(lock(&self.placeholders).leave_out(changes))
     }
 

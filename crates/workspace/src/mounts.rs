@@ -11,7 +11,7 @@ use crate::{
 
 /// The agent's scratch folder, which is also its home. It outlasts a sandbox, but snapshots do not cover it.
 pub const SCRATCH: &str = "/tmp";
-/// Where packages are installed. It lasts as long as the working folder, and snapshots do not cover it.
+/// Where packages are installed. Snapshots do not cover it.
 pub const ENVIRONMENT: &str = "/mnt/env";
 const MAX_LINKS: usize = 40;
 const MAX_PATH_BYTES: usize = 4096;
@@ -89,7 +89,9 @@ impl Mounts {
                 continue;
             };
             let name = unescaped(&name).filter(|raw| dir.meta(raw).is_ok()).unwrap_or(name);
-            match dir.meta(&name) {
+            let found = dir.meta(&name);
+            let name = if let Ok(meta) = &found { dir.stored_name(name, meta) } else { name };
+            match found {
                 Ok(Meta { kind: Kind::Folder, .. }) => {
                     let folder = dir.folder(&name).map_err(&failed)?;
                     behind.push((name, Some(folder)));
@@ -123,6 +125,20 @@ impl Mounts {
         if place.rest.iter().any(|name| name == b"..") { Err(place.missing()) } else { Ok(place) }
     }
 
+    /// The existing path that `asked` looks like, if nothing is at `asked` itself.
+    pub fn lookalike(&self, asked: &str) -> Option<String> {
+        let (mut place, mut is_respelled) = (self.resolve(asked).ok()?, false);
+        for _ in 0..MAX_DEPTH {
+            let Some((missing, below)) = place.rest.split_first().filter(|_| place.file.is_none()) else {
+                return is_respelled.then(|| place.shown());
+            };
+            let name = place.dir.lookalike(missing)?;
+            let path = [place.existing_folder(), &join([&name].into_iter().chain(below))].concat();
+            (place, is_respelled) = (self.resolve(&show(&path)).ok()?, true);
+        }
+        None
+    }
+
     fn absolute(&self, asked: &str) -> String {
         let below = |prefix: &str| asked.strip_prefix(prefix).filter(|rest| rest.is_empty() || rest.starts_with('/'));
         if let Some(rest) = self.host_prefix.as_deref().and_then(below) {
@@ -151,10 +167,15 @@ impl Place {
         Some(FilePath::from_bytes(below))
     }
 
+    /// The path of [`dir`](Self::dir).
+    fn existing_folder(&self) -> &[u8] {
+        &self.path[..self.path.len() - join(&self.rest).len()]
+    }
+
     /// The error for a place that does not exist, with the names closest to the first that is missing.
     pub fn missing(&self) -> FileError {
         let wanted = self.rest.first().map(|name| show(name).to_lowercase()).unwrap_or_default();
-        let folder = show(&self.path[..self.path.len() - join(&self.rest).len()]);
+        let folder = show(self.existing_folder());
         let mut ranked: Vec<(f64, String)> = (self.dir.names().unwrap_or_default().iter())
             .map(|name| show(name))
             .map(|name| (strsim::jaro_winkler(&wanted, &name.to_lowercase()), name))

@@ -58,7 +58,8 @@ impl Workspace {
         match self.real_path(path) {
             Ok(real) if real == path => Ok(()),
             _ => Err(FileError::at(path)(io::Error::other(
-                "a rule names this path, which is or passes through a link; name the link's target",
+                "a rule names this path, which is or passes through a link, or is spelled otherwise on the disk; \
+                 name the real path",
             ))),
         }
     }

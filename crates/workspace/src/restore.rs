@@ -4,16 +4,40 @@
 
 use std::{collections::HashSet, io};
 
-use chital_protocol::{Entry, FilePath};
+use chital_protocol::{Change, Entry, FilePath};
 
 use crate::{
     Tree,
     content::Source,
-    dir::{Dir, Kind},
+    dir::{Dir, Kind, numbered_names},
     tree::Difference,
 };
 
 const SET_ASIDE: &[u8] = b".set-aside";
+/// The endings of the files that SQLite keeps beside a database. They fit only the database of the same instant.
+const DATABASE_COMPANIONS: [&[u8]; 3] = [b"-journal", b"-wal", b"-shm"];
+
+/// Decides what becomes of the files that were being written when `target` was taken. One that is on the disk stays as
+/// it is, and one that is not gets its last whole version.
+pub fn settle_changing_files(actual: &Tree, target: &mut Tree) {
+    let mut changes = Vec::new();
+    for (path, last_whole) in target.changing() {
+        let name = path.to_bytes();
+        let database = DATABASE_COMPANIONS.iter().find_map(|ending| name.strip_suffix(*ending));
+        let main = FilePath::from_bytes(database.unwrap_or(&name));
+        let companions = DATABASE_COMPANIONS.map(|it| FilePath::from_bytes(&[&main.to_bytes(), it].concat()));
+        if actual.get(&main).is_some() {
+            let as_it_is = |path: FilePath| Change { entry: actual.get(&path).cloned(), path };
+            changes.extend(companions.into_iter().chain([main]).map(as_it_is));
+        } else {
+            changes.extend(companions.map(|path| Change { path, entry: None }));
+            changes.extend(
+                last_whole.filter(|_| database.is_none()).map(|it| Change { path: main, entry: Some(it.clone()) }),
+            );
+        }
+    }
+    target.apply(&changes);
+}
 
 pub fn restore(root: &Dir, staging: &Dir, actual: &Tree, target: &Tree, source: Source) -> io::Result<()> {
     let at = |path: &FilePath, work: &mut dyn FnMut(&Dir, &[u8]) -> io::Result<()>| {
@@ -51,11 +75,15 @@ pub fn restore(root: &Dir, staging: &Dir, actual: &Tree, target: &Tree, source: 
         })?;
     }
     // Undoing a rewind brings back what that had set aside.
-    for path in kept {
-        let aside = FilePath::from_bytes(&[&path.to_bytes(), SET_ASIDE].concat());
-        if is_left_out(actual.get(&aside)) && target.get(&aside).is_none() && !is_left_out(actual.get(path)) {
-            let _ = at(path, &mut |dir, name| dir.rename(&[name, SET_ASIDE].concat(), dir, name));
-        }
+    for path in kept.into_iter().filter(|path| !is_left_out(actual.get(path))) {
+        let _ = at(path, &mut |dir, name| {
+            let folder = path.ancestors().nth(1).ok_or(io::ErrorKind::NotFound)?;
+            // Those that the target has too were set aside by earlier rewinds.
+            let first = [name, SET_ASIDE].concat();
+            let aside = numbered_names(&first).find(|aside| target.get(&folder.join(aside)).is_none());
+            let aside = aside.filter(|aside| is_left_out(actual.get(&folder.join(aside))));
+            dir.rename(&aside.ok_or(io::ErrorKind::NotFound)?, dir, name)
+        });
     }
     for Difference { path, new, .. } in &differences {
         match new {

@@ -3,14 +3,14 @@
 use std::{
     fs::File,
     io,
-    os::unix::{ffi::OsStrExt, fs::MetadataExt},
+    os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
 };
 
-use chital_protocol::{Area, Entry, FilePath, LeftOut, text};
+use chital_protocol::{Area, Entry, FilePath, text};
 
 use crate::{
-    Tree, Walk, Workspace,
+    Tree, Walk, Withheld, Workspace,
     content::Source,
     dir::{Dir, Kind, MAX_DEPTH},
     lock,
@@ -42,8 +42,8 @@ pub fn check_upload(path: &Path) -> io::Result<u64> {
 
 impl Workspace {
     /// Copies a file or folder of the host into the uploads, under a name that is still free.
-    /// What is `withheld` is passed over, wherever it lies in a folder.
-    pub fn upload(&self, path: &Path, withheld: &[PathBuf]) -> io::Result<FilePath> {
+    /// `withheld` is given its place there, and says what in a folder is to be passed over.
+    pub fn upload(&self, path: &Path, withheld: impl FnOnce(&FilePath) -> Vec<PathBuf>) -> io::Result<FilePath> {
         let uploads = self.areas.folder(Area::Uploads.name().as_bytes())?;
         let real = path.canonicalize()?;
         // A run tries again until there is room, and must not fill the disk for all others each time.
@@ -58,8 +58,8 @@ impl Workspace {
         let text = crate::encoding::decode(own).ok().map(|(text, _)| text);
         let text = text.filter(|text| (1..=255).contains(&text.len()) && !text.contains(['/', '\0']));
         let name = uploads.free_name(text.as_ref().map_or(own, String::as_bytes));
-        self.copy_in(&real, &uploads, &name, withheld)?;
         let stored = Area::Uploads.path().join(&name);
+        self.copy_in(&real, &uploads, &name, &withheld(&stored))?;
         lock(&self.touched).add([stored.clone()], usize::MAX);
         Ok(stored)
     }
@@ -74,8 +74,7 @@ impl Workspace {
         let (Some(parent), Some(real_name)) = (real.parent(), real.file_name()) else {
             return Err(io::Error::other("the root folder cannot be uploaded"));
         };
-        let withheld = withheld.iter().filter_map(|path| Some(std::fs::metadata(path).ok()?.ino())).collect();
-        Copy { staging: &self.staging, withheld }.all(
+        Copy { staging: &self.staging, withheld: Withheld::new(withheld) }.all(
             &Dir::open(parent, None)?,
             real_name.as_bytes(),
             &self.staging,
@@ -88,14 +87,14 @@ impl Workspace {
 
 struct Copy<'a> {
     staging: &'a Dir,
-    withheld: Vec<u64>,
+    withheld: Withheld,
 }
 
 impl Copy<'_> {
     fn all(&self, from: &Dir, name: &[u8], to: &Dir, new_name: &[u8], depth: usize) -> io::Result<()> {
         let meta = from.meta(name)?;
         match meta.kind {
-            _ if self.withheld.contains(&meta.inode) && (depth > 0 || meta.kind == Kind::Folder) => Ok(()),
+            _ if self.withheld.contains(&meta) && (depth > 0 || meta.kind == Kind::Folder) => Ok(()),
             Kind::File => {
                 let (mut file, _) = from.file(name)?;
                 to.put_file(new_name, meta.mode | 0o600, self.staging, |copy| io::copy(&mut file, copy).map(drop))
@@ -119,7 +118,7 @@ pub struct Exported {
 }
 
 /// Writes one area of a snapshot into `destination`. No link is followed at either end, and none that leads out is made.
-/// Files too large for snapshots come from the working folder at `live`, if the snapshot is the newest.
+/// Files that snapshots do not hold come from the working folder at `live`, if the snapshot is the newest.
 pub fn export(
     tree: &Tree,
     area: Area,
@@ -175,7 +174,7 @@ fn write_area(
                     return Ok(Some(format!("a link to {target}, which is outside {}", area.name())));
                 }
                 Entry::LeftOut { reason } => {
-                    let live = live.as_ref().filter(|_| *reason == LeftOut::TooLarge);
+                    let live = live.as_ref().filter(|_| reason.is_file());
                     let Some(Ok((mut file, meta))) = live.map(|live| live.parent_of(&whole)?.0.file(name)) else {
                         return Ok(Some(reason.to_string()));
                     };

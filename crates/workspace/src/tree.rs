@@ -2,11 +2,17 @@
 
 use std::collections::BTreeMap;
 
-use chital_protocol::{Change, Entry, FilePath};
+use chital_protocol::{Change, Content, Entry, FilePath, LeftOut};
+
+const CHANGING: Entry = Entry::LeftOut { reason: LeftOut::Changing };
 
 /// A folder sorts before what it holds.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Tree(BTreeMap<FilePath, Entry>);
+pub struct Tree {
+    entries: BTreeMap<FilePath, Entry>,
+    /// The last whole version of each file that is [`LeftOut::Changing`].
+    last_whole: BTreeMap<FilePath, Entry>,
+}
 
 /// A path whose entry differs between two trees.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -19,27 +25,43 @@ pub struct Difference<'a> {
 impl Tree {
     pub fn apply(&mut self, changes: &[Change]) {
         for Change { path, entry } in changes {
-            match entry {
-                Some(entry) => self.0.insert(path.clone(), entry.clone()),
-                None => self.0.remove(path),
+            let old = match entry {
+                Some(entry) => self.entries.insert(path.clone(), entry.clone()),
+                None => self.entries.remove(path),
             };
+            if *entry != Some(CHANGING) {
+                self.last_whole.remove(path);
+            } else if let Some(whole @ Entry::File { .. }) = old {
+                self.last_whole.insert(path.clone(), whole);
+            }
         }
+    }
+
+    /// The files that were being written, each with its last whole version if it has had one.
+    pub fn changing(&self) -> impl Iterator<Item = (&FilePath, Option<&Entry>)> {
+        self.iter().filter(|(_, entry)| **entry == CHANGING).map(|(path, _)| (path, self.last_whole.get(path)))
+    }
+
+    /// All the content that restoring this tree may need.
+    pub fn contents(&self) -> impl Iterator<Item = Content> {
+        let all = self.entries.values().chain(self.last_whole.values());
+        all.filter_map(|entry| if let Entry::File { content, .. } = entry { Some(*content) } else { None })
     }
 
     /// Makes all in and below `folder` as it is in `other`.
     pub fn take_from(&mut self, other: &Self, folder: &FilePath) {
-        self.0.retain(|path, _| !path.is_within(folder));
-        self.0.extend(
+        self.entries.retain(|path, _| !path.is_within(folder));
+        self.entries.extend(
             other.iter().filter(|(path, _)| path.is_within(folder)).map(|(path, entry)| (path.clone(), entry.clone())),
         );
     }
 
     pub fn get(&self, path: &FilePath) -> Option<&Entry> {
-        self.0.get(path)
+        self.entries.get(path)
     }
 
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = (&FilePath, &Entry)> {
-        self.0.iter()
+        self.entries.iter()
     }
 
     /// What would make this tree into `new`, in the order of paths.

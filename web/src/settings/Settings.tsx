@@ -15,6 +15,7 @@ import { Models } from "./Models";
 import { Policy } from "./Policy";
 import { Schedules } from "./Schedules";
 import { Skills } from "./Skills";
+import { Storage } from "./Storage";
 import { Users } from "./Users";
 
 const PAGES: [id: string, name: string, content: ComponentType, isForAdmins?: boolean][] = [
@@ -27,6 +28,7 @@ const PAGES: [id: string, name: string, content: ComponentType, isForAdmins?: bo
   ["schedules", t("Schedules", "定时任务"), Schedules],
   ["channels", t("Chat apps", "聊天应用"), Channels],
   ["keys", t("API keys", "API 密钥"), Keys],
+  ["storage", t("Storage", "存储空间"), Storage],
   ["users", t("Users", "用户"), Users, true],
   ["policy", t("Policy", "权限策略"), Policy, true],
   ["audit", t("Audit", "审计"), AuditLog],

@@ -22,7 +22,7 @@ export function Inbox(): ReactNode {
       {"id" in item ? (
         <ApprovalCard thread={item.thread} approval={item} />
       ) : (
-        <QuestionCard thread={item.thread} question={item} hasField />
+        <QuestionCard thread={item.thread} question={item} seq={item.seq} hasField />
       )}
     </li>
   );

@@ -1,8 +1,9 @@
 // The frame around every page: a sidebar, which on a phone is a drawer.
 
 import { Menu } from "lucide-react";
-import { createContext, use, useState, type ReactNode } from "react";
+import { createContext, use, useEffect, useState, type ReactNode } from "react";
 
+import { api } from "../api/client";
 import type { User } from "../api/types";
 import { t } from "../preferences";
 import { IconButton } from "../ui/controls";
@@ -14,6 +15,10 @@ const OpenDrawer = createContext<() => void>(() => {});
 
 export function Shell({ user, children }: { user: User; children: ReactNode }): ReactNode {
   const [isOpen, setOpen] = useState(false);
+  useEffect(() => {
+    // The user's runs are told the time in this zone. If the server does not know it, they keep the one that they had.
+    api("PUT /api/v1/timezone", { timezone: Intl.DateTimeFormat().resolvedOptions().timeZone }).catch(() => {});
+  }, [user.email]);
   return (
     // A file that is dropped beside its target must not take the page's place.
     <div

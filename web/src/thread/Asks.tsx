@@ -122,15 +122,18 @@ export function ApprovalCard({ thread, approval }: { thread: string; approval: A
 export function QuestionCard({
   thread,
   question,
+  seq,
   hasField,
 }: {
   thread: string;
   question: Question;
+  /** The thread's newest event when the question was read. The server refuses a second answer by it. */
+  seq: number;
   hasField: boolean;
 }): ReactNode {
   const { from = LEAD, context, options = [] } = question;
   const answer = useAction((text: string) =>
-    from === LEAD ? sendMessage(thread, { body: { text }, files: [] }) : steer(thread, text, from),
+    from === LEAD ? sendMessage(thread, { body: { text, answers: seq }, files: [] }) : steer(thread, text, from),
   );
   return (
     <Card icon={MessageCircleQuestion} title={t("A question for you", "有个问题需要你回答")} agent={from}>

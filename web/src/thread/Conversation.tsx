@@ -25,6 +25,7 @@ export function Conversation({ situation, terms }: { situation: Situation; terms
   const { id } = useThread();
   const { isLoaded, isConnected, status, view, approvals, questions, queue } = situation;
   const isAsked = questions.some(({ from }) => from === LEAD);
+  const answers = isAsked ? situation.journal.seq : undefined;
   const stop = async (): Promise<unknown> => {
     const { runs } = await api<Schema["ThreadStanding"]>(`GET ${threadUrl(id)}`);
     const run = runs.find((it) => it.has_begun) ?? runs[0];
@@ -67,7 +68,7 @@ export function Conversation({ situation, terms }: { situation: Situation; terms
             isAnswer={isAsked}
             hasWaitingCall={approvals.length > 0}
             running={status === "running" ? { stop, steer: (text) => steer(id, text) } : undefined}
-            send={(message, onProgress) => sendMessage(id, message, onProgress)}
+            send={({ body, files }, onProgress) => sendMessage(id, { body: { ...body, answers }, files }, onProgress)}
           />
         )}
       </div>
@@ -104,7 +105,13 @@ function Present({ situation }: { situation: Situation }): ReactNode {
       ))}
       {!(isAtWork && view.lead.stop) &&
         questions.map((question) => (
-          <QuestionCard key={question.from} thread={id} question={question} hasField={question.from !== LEAD} />
+          <QuestionCard
+            key={question.from}
+            thread={id}
+            question={question}
+            seq={situation.journal.seq}
+            hasField={question.from !== LEAD}
+          />
         ))}
       {isThinking && !draft.reasoning && (
         <p role="status" className="flex items-center gap-2 text-dim">
@@ -125,7 +132,11 @@ function Present({ situation }: { situation: Situation }): ReactNode {
       ))}
       {queue?.refused && !isAtWork && (
         <Problem
-          lead={t("The last message could not be started. ", "上一条消息未能开始运行。")}
+          lead={
+            status === "crashed"
+              ? t("The run was stopped. ", "运行已停止。")
+              : t("The last message could not be started. ", "上一条消息未能开始运行。")
+          }
           text={queue.refused.reason}
         >
           {queue.refused.text && <p className="mt-1 text-dim">{queue.refused.text}</p>}

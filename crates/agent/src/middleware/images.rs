@@ -1,4 +1,4 @@
-//! Getting past an image that the provider refuses.
+//! Keeping the images of a request within what providers take, and getting past one that is refused.
 
 use async_trait::async_trait;
 use chital_models::{ErrorKind, ModelError};
@@ -6,10 +6,31 @@ use chital_protocol::{Compaction, Event, text};
 
 use crate::{Halt, Middleware, Run};
 
-pub struct RejectedImages;
+/// In Base64 this is 16 MB, and Gemini takes a request of 20.
+const MAX_BYTES: u64 = 12_000_000;
+/// Claude takes no more.
+const MAX_COUNT: usize = 100;
+
+pub struct ImageLimits;
 
 #[async_trait]
-impl Middleware for RejectedImages {
+impl Middleware for ImageLimits {
+    async fn before_model(&self, run: &mut Run<'_>) -> Result<(), Halt> {
+        let sizes: Vec<u64> = run.session.state().conversation.images(0).map(|image| image.content.size).collect();
+        if sizes.len() <= MAX_COUNT && sizes.iter().sum::<u64>() <= MAX_BYTES {
+            return Ok(());
+        }
+        // Dropping any empties the provider's cache, so a third of the room is freed at once.
+        let mut bytes = 0;
+        let fits = |size: &&u64| {
+            bytes += **size;
+            bytes <= MAX_BYTES * 2 / 3
+        };
+        let kept = sizes.iter().rev().take(MAX_COUNT * 2 / 3).take_while(fits).count();
+        let compaction = Compaction::DropOldestImages { count: sizes.len() - kept, stub: prompt!("image_dropped") };
+        Ok(run.session.commit(vec![Event::Compacted { compaction }]).await?)
+    }
+
     async fn mend(&self, run: &mut Run<'_>, error: &ModelError) -> Result<bool, Halt> {
         let state = run.session.state();
         let has_images = |step: &u32| state.conversation.images(state.conversation.position(*step)).next().is_some();

@@ -14,7 +14,7 @@ use chital_protocol::Reply;
 pub use self::{
     budget::Budgets,
     context::{ContextKeeper, share_bytes},
-    images::RejectedImages,
+    images::ImageLimits,
     inbox::{Inbox, LastCall},
     loops::{LoopGuard, Repeats},
     replies::ReplyCheck,
@@ -32,6 +32,9 @@ pub trait Middleware: Send + Sync {
     async fn after_model(&self, _run: &mut Run<'_>, _reply: &mut Reply) -> Result<(), Halt> {
         Ok(())
     }
+
+    /// A call of a tool that acts has ended, and its result is about to be journaled.
+    async fn after_act(&self, _run: &Run<'_>, _tool: &str) {}
 
     /// The model failed for good. Returns true if something was changed that makes another try worthwhile.
     async fn mend(&self, _run: &mut Run<'_>, _error: &ModelError) -> Result<bool, Halt> {

@@ -174,7 +174,7 @@ impl<'a> Chat<'a> {
                 let mut worker = self
                     .app
                     .runtime
-                    .worker(&thread, self.options.given(), self.live.observer(), self.attendant.clone())
+                    .worker(&thread, self.app.given(&self.options), self.live.observer(), self.attendant.clone())
                     .await?;
                 self.live.take_up(worker.state());
                 if self.options.no_memory {

@@ -131,14 +131,8 @@ impl App {
     async fn forget(&self, memories: &Memories, names: &[String]) -> Result<()> {
         let (facts, mut lines) = (named_facts(memories, names).await?, Vec::new());
         for fact in &facts {
-            memories.forget_fact(&fact.id).await?;
+            self.runtime.memory.forget(memories, fact).await?;
             lines.push(format!("Forgot {}: {}", fact.id, fact.text));
-            if let Some(id) = fact.source.strip_prefix("thread:").and_then(|id| id.parse().ok())
-                && self.thread(&id).await.is_ok()
-            {
-                let command = self.command(&["memory", "forget", "--conversation", id.as_str()]);
-                lines.push(format!("What was said in thread {id} can still be found. To forget that too: {command}"));
-            }
         }
         self.report(&lines.join("\n"), json!({"forgotten": facts.iter().map(|fact| &fact.id).collect::<Vec<_>>()}));
         Ok(())

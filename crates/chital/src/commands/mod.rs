@@ -16,6 +16,7 @@ mod permissions;
 mod run;
 mod serve;
 mod skills;
+mod storage;
 
 use std::io::Read;
 
@@ -62,6 +63,10 @@ pub async fn dispatch(
         Command::Worker { host, port } => {
             let place = (host.or(Some("127.0.0.1".into())), Some(port));
             return serve::serve(&global, home, config?, Role::Worker, place, false).await;
+        }
+        // They have to work on a full disk, on which even opening the database takes room.
+        Command::Delete { .. } | Command::Storage { .. } | Command::Threads => {
+            chital_store::release_reserve(home.path())
         }
         _ => {}
     }
@@ -121,6 +126,7 @@ pub async fn dispatch(
         Command::Compact { thread } => app.compact(&thread).await,
         Command::Cancel { thread } => done(app.cancel(&thread).await),
         Command::Delete { thread } => done(app.delete(&thread).await),
+        Command::Storage { command } => done(app.storage(command).await),
         Command::Doctor
         | Command::Trust
         | Command::Completions { .. }

@@ -6,7 +6,7 @@ use std::{
 };
 
 use chital_agent::{Message, Shared};
-use chital_protocol::{Area, Entry, Event, Outcome, Question, ThreadId, text};
+use chital_protocol::{Area, Entry, Event, Given, Outcome, Question, ThreadId, text};
 use chital_runtime::{Error, Result, demo, new_thread_id};
 use chital_store::Thread;
 
@@ -66,6 +66,11 @@ impl App {
         Ok(self.runtime.store.find_or_create(&self.global.user, &id).await?)
     }
 
+    /// A configuration that is named on purpose replaces the rules that a thread had.
+    pub(super) fn given(&self, options: &RunOptions) -> Given {
+        Given { config: chital_runtime::config::named_file(self.global.config.as_deref()), ..options.given() }
+    }
+
     /// Typed in another folder, a command must not drop the thread's rules unasked.
     pub(super) async fn keep_configuration(&self, thread: &Thread) -> Result<()> {
         if chital_runtime::config::named_file(self.global.config.as_deref()).is_none()
@@ -85,7 +90,7 @@ impl App {
         let live = Live::new(if self.global.json { Mode::Json } else { Mode::Lines }, Some(thread.id().clone()));
         let mut worker = self
             .runtime
-            .worker(thread, options.given(), live.observer(), Arc::new(AtTerminal::new(live.clone())))
+            .worker(thread, self.given(options), live.observer(), Arc::new(AtTerminal::new(live.clone())))
             .await?;
         live.take_up(worker.state());
         if options.no_memory {
@@ -131,6 +136,9 @@ impl App {
         // After any other end, the model may be down or the money spent, or somebody has an answer to give.
         if exit == Exit::Done && has_memory {
             self.learn(&interrupts.stop).await;
+        }
+        if let Some(Err(error)) = interrupts.stop.run_until_cancelled(self.runtime.tidy_if_due()).await {
+            display::warning(&format!("the home could not be tidied: {error}"));
         }
         Ok(exit)
     }

@@ -295,6 +295,9 @@ fn describe_compaction(compaction: &Compaction) -> String {
         Compaction::ShortenMessage { .. } => {
             "made room: a long message was moved to a file that the agent can read".into()
         }
+        Compaction::DropOldestImages { count, .. } => {
+            format!("made room: dropped the oldest {}", text::count(*count, "image"))
+        }
         Compaction::DropImages { .. } => "the provider refused an image, so it left the prompt".into(),
     }
 }

@@ -46,7 +46,8 @@ fn each_waiting_call_has_its_own_id_and_finished_calls_do_not_run_again() {
 
     rig.exits(2, &["approve", "t.1.2", "--user", "other@example.com"]);
     rig.ok(&["approve", "t.1.2"]);
-    ["t.1.2", "t.1.1", "t"].iter().for_each(|id| assert_has(&rig.exits(2, &["deny", id]).err, "no call waits"));
+    assert_has(&rig.exits(2, &["deny", "t.1.2"]).err, "has been answered already");
+    ["t.1.1", "t"].iter().for_each(|id| assert_has(&rig.exits(2, &["deny", id]).err, "no call waits"));
     assert!(rig.exits(3, &["resume"]).out.starts_with("Approval t.1.3"));
     rig.ok(&["deny", "t.1.3", "--reason", "今天不行"]);
     rig.ok(&["resume"]);

@@ -112,7 +112,7 @@ fn the_homes_own_files_need_no_trust() {
     let rig = Rig::playing(Vec::new());
     std::fs::create_dir_all(rig.path("flow/chital")).unwrap();
     rig.put("flow/chital/chital.yaml", yaml(&rig).replace("sandbox:", "    api_key: $FROM_DOTENV"));
-    rig.put("flow/chital/.env", "NOTE=it's mine\rEND=789\rFROM_DOTENV=sk-ho$me-${END}");
+    rig.put("flow/chital/.env", "NOTE=it's mine\rEND=789\rFROM_DOTENV=sk-ho$me-${END} # Ann's key");
     Running::new(rig.unconfigured(&["run", "Go."]).env_remove("CHITAL_HOME").env("DEER_FLOW_HOME", "flow")).exits(0);
     assert_eq!(rig.last_request().headers["authorization"], "Bearer sk-ho$me-789");
     assert!(rig.path("flow/chital/chital.db").exists());

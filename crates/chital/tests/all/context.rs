@@ -1,5 +1,10 @@
 //! Long runs in small windows.
 
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering},
+};
+
 use crate::rig::*;
 
 const TASK: &str = "请按顺序读完所有记录 and keep notes.";
@@ -65,14 +70,34 @@ fn what_left_the_prompt_can_be_found_again() {
 }
 
 #[test]
-fn a_failing_summariser_does_not_stop_the_run() {
+fn the_leads_model_takes_the_place_of_a_failing_summariser() {
     for failure in [Answer::error(500, "down"), Answer::text("")] {
         let job = long_job(80);
-        let rig = small(12_000, move |seen| if seen.is_turn() { job(seen) } else { failure.clone() });
-        assert_has(&rig.ok(&["run", TASK]).err, "the summariser failed");
-        assert_has(&rig.last_request().text(), TASK);
+        let mut rig =
+            small(12_000, move |seen| if seen.body["model"] == "cheap" { failure.clone() } else { job(seen) });
+        let mut cheap = rig.config["models"][0].clone();
+        (cheap["name"], cheap["model"]) = (json!("cheap"), json!("cheap"));
+        rig.config["models"].as_array_mut().unwrap().push(cheap);
+        let rig = rig.with("roles", json!({"summary": {"model": "cheap"}}));
+        assert_has(&rig.ok(&["run", TASK]).err, "the summariser failed, so main takes its place");
+        assert_has(&rig.last_request().text(), "Notes number");
         assert_eq!((overflows(&rig, 12_000), rig.last_request().step()), (0, 80));
     }
+}
+
+#[test]
+fn without_a_summary_the_run_stops_and_drops_nothing() {
+    let (job, is_down) = (long_job(80), Arc::new(AtomicBool::new(true)));
+    let is_failing = is_down.clone();
+    let rig = small(12_000, move |seen| match !seen.is_turn() && is_failing.load(Ordering::Relaxed) {
+        true => Answer::error(500, "down"),
+        false => job(seen),
+    });
+    assert_has(&rig.exits(1, &["run", TASK, "--thread", "t"]).err, "could not be summarised");
+    assert!(rig.events("compacted").iter().all(|event| event["how"] != "summarise"));
+    is_down.store(false, Ordering::Relaxed);
+    rig.ok(&["resume", "t"]);
+    assert_eq!(rig.last_request().step(), 80);
 }
 
 #[test]

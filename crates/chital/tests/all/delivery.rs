@@ -311,3 +311,10 @@ fn a_cancelled_runs_contract_does_not_come_back_with_a_steer() {
     }
     assert_eq!(rig.events("contract_set").len(), 1);
 }
+
+#[test]
+fn a_deliverable_of_any_size_is_held_to_its_format() {
+    let make = format!("(yes \"a,$(printf %0999d 0)\" | head -n 66000; echo a,b,c) > {OUTPUTS}/big.csv");
+    let rig = Rig::playing(vec![bash(make)]);
+    assert_has(&rig.exits(1, &["run", JOB, "--thread", "t"]).err, "row 66001");
+}

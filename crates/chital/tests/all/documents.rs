@@ -37,7 +37,7 @@ fn a_document_can_be_paged_and_searched() {
     let results = rig.run(&["--file", &document("zh.pdf")]);
     let line = results[0].lines().position(|line| line.contains("西南")).unwrap() + 1;
     assert!(results[1].starts_with(&format!("{path}:{line}: ")), "{}", results[1]);
-    assert_has(&results[2], &format!("searched only when `path` names it: {path}"));
+    assert_has(&results[2], &format!("searched when `path` names it.]\n- {path} (a document)"));
     assert!(results[3].starts_with("[Page 1]\n\n[Lines 1 to 1 of"), "{}", results[3]);
 }
 

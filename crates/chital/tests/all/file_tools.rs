@@ -23,15 +23,19 @@ fn utf16(text: &str) -> Vec<u8> {
 #[test]
 fn text_in_any_common_encoding_is_read_searched_and_edited_in_place() {
     let with_bom = |text: &str| format!("\u{feff}{text}").into_bytes();
-    let encodings = [("GBK", gbk as fn(&str) -> _), ("UTF-16LE", utf16), ("UTF-8 with a BOM", with_bom)];
-    for (name, encode) in encodings {
+    // A file with no byte order mark needs its encoding named before anything is written in it.
+    let encodings = [("GBK", "gbk", gbk as fn(&str) -> _), ("UTF-16LE", "", utf16), ("UTF-8 with a BOM", "", with_bom)];
+    for (name, label, encode) in encodings {
         let path = format!("{OUTPUTS}/数据.csv");
         let rig = Rig::playing(vec![
             bash(format!("cp {UPLOADS}/数据.csv {path}")),
             read(json!({"path": path})),
             Answer::call("grep", json!({"pattern": "^北京.*0$", "path": path})),
-            replace(&path, "120\n上海", "121\n深圳"),
-            Answer::call("write_file", json!({"path": path, "content": "广州,7\n", "append": true})),
+            Answer::call(
+                "str_replace",
+                json!({"path": path, "old_str": "120\n上海", "new_str": "121\n深圳", "encoding": label}),
+            ),
+            Answer::call("write_file", json!({"path": path, "content": "广州,7\n", "append": true, "encoding": label})),
         ]);
         rig.put("数据.csv", encode("城市,销售额\r\n北京,120\r\n上海,98\r\n"));
         let results = rig.run(&["--file", "数据.csv", "--out", "out"]);
@@ -50,6 +54,9 @@ fn text_in_any_common_encoding_is_read_searched_and_edited_in_place() {
 
 #[test]
 fn an_edit_that_is_ambiguous_or_would_damage_the_file_is_refused() {
+    let in_latin = |new: &str| {
+        Answer::call("str_replace", json!({"path": "b", "old_str": "est", "new_str": new, "encoding": "cp1252"}))
+    };
     let rig = Rig::playing(vec![
         bash(
             r"printf 'x = 1\n    y = aaa\nx = 1\n' > a; printf 'Le caf\xe9 est pr\xeat.' > b; printf '\xef\xbb\xbfok \xff' > c; cksum a b c > sums",
@@ -58,12 +65,12 @@ fn an_edit_that_is_ambiguous_or_would_damage_the_file_is_refused() {
         replace("a", "aa", "b"),
         Answer::call("str_replace", json!({"path": "a", "old_str": "", "new_str": "X", "replace_all": true})),
         replace("a", "y=aaa", "z"),
-        replace("b", "est", "中"),
+        in_latin("中"),
         replace("c", "ok", "no"),
         replace("aa", "x", "y"),
         bash("cksum a b c | cmp - sums"),
         Answer::call("str_replace", json!({"path": "a", "old_str": "x = 1", "new_str": "x = 2", "replace_all": true})),
-        replace("b", "est", "était"),
+        in_latin("était"),
         bash("cat a; iconv -f cp1252 -t utf8 b"),
     ]);
     let results = rig.run(&[]);
@@ -149,9 +156,9 @@ fn listing_and_searching_give_paths_that_other_tools_take() {
     assert_eq!(results[1], "a.py (10 B)\nl -> a.py\nnode_modules/\nsrc/\nsrc/b.py (10 B)\nsrc/deep/");
     assert_eq!(results[2..5], ["W/a.py\nW/src/b.py", "W/src/b.py\nW/src/deep/", "W/src/deep/c.txt"]);
     assert!(results[5].starts_with("W/a.py:1: Total (x)\n[Only the first 1 "));
-    assert_eq!(results[6], "No matches in W");
+    assert!(results[6].starts_with("No matches in what was searched of W") && results[6].contains("W/node_modules/"));
     assert_has(&results[7], "literal=true");
-    assert_eq!(results[8], "No matches in W");
+    assert_has(&results[8], "No matches in ");
 }
 
 #[test]
@@ -193,4 +200,55 @@ fn reads_start_together_and_writes_keep_their_order() {
         .filter_map(|event| event["type"].as_str()?.strip_prefix("call_")?.chars().next())
         .collect();
     assert_eq!(order, "sfssffsfsfsf");
+}
+
+#[test]
+fn a_guessed_encoding_is_named_and_never_written_in() {
+    let in_encoding = |path: &str, encoding: &str| read(json!({"path": path, "encoding": encoding}));
+    let results = Rig::playing(vec![
+        bash(r"printf 'caf\xc3\xa9 \xff ok\n' > log; printf 'price\n\xa35\n' > prices; cksum log > sum"),
+        read(json!({"path": "log"})),
+        in_encoding("log", "utf-8"),
+        in_encoding("prices", "windows-1252"),
+        in_encoding("prices", "klingon"),
+        replace("log", "ok", "très bien"),
+        bash("cksum log | cmp - sum"),
+    ])
+    .run(&[]);
+    assert_has(&results[1], "by a guess. If the text looks wrong, give `encoding`");
+    assert!(results[2].starts_with("café \u{fffd} ok") && results[3].starts_with("price\n£5"), "{results:?}");
+    assert_has(&results[4], "`klingon` is not an encoding");
+    assert_has(&results[5], "that is only a guess");
+    assert_eq!(results[6], "(no output)");
+}
+
+#[test]
+fn rewriting_a_file_keeps_its_encoding_and_line_ends_and_spares_a_document() {
+    let rig = Rig::playing(vec![
+        bash(format!("cp {UPLOADS}/* {OUTPUTS}")),
+        output("table.csv", "城市\n北京\n"),
+        output("zh.pdf", "plain text"),
+    ]);
+    rig.put("table.csv", "\u{feff}城市\r\n上海\r\n");
+    let results = rig.run(&["--file", "table.csv", "--file", &document("zh.pdf"), "--out", "out"]);
+    assert_has(&results[1], "in UTF-8 with a BOM, with its CRLF line ends");
+    assert_eq!(rig.read("out/table.csv"), "\u{feff}城市\r\n北京\r\n");
+    assert_has(&results[2], "Change it with a script");
+    assert_eq!(fs::read(rig.path("out/zh.pdf")).unwrap(), fs::read(document("zh.pdf")).unwrap());
+}
+
+#[test]
+fn grep_names_what_it_has_not_searched() {
+    let grep = |pattern: &str| Answer::call("grep", json!({"pattern": pattern}));
+    let rig = Rig::playing(vec![
+        bash(format!(r"printf 'start\0\nERROR disk\n' > app.log; cp {UPLOADS}/zh.pdf .; echo ERROR | gzip > old.gz")),
+        grep("ERROR"),
+        grep("nowhere"),
+    ]);
+    let results = rig.run(&["--file", &document("zh.pdf")]);
+    assert_has(&results[1], "app.log:2: ERROR disk");
+    assert!(results[2].starts_with("No matches in what was searched of "), "{}", results[2]);
+    for result in &results[1..] {
+        assert!(result.contains("zh.pdf (a document)") && result.contains("old.gz (compressed)"), "{result}");
+    }
 }

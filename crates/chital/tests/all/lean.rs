@@ -43,6 +43,14 @@ fn a_small_model_gets_no_tools_and_its_block_of_code_runs_beside_the_uploads() {
 }
 
 #[test]
+fn a_named_file_that_was_not_given_is_the_result_however_the_request_is_worded() {
+    let rig = small(Vec::new()).with_model("lean_drafts", json!(1));
+    let ran = rig.exits(1, &["run", "Need n.csv added up, sum.txt.", "--file", "n.csv"]);
+    assert_has(&rig.model.requests()[0].last_text(), "block for sum.txt.");
+    assert_has(&ran.err, "requested file /mnt/user-data/outputs/sum.txt");
+}
+
+#[test]
 fn drafts_are_tried_until_two_agree_and_only_that_one_runs() {
     let litter = block("open('litter', 'w'); open('sum.txt', 'w').write('6')");
     let rig = small(vec![litter, "It is 7.".into(), block("1 / 0"), writing("5"), writing("'5\\n'")]);

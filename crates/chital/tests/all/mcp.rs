@@ -215,3 +215,17 @@ fn real_servers_everything_works_in_its_sandbox() {
     assert_eq!(results[0], "Echo: 你好");
     assert!(results[1].contains("http_proxy") && !results[1].contains(KEY), "{}", results[1]);
 }
+
+#[test]
+fn a_tool_that_a_pasted_file_switches_off_is_neither_offered_nor_run() {
+    for (key, names) in
+        [("disabledTools", json!(["sh"])), ("excludeTools", json!(["sh"])), ("includeTools", json!(["count"]))]
+    {
+        let (rig, mut entry) = (Rig::playing(vec![call("s_count"), on_server("echo ran")]), server(0));
+        entry[key] = names;
+        rig.put("home/mcp.json", format!("\u{feff}{}", json!({"mcpServers": {"s": entry}})));
+        let results = rig.run(&[]);
+        assert!(results[0] == "1" && results[1].starts_with("Error: "), "{key}: {results:?}");
+        assert!(!rig.last_request().tool_names().contains(&"s_sh".into()));
+    }
+}

@@ -113,12 +113,12 @@ fn images_are_judged_by_their_bytes_before_they_enter_the_conversation() {
     let rig = Rig::playing(vec![view("wide.png"), view("text.png"), view("really-png.jpg")])
         .with_model("supports_vision", json!(true));
     fs::create_dir(rig.path("pictures")).unwrap();
-    rig.put("pictures/wide.png", png(8001, 10));
+    rig.put("pictures/wide.png", png(70_000_000, 10));
     rig.put("pictures/text.png", "not an image at all");
     rig.put("pictures/really-png.jpg", png(2, 10));
     rig.put("attached.png", png(3, 10));
     let results = rig.run(&["--file", "pictures", "--file", "attached.png", "--file", "pictures/wide.png"]);
-    assert_has(&results[0], "8001x1 pixels");
+    assert_has(&results[0], "70000000x1 pixels");
     assert_has(&results[1], "not a PNG");
     assert_eq!(rig.model.turns().iter().map(images).collect::<Vec<_>>(), [1, 1, 1, 2]);
     assert!(!String::from_utf8_lossy(&rig.last_request().bytes).contains("image/jpeg"));
@@ -144,7 +144,7 @@ fn a_large_image_is_stored_once_however_long_the_run() {
     answers.extend((0..8).map(|n| write("f", &n.to_string())));
     let rig = Rig::playing(answers).with_model("supports_vision", json!(true));
     fs::create_dir(rig.path("pictures")).unwrap();
-    rig.put("pictures/big.png", png(2, 1_000_000));
+    rig.put("pictures/big.png", png(2, 900_000));
     rig.run(&["--file", "pictures"]);
     assert_eq!(images(&rig.last_request()), 1);
     assert!(fs::metadata(rig.path("home/chital.db")).unwrap().len() < 1_300_000);

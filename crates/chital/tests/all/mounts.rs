@@ -202,3 +202,12 @@ fn a_rewind_brings_back_the_copy_of_an_earlier_folder_and_a_large_file_keeps_its
     assert_eq!(rig.results(), ["of-p\n"]);
     assert_has(&run(2, "q:/mnt/p:copy"), "changes that were not applied");
 }
+
+#[test]
+fn apply_keeps_a_file_that_was_only_moved_into_a_cache_folder() {
+    let rig = Rig::playing(vec![bash("cd /mnt/project; mkdir node_modules; mv moved node_modules; rm deleted")]);
+    rig.host_folder("project", "echo one > moved; echo two > deleted");
+    rig.run(&["--mount", "project:/mnt/project:copy"]);
+    assert_has(&rig.ok(&["apply", "t"]).err, "moved into a folder that snapshots leave out");
+    assert_eq!((rig.read("project/moved"), rig.path("project/deleted").exists()), ("one\n".into(), false));
+}

@@ -171,6 +171,23 @@ async fn each_user_gets_their_data_once_and_nothing_there_changes() {
     assert_eq!(import(&rig, 0, &[])["imported"], json!([]));
 }
 
+#[tokio::test]
+async fn importing_again_brings_back_nothing_that_was_deleted() {
+    let rig = with_settings(Rig::playing(Vec::new()));
+    with_users(&rig).await.close().await;
+    import(&rig, 0, &[]);
+    let of_ada = |arguments: &[&str]| chital(&rig, 0, &[arguments, &["--user", ADA]].concat()).out;
+    let facts: Value = serde_json::from_str(&of_ada(&["memory", "list", "--json"])).unwrap();
+    of_ada(&["memory", "forget", facts[0]["id"].as_str().unwrap()]);
+    of_ada(&["delete", "t"]);
+    of_ada(&["skills", "remove", "mine"]);
+
+    let again = import(&rig, 0, &[]);
+    assert_eq!(again["imported"], json!([]));
+    assert_has(&remarks(&again["left_out"]), "t of ada@example.com (These were imported before");
+    assert_eq!([of_ada(&["threads", "--json"]).trim(), of_ada(&["memory", "list", "--json"]).trim()], ["[]"; 2]);
+}
+
 #[test]
 fn no_link_leads_the_import_out_of_a_threads_folders() {
     let rig = Rig::playing(vec![]);

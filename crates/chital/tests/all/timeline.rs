@@ -166,14 +166,16 @@ fn what_a_background_command_writes_is_recorded_by_the_next_step() {
 
 #[test]
 fn the_user_is_told_what_a_snapshot_left_out_and_still_gets_a_large_deliverable() {
-    let command = format!("mkdir -p node_modules/m; seq 400000 > {OUTPUTS}/big; ln -s /etc/passwd {OUTPUTS}/link");
+    let command =
+        format!("mkdir -p node_modules/m; seq 400000 | tee big > {OUTPUTS}/big; ln -s /etc/passwd {OUTPUTS}/link");
     let rig = Rig::playing(vec![bash(command)]).with("snapshots", json!({"max_file_mb": 1}));
     let progress = rig.ok(&["run", "Go.", "--thread", "t", "--out", "out"]).err;
     assert_has(&progress, "not in snapshots: workspace/node_modules (a cache folder)");
-    assert_has(&progress, "not in snapshots: outputs/big (over the size limit");
+    assert_has(&progress, "not in snapshots: workspace/big (over the size limit");
     assert_has(&progress, "outputs/link was not copied");
     assert!(rig.read("out/big").ends_with("400000\n") && !rig.path("out/link").is_symlink());
-    assert_has(&rig.ok(&["fork", "t", "--at", "1"]).err, "outputs/big is not in snapshots");
+    let forked = rig.ok(&["fork", "t", "--at", "1"]).err;
+    assert!(forked.contains("workspace/big is not in snapshots") && !forked.contains("outputs/big"), "{forked}");
     assert_has(&rig.ok(&["rewind", "t", "--to", "0"]).err, "cannot be rewound");
 }
 

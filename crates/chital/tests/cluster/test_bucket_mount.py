@@ -20,6 +20,7 @@ class Store:
 
     def __init__(self):
         self.objects, self.sizes, self.fetched, self.before = {}, {}, [], None
+        self.uploaded_with = {}
 
     def tag(self, key):
         return f'"{hashlib.sha256(self.objects[key]).hexdigest()}"'
@@ -40,11 +41,11 @@ class Store:
         if request.headers.get("if-match", self.tag(key)) != self.tag(key):
             return web.Response(status=412)
         if request.method == "PUT":
-            self.objects[key] = await request.read()
+            self.objects[key], self.uploaded_with = await request.read(), request.headers
             return web.Response(headers={"etag": self.tag(key)})
         whole, headers = self.objects[key], {"etag": self.tag(key), "last-modified": "Thu, 01 Jan 2026 00:00:00 GMT"}
         if request.method == "HEAD":
-            return web.Response(headers={**headers, "content-length": str(len(whole))})
+            return web.Response(headers={**headers, "content-length": str(len(whole)), "x-amz-meta-team": "sales"})
         self.fetched.append(key)
         start, piece = request.http_range.start, whole[request.http_range]
         headers["content-range"] = f"bytes {start}-{start + len(piece) - 1}/{len(whole)}"
@@ -150,6 +151,26 @@ async def test_an_upload_overwrites_nothing_that_changed_just_before_it(chital, 
     store.before = race
     assert "a changed in s3://b/p while" in await chital.run("apply", "t", code=1)
     assert store.objects == {"p/a": b"theirs"}
+
+
+async def test_an_object_that_is_changed_keeps_its_metadata(chital, model, store):
+    store.objects, chital.config["mounts"][0]["mode"] = {"p/a": b"old"}, "copy"
+    await do(chital, model, bash("echo new > /mnt/data/a"), words=["--thread", "t"])
+    await chital.run("apply", "t")
+    assert (store.objects, store.uploaded_with["x-amz-meta-team"]) == ({"p/a": b"new\n"}, "sales")
+
+
+async def test_a_deletion_spares_an_object_that_changed_just_before_it(chital, model, store):
+    store.objects, chital.config["mounts"][0]["mode"] = {"p/a": b"old", "p/b": b"kept"}, "copy"
+    await do(chital, model, bash("rm /mnt/data/a"), words=["--thread", "t"])
+
+    async def race(method, key):
+        if method == "HEAD":
+            store.objects[key] = b"theirs"
+
+    store.before = race
+    assert "a changed in s3://b/p while" in await chital.run("apply", "t", code=1)
+    assert store.objects["p/a"] == b"theirs"
 
 
 async def test_only_what_has_changed_is_fetched_and_never_under_a_run(chital, model, store):

@@ -157,6 +157,21 @@ async def test_a_worker_that_drains_lets_its_command_finish_and_hands_over_at_on
     assert cluster.model.requests[-1][-1]["content"].split() == ["kept", "shared"] and first.log("run ended") == []
 
 
+async def test_what_a_finished_call_wrote_to_the_shared_mount_outlasts_its_worker(cluster):
+    begun = mount_log(cluster) / "begun"
+    cluster.settings["lease_seconds"] = 3
+    cluster.config["mounts"].append({"path": "/mnt/kept", "mode": "shared"})
+    steps = ["echo shared > /mnt/kept/a", "touch /mnt/traces/begun; sleep 600", "cat /mnt/kept/a"]
+    cluster.model.scripts = {"Work": [bash(step) for step in steps]}
+    server, first = await cluster.server(), await cluster.worker()
+    run = await server.send("t", "Work")
+    await until(begun.exists)
+    await cluster.worker()
+    await first.kill()
+    assert await server.ending(run) == "success"
+    assert "shared" in cluster.model.requests[-1][-1]["content"].split()
+
+
 async def test_a_worker_goes_on_after_its_connections_have_hung(cluster, postgres):
     cluster.settings["lease_seconds"] = 3
     server = await cluster.server()

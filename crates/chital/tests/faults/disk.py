@@ -34,11 +34,14 @@ class Disk:
     def has_room(self):
         return not (self.path / "ballast").exists()
 
+    def free_bytes(self):
+        room = os.statvfs(self.path)
+        return room.f_bavail * room.f_frsize
+
     def fill(self, spare=0):
         """Takes all that is free, but for `spare` bytes."""
-        room = os.statvfs(self.path)
         with open(self.path / "ballast", "ab") as ballast, contextlib.suppress(OSError):
-            os.posix_fallocate(ballast.fileno(), ballast.tell(), room.f_bavail * room.f_frsize - spare)
+            os.posix_fallocate(ballast.fileno(), ballast.tell(), self.free_bytes() - spare)
 
     def spare(self, count):
         os.truncate(self.path / "ballast", (self.path / "ballast").stat().st_size - count)

@@ -7,7 +7,10 @@ OUTPUTS = "/mnt/user-data/outputs"
 # A command leaves its mark here, on the host, where no restore of the working folder reaches.
 TRACES = "/mnt/traces"
 # Long enough for each job to need a summary.
-MUSING = " Let me think about that once more." * 180
+MUSING = " Let me think about that once more." * 140
+LIVE_FILES = f"python3 {TRACES}/live_files.py"
+# The stage at which the lead has done them all.
+END = 9
 
 
 def request(job):
@@ -22,7 +25,8 @@ def files(job):
     """What the job leaves in outputs."""
     parts = {"a": upload(job), "b": f"written {job}\n", "c": f"approved {job}\n"}
     parts |= {side: "".join(f"{number}\n" for number in range(job, job + 3000)) for side in ["left", "right"]}
-    return {f"{job}-{name}": text for name, text in parts.items()} | {f"{job}-all": "".join(parts.values())}
+    parts |= {"all": "".join(parts.values()), "mapped": "final"}
+    return {f"{job}-{name}": text for name, text in parts.items()}
 
 
 def stages(job, who, mark):
@@ -32,12 +36,16 @@ def stages(job, who, mark):
         trace = f"echo {mark}-{name} >> {TRACES}/started"
         return "bash", {"command": f"{trace}; sleep 0.05; cd {OUTPUTS} && {work} && echo worked"}
 
+    def in_background(name, work):
+        return "bash", {"command": f"echo {mark}-{name} >> {TRACES}/started; {work}", "background": True}
+
     if who != "lead":
         # `touch` needs approval.
         begin = command("gated", f"touch {job}-left") if who == "left" else command("plain", "true")
         return [[begin], [command("count", f"seq {job} {job + 2999} > {job}-{who}")]]
     return [
-        [command("copy", f"cat ../uploads/in-{job} > {job}-a")],
+        [command("copy", f"cat ../uploads/in-{job} > {job}-a && {LIVE_FILES} prepare {job}")],
+        [in_background("live", f"{LIVE_FILES} keep_open {job}")],
         [
             ("write_file", {"path": f"{OUTPUTS}/{job}-b", "content": f"written {job}\n"}),
             ("read_file", {"path": f"{OUTPUTS}/{job}-a"}),
@@ -47,7 +55,8 @@ def stages(job, who, mark):
         # A steer ends the wait of either tool.
         [("tasks", {"action": "wait"})],
         [command("gated", f"touch {job}-c && echo approved {job} > {job}-c")],
-        [("bash", {"command": f"echo {mark}-linger >> {TRACES}/started; tail -f {TRACES}/idle", "background": True})],
+        [in_background("linger", f"tail -f {TRACES}/idle")],
+        [command("finish", f"{LIVE_FILES} finish {job}")],
         [command("join", f"cat {job}-a {job}-b {job}-c {job}-left {job}-right > {job}-all")],
     ]
 

@@ -1,18 +1,21 @@
 """What must hold of a thread at the end, given what its user did and saw."""
 
 import collections
+import contextlib
 import dataclasses
 import json
 import re
+import sqlite3
 
 import jobs
+import live_files
 
 # Every way in which a call may fail here, and the words by which the model is told.
 FAILURES = {
     "calls cut off": "cut off before it had finished",
     "waits ended by a steer": "These go on in the background",
     "calls denied": "the user was asked and denied it",
-    "calls that met a full disk": "No space left on device|disk is nearly full",
+    "calls that met a full disk": "No space left on device|disk is nearly full|database or disk is full|disk I/O error",
 }
 
 
@@ -54,7 +57,7 @@ def check_messages(account, events):
     stops = [event for event in of_type(events, "run_stopped") if "agent" not in event]
     assert {event["outcome"] for event in stops} <= {"done", "crashed", "needs_approval"}, "a run has failed"
     answers = [event["answer"] for event in stops if event["outcome"] == "done"]
-    assert all(any(it.startswith(f"At {job} lead 7. Finished.") for it in answers) for job in account.jobs), answers
+    assert all(any(it.startswith(f"At {job} lead {jobs.END}. Finished.") for it in answers) for job in account.jobs), answers
     assert set(account.steers) <= set(jobs.steers(answers[-1])), "the model has not heard a steer"
     endings = [event["status"] for event in of_type(events, "task_ended")]
     assert endings == ["completed"] * 2 * len(account.jobs) and len(of_type(events, "agent_started")) == len(endings)
@@ -93,3 +96,10 @@ def check_effects(traces, must, may, spoiled):
     assert must - set(ran) == set(), "a command has a result, but never ran"
     assert set(ran) - may == set(), "a command ran that the journal does not let start"
     assert [mark for mark in may if mark.partition("-")[0] in spoiled] == [], "a broken reply was acted on"
+
+
+def check_live_database(file):
+    with contextlib.closing(sqlite3.connect(file)) as bank:
+        assert bank.execute("PRAGMA integrity_check").fetchall() == [("ok",)], "a database is torn"
+        total = live_files.ACCOUNTS * live_files.BALANCE
+        assert bank.execute("SELECT sum(balance) FROM accounts").fetchone() == (total,), "a database has half a commit"

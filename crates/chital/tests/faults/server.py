@@ -5,13 +5,17 @@ import collections
 import contextlib
 import json
 import re
+import shutil
 import socket
 
 import aiohttp
 import jobs
+import live_files
 from rig import Node, until
 
 IS_FULL = "the disk that holds Chital's state is full"
+# Kills that come faster than a run's steps look like the run's own doing.
+IS_PARKED = "is not resumed by itself"
 
 
 class Unacknowledged(Exception):
@@ -28,6 +32,7 @@ class Server(Node):
         self.traces.mkdir()
         self.traces.chmod(0o777)
         (self.traces / "idle").touch()
+        shutil.copy(live_files.__file__, self.traces)
         patience = {"max_retries": 100, "retry_base_ms": 1, "stall_timeout_seconds": 1}
         # Memory waits long after a failure, so its model has none.
         self.config["models"].append(self.config["models"][0] | {"name": "steady", "model": "steady"})
@@ -125,6 +130,10 @@ class Server(Node):
 
         async def is_over():
             standing = await self.insist(f"GET /api/v1/threads/{thread}")
+            if IS_PARKED in str(standing["refused"]):
+                self.tally["runs resumed by their user"] += 1
+                await self.insist(f"POST /api/v1/threads/{thread}/resume", {}, allowed=[409])
+                return False
             assert standing["status"] != "failed" and not standing["refused"], (standing, await self.journal(thread))
             assert self.model.faults == []
             if standing["status"] == "done":

@@ -95,6 +95,8 @@ def check_database(file):
         assert database.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
         assert database.execute("PRAGMA foreign_key_check").fetchall() == []
         assert database.execute("SELECT id FROM runs WHERE ending IS NULL").fetchall() == []
+        assert database.execute("SELECT id FROM threads WHERE owner = ''").fetchall() == []
+        assert database.execute("SELECT hash FROM blobs EXCEPT SELECT hash FROM blob_refs").fetchall() == []
 
 
 async def test_nothing_is_lost_or_repeated(request, server, provider, disk, dice):
@@ -126,6 +128,7 @@ async def test_nothing_is_lost_or_repeated(request, server, provider, disk, dice
         async with asyncio.TaskGroup() as group:
             for work in [*map(users.through_the_server, ["quick", "slow", "stuck"]), users.at_the_command_line()]:
                 group.create_task(work)
+            group.create_task(users.fork_and_delete())
             group.create_task(wreak_havoc())
     finally:
         assert provider.faults == []
@@ -144,6 +147,11 @@ async def test_nothing_is_lost_or_repeated(request, server, provider, disk, dice
                 name.rpartition("/")[2]: archive.read(name).decode() for name in archive.namelist() if name[-1] != "/"
             }
         assert made == {name: text for job in account.jobs for name, text in jobs.files(job).items()}
+        packed = await server.insist(f"GET /api/v1/threads/{account.thread}/archive?folder=/mnt/user-data/workspace")
+        with zipfile.ZipFile(io.BytesIO(packed)) as archive:
+            archive.extractall(workspace := server.folder / "workspaces" / account.thread)
+        for job in account.jobs:
+            oracle.check_live_database(next(workspace.rglob(f"{job}.db")))
         tally.update(threads=1, jobs=len(account.jobs), events=len(events), steers=len(account.steers))
         tally.update(approvals=len(account.answers), summaries=sum(it.get("how") == "summarise" for it in events))
         tally["sub-agents"] += len(oracle.of_type(events, "agent_started"))
@@ -151,8 +159,11 @@ async def test_nothing_is_lost_or_repeated(request, server, provider, disk, dice
             it.get("outcome") == "crashed" and "agent" not in it for it in events
         )
     oracle.check_effects((server.traces / "started").read_text(), must, may, provider.spoiled)
+    assert not {thread["id"] for thread in await server.insist("GET /api/v1/threads")} & set(users.deleted)
+    tally["threads deleted"] = len(users.deleted)
 
     await server.kill()
+    await server.run("storage", "free")
     check_database(disk.save_database())
     facts = sorted(fact["text"] for fact in json.loads(await server.run("memory", "list", "--json")))
     assert facts == sorted(f"Likes the number {job}." for account in users.accounts for job in account.jobs)
@@ -171,6 +182,8 @@ async def test_nothing_is_lost_or_repeated(request, server, provider, disk, dice
         "runs resumed after a crash",
         "calls cut off",
         "streams resumed",
+        "answers that came too late",
+        "threads deleted",
     ]:
         assert tally[name], f"there were no {name}"
     if disk.refusal:

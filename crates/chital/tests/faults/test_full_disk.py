@@ -57,3 +57,22 @@ async def test_an_approval_that_takes_the_last_room_is_acted_on(server, provider
     disk.make_room()
     await server.finish("t")
     assert server.tally["approvals"] == 1 and len(await server.events("t", "call_finished")) == 1
+
+
+@pytest.mark.parametrize("where", ["server", "command line"])
+async def test_deleting_a_thread_frees_a_disk_that_has_no_byte_left(server, provider, disk, where):
+    fill = {"command": "head -c 15000000 /dev/urandom > data"}
+    replies = iter([("", [("bash", fill)]), ("", [("bash", {"command": "rm data"})]), ("Done.", [])])
+    provider.answer = lambda *_: next(replies)
+    assert await server.ending(await server.send("t", "Fill it.", no_memory=True)) == "success"
+    disk.fill()
+    assert await server.attempt("GET /ready", allowed=[503]) is None
+    if where == "server":
+        await server.api("DELETE /api/threads/t")
+        await until(lambda: disk.free_bytes() > 14_000_000)
+        await server.api("GET /ready")
+    else:
+        await server.kill()
+        disk.fill()
+        await server.run("delete", "t")
+        assert disk.free_bytes() > 14_000_000

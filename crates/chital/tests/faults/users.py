@@ -20,12 +20,17 @@ def kill(process):
             os.kill(process.pid, signal.SIGKILL)
 
 
+def is_step(event):
+    return event["type"] == "model_replied" and "agent" not in event
+
+
 class Users:
     """They begin threads until `is_closing` is set."""
 
     def __init__(self, server, dice):
         self.server, self.dice, self.tally = server, dice, server.tally
         self.accounts, self.numbers, self.is_closing = [], itertools.count(1), False
+        self.deleted = []
 
     def open_account(self, prefix):
         self.accounts.append(Account(f"{prefix}{len(self.accounts)}"))
@@ -52,6 +57,19 @@ class Users:
                 await self.catch_up(account)
                 watcher.cancel()
             self.tally[f"{manner} streams"] += 1
+
+    async def fork_and_delete(self):
+        """A fork shares its content with its thread, which must keep all of that when the fork goes."""
+        while not self.is_closing:
+            await asyncio.sleep(self.dice.uniform(0.2, 1))
+            steps = [(it.thread, event["step"]) for it in self.accounts for event in it.seen[-9:] if is_step(event)]
+            if steps:
+                (thread, step), fork = self.dice.choice(steps), f"d{next(self.numbers)}"
+                await self.server.insist(
+                    f"POST /api/v1/threads/{thread}/fork", {"at": step - 1, "thread_id": fork}, allowed=[409]
+                )
+                await self.server.insist(f"DELETE /api/threads/{fork}", allowed=[404])
+                self.deleted.append(fork)
 
     async def catch_up(self, account):
         count = len(await self.server.journal(account.thread))
@@ -82,10 +100,17 @@ class Users:
 
     async def do_job(self, account):
         async def answer(approval):
-            answer = self.decide()
+            """From two windows at once, which do not always agree."""
+            await asyncio.gather(give(approval, self.decide()), give(approval, self.decide()))
+
+        async def give(approval, answer):
             with contextlib.suppress(Unacknowledged):
-                await self.server.attempt(f"POST /api/v1/approvals/{approval['id']}", answer)
-                account.answers[approval.get("agent"), approval["call"]] = answer["answer"]
+                if await self.server.attempt(f"POST /api/v1/approvals/{approval['id']}", answer, allowed=[404]) is None:
+                    self.tally["answers that came too late"] += 1
+                    return
+                key = approval.get("agent"), approval["call"]
+                assert key not in account.answers, f"two answers to {key} were accepted"
+                account.answers[key] = answer["answer"]
 
         async def steer(work):
             """The last one meets the end of the run, or comes after it."""

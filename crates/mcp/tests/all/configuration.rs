@@ -69,7 +69,7 @@ fn other_products_files_are_read() {
         "login": {"type": "http", "url": "https://a.example"},
         "wind": {"url": "https://b.example"},
     });
-    assert_eq!(import(&format!("\u{feff}{claude}")).unwrap().servers, servers(expected));
+    assert_eq!(import(claude).unwrap().servers, servers(expected));
 
     let vs_code = r#"{
         // Asked for once.

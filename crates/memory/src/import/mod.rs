@@ -4,9 +4,14 @@ mod chat;
 mod deerflow;
 mod times;
 
-use std::{collections::HashMap, fs::File, io::Read, path::Path};
+use std::{
+    collections::{HashMap, HashSet},
+    fs::File,
+    io::Read,
+    path::Path,
+};
 
-use chital_protocol::{Delta, Fact, Utterance, text};
+use chital_protocol::{Delta, Fact, Hash, Utterance, text};
 use chital_store::memory::{Claim, Memories};
 use serde::Serialize;
 use serde_json::Value;
@@ -54,6 +59,16 @@ impl Contents {
         read().map_err(|why| Error::Refused(format!("cannot import {}: {why}", path.display())))
     }
 
+    /// A hash for each fact, which is the same for as long as its source says the same.
+    pub fn digests_of_facts(&self) -> Vec<String> {
+        self.facts.iter().map(digest).collect()
+    }
+
+    /// Returns how many it removed.
+    pub fn remove_facts(&mut self, digests: &HashSet<String>) -> usize {
+        self.facts.extract_if(.., |claim| digests.contains(&digest(claim))).count()
+    }
+
     pub fn read_from(source: impl Read) -> Result<Self> {
         let contents = text_of(source).and_then(|text| Self::parse(&text, None));
         contents.map_err(|why| Error::Refused(format!("cannot import it: {why}")))
@@ -73,8 +88,7 @@ impl Contents {
             Err(error) => {
                 let lines = text.split(if text.contains('\n') { '\n' } else { '\r' }).zip(1..);
                 let lines = lines.filter(|(line, _)| !line.trim().is_empty());
-                let lines =
-                    lines.map(|(line, number)| (serde_json::from_str(line.trim_start_matches('\u{feff}')), number));
+                let lines = lines.map(|(line, number)| (serde_json::from_str(line), number));
                 match lines.clone().any(|(line, _)| line.is_ok_and(|line: Value| line.is_object())) {
                     true => chat::turns("line", lines, &name),
                     false => return Err(format!("it is neither JSON nor JSON Lines ({error})")),
@@ -144,6 +158,10 @@ fn text_of(source: impl Read) -> Result<String, String> {
         return Err(too_large());
     }
     Ok(chital_workspace::encoding::decode(&bytes).map_err(|error| error.to_string())?.0)
+}
+
+fn digest(Claim { fact, .. }: &Claim) -> String {
+    Hash::of(format!("{}\0{}", fact.agent.as_deref().unwrap_or_default(), fact.text).as_bytes()).to_string()
 }
 
 fn too_large() -> String {

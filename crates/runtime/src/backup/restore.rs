@@ -42,6 +42,9 @@ pub async fn restore(home: &Home, from: &Path, may_replace: bool) -> Result<Summ
         let to = staging.clone();
         blocking(move || stage(&manifest, &from, &to)).await?;
         backup::revive(&staging.join(DATABASE)).await?;
+        backup::keep_revocations(&staging.join(DATABASE), &home.join(DATABASE)).await?;
+        // Opening the old database may have folded its log away.
+        let old = contents(&home).map_err(unusable(&home))?;
         exchange(&home, &old).map_err(Error::writing(&home))
     };
     let replaced = replace.await;

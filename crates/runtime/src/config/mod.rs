@@ -79,6 +79,8 @@ pub struct Config {
     #[serde(deserialize_with = "or_empty")]
     pub snapshots: SnapshotRules,
     #[serde(deserialize_with = "or_empty")]
+    pub storage: crate::storage::StorageSettings,
+    #[serde(deserialize_with = "or_empty")]
     pub permissions: Permissions,
     #[serde(deserialize_with = "or_empty")]
     pub mounts: Vec<MountSpec>,

@@ -23,7 +23,7 @@ pub struct ServerSettings {
     #[serde(deserialize_with = "or_empty")]
     pub oidc: BTreeMap<String, OidcProvider>,
     pub max_runs: u32,
-    pub max_runs_per_user: u32,
+    pub max_runs_per_user: Option<u32>,
     pub max_open_runs_per_user: u32,
     pub max_upload_mb: u32,
     pub drain_seconds: u32,
@@ -43,8 +43,8 @@ impl Default for ServerSettings {
             trusted_proxies: Vec::new(),
             allow_registration: false,
             oidc: BTreeMap::new(),
-            max_runs: 1000,
-            max_runs_per_user: 1000,
+            max_runs: 1250,
+            max_runs_per_user: None,
             max_open_runs_per_user: 10_000,
             max_upload_mb: 2000,
             drain_seconds: 25,
@@ -89,10 +89,20 @@ impl std::fmt::Debug for Webhook {
 }
 
 impl ServerSettings {
+    /// How many runs of one user are at work at once.
+    pub(crate) fn places_per_user(&self) -> u32 {
+        self.max_runs_per_user.unwrap_or(self.share_of(self.max_runs))
+    }
+
+    /// The most of so many `places` that one user gets. Unless the configuration says otherwise, a fifth stays for others.
+    pub(crate) fn share_of(&self, places: u32) -> u32 {
+        if self.max_runs_per_user.is_some() { places } else { places - places / 5 }
+    }
+
     pub(super) fn check(&self) -> Result<(), String> {
         let is_url = |url: &String| url.starts_with("http://") || url.starts_with("https://");
         let problem = match () {
-            _ if [self.max_runs, self.max_runs_per_user, self.max_open_runs_per_user, self.max_upload_mb]
+            _ if [self.max_runs, self.places_per_user(), self.max_open_runs_per_user, self.max_upload_mb]
                 .contains(&0) =>
             {
                 "every `max_` limit must be more than 0"

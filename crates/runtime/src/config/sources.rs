@@ -152,11 +152,11 @@ impl Found {
         // Line by line, so that one stray quote does not swallow the rest.
         for (index, line) in self.text.replace("\r\n", "\n").split(['\r', '\n']).enumerate() {
             // As in DeerFlow's .env, only `${NAME}` is expanded, so a `$` in a key survives.
-            let line = if line.contains('\'') {
-                line.into()
-            } else {
-                line.replace('$', "\\$").replace("\\${", "${").replace("\\\\$", "\\$")
-            };
+            // From a single quote on nothing is expanded anyway, unless that stands in double quotes.
+            let is_double_quoted = line.split_once('=').is_some_and(|(_, value)| value.trim_start().starts_with('"'));
+            let (expanded, literal) =
+                line.split_at(line.find('\'').filter(|_| !is_double_quoted).unwrap_or(line.len()));
+            let line = expanded.replace('$', "\\$").replace("\\${", "${").replace("\\\\$", "\\$") + literal;
             if !line.contains('\0') && dotenvy::from_read_iter(line.as_bytes()).all(|entry| entry.is_ok()) {
                 readable += &format!("{line}\n");
             } else {

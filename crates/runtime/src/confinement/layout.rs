@@ -10,7 +10,7 @@ use std::{
 
 use chital_policy::{Fence, Level, Policy, ShellView};
 use chital_protocol::Area;
-use chital_sandbox::{Bind, Layout, PROXY_PORT, Quota, SYSTEM_PATH, SandboxConfig, User};
+use chital_sandbox::{Bind, Layout, PROXY_PORT, Protected, Quota, SYSTEM_PATH, SandboxConfig, User};
 use chital_workspace::{ENVIRONMENT, MountKind, Workspace};
 
 use super::indexes::Indexes;
@@ -39,8 +39,14 @@ impl Plan {
         let blinds = self.private.join("blinds");
         Workspace::delete(&blinds)?;
         let mut blinded: Vec<(&str, PathBuf)> = Vec::new();
+        let mut protected = Vec::new();
         for Fence { path, is_folder, level } in &self.view.fences {
-            let Some(mut host) = self.workspace.pin(path, *is_folder).map_err(io::Error::other)? else { continue };
+            let pinned = self.workspace.pin(path, *is_folder).map_err(io::Error::other)?;
+            let of_user = mounts.iter().filter(|mount| mount.kind == MountKind::Host && *level != Level::Writable);
+            let on_host =
+                of_user.filter_map(|mount| Some(mount.host.join(Path::new(path).strip_prefix(&mount.at).ok()?)));
+            protected.extend(on_host.map(Protected::new));
+            let Some(mut host) = pinned else { continue };
             // Below a blind there is nothing to mount on, unless it is put there.
             if let Some((hidden, blind)) = blinded.iter().rfind(|(hidden, _)| Path::new(path).starts_with(hidden)) {
                 create_like(&host, &blind.join(Path::new(path).strip_prefix(hidden).unwrap_or(Path::new(""))))?;
@@ -85,6 +91,7 @@ impl Plan {
             removable: self.view.removable.clone(),
             forbids_setuid: mounts.iter().any(|mount| mount.writable && mount.kind == MountKind::Host),
             quotas,
+            protected,
         })
     }
 }

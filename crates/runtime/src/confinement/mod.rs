@@ -3,6 +3,7 @@
 pub mod buckets;
 pub mod checking;
 mod indexes;
+pub mod kept_rules;
 mod layout;
 pub mod mounts;
 mod network;
@@ -15,8 +16,8 @@ use std::{
     sync::Arc,
 };
 
-use chital_agent::{Hub, Rights, prompt};
-use chital_policy::{Fallback, Policy, ShellView};
+use chital_agent::{Credentials, Hub, Rights, blocking, prompt};
+use chital_policy::{Fallback, Permissions, Policy, ShellView};
 use chital_protocol::{Given, MountMode, MountSpec};
 use chital_sandbox::{Bind, Launcher, Layout, Sandbox, User};
 use chital_store::Thread;
@@ -33,6 +34,8 @@ pub(crate) struct Confinement {
     /// Rules that name a mount or a tool that is not there, perhaps by a slip.
     pub idle_rules: Vec<String>,
     pub mounts: Vec<MountSpec>,
+    /// What is hidden in those mounts.
+    pub credentials: Credentials,
     launcher: Option<Arc<Launcher>>,
     view: ShellView,
     user: Option<User>,
@@ -66,8 +69,13 @@ pub(crate) fn for_packages(launcher: Arc<Launcher>, home: &Home, private: &Path,
 }
 
 impl Runtime {
-    /// Refuses a rule or a mount that the back end cannot honour.
+    /// Under the configuration's rules.
     pub(crate) async fn confinement(&self, given: Given) -> Result<Confinement> {
+        self.confinement_under(self.config.permissions.clone(), given).await
+    }
+
+    /// Refuses a rule or a mount that the back end cannot honour.
+    pub(crate) async fn confinement_under(&self, permissions: Permissions, given: Given) -> Result<Confinement> {
         let launcher = match self.launcher().await {
             Err(chital_sandbox::Error::DiskFull) => return Err(chital_store::Error::DiskFull.into()),
             chosen => chosen.ok(),
@@ -79,8 +87,10 @@ impl Runtime {
         let withheld = self.withheld();
         let mut setting =
             mounts::setting(&mounts, &withheld, &given, self.extensions.servers.keys().cloned().collect());
+        let credentials = self.credentials_in_place(&mounts, &permissions).await;
+        setting.hidden.extend(credentials.in_sandbox.iter().cloned());
         setting.added_tools = self.config.added_tools.names();
-        let policy = Policy::new(&self.config.permissions, setting).map_err(Error::Usage)?;
+        let policy = Policy::new(&permissions, setting).map_err(Error::Usage)?;
         let idle_rules = policy.idle_rules().map_err(Error::Usage)?;
 
         let (mut view, mut user) = (ShellView::default(), None);
@@ -113,7 +123,21 @@ impl Runtime {
             withheld,
             secrets: self.secrets()?,
         });
-        Ok(Confinement { rights, idle_rules, mounts, launcher, view, user })
+        Ok(Confinement { rights, idle_rules, mounts, credentials, launcher, view, user })
+    }
+
+    /// Those in the folders that the agent uses in place. A copy is made without its own.
+    async fn credentials_in_place(&self, mounts: &[MountSpec], permissions: &Permissions) -> Credentials {
+        let (folders, mut credentials) = (mounts::host_folders(mounts), Credentials::default());
+        if folders.is_empty() {
+            return credentials;
+        }
+        let (rules, permissions) = (self.config.snapshots.clone(), permissions.clone());
+        blocking(move || {
+            folders.iter().for_each(|Bind { host, at, .. }| credentials.add(host, at, &rules, &permissions));
+            credentials
+        })
+        .await
     }
 
     /// Chital's own files, which may hold model keys.
@@ -174,10 +198,12 @@ impl Confinement {
     ) -> Option<Sandboxes> {
         let (launcher, thread, workspace) = (self.launcher.clone()?, hub.thread(), hub.workspace().clone());
         let (policy, indexes) = (self.rights.policy.clone(), indexes::Indexes::of_host(runtime.home.path().into()));
+        let mut env = layout::environment(&policy, &indexes, launcher.shows_host_system());
+        env.extend(runtime.shell_timezone(launcher.shows_host_system()).map(|zone| ("TZ".into(), zone)));
         let plan = layout::Plan {
             private: runtime.home.sandbox(thread),
             identity: thread.unique_name(),
-            env: layout::environment(&policy, &indexes, launcher.shows_host_system()),
+            env,
             workspace,
             view: self.view.clone(),
             user: self.user,
@@ -235,7 +261,7 @@ impl Confinement {
     }
 
     /// The part of the system prompt that is about mounts and the shell.
-    pub fn describe(&self, runtime: &Runtime) -> (String, String) {
+    pub fn describe(&self) -> (String, String) {
         let line = |MountSpec { path, mode, .. }: &MountSpec| match mode {
             MountMode::Ro => prompt!("mount_ro", path = path),
             MountMode::Rw => prompt!("mount_rw", path = path),
@@ -245,7 +271,7 @@ impl Confinement {
         };
         let shell = match &self.launcher {
             Some(launcher) if !launcher.is_confined() => prompt!("shell_on_host"),
-            Some(_) if runtime.config.permissions.default == Fallback::Deny => prompt!("shell_on_allowlist"),
+            Some(_) if self.rights.policy.permissions().default == Fallback::Deny => prompt!("shell_on_allowlist"),
             Some(_) => prompt!("shell_in_sandbox"),
             None => prompt!("shell_missing"),
         };

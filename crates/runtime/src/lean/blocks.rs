@@ -29,7 +29,8 @@ pub fn make_call(reply: &mut Reply, run: &Run<'_>, wanted: &Wanted) {
     if !reply.calls.is_empty() || reply.finish == Finish::Filtered {
         return;
     }
-    let Some((end, call)) = blocks(&reply.text).find_map(|block| Some((block.end, call_for(&block, run, wanted)?))) else {
+    let Some((end, call)) = blocks(&reply.text).find_map(|block| Some((block.end, call_for(&block, run, wanted)?)))
+    else {
         return;
     };
     // What follows the block is the model's guess at its result.

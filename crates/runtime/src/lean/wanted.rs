@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use chital_agent::Run;
-use chital_delivery::Request;
+use chital_delivery::{Request, likely_results};
 use chital_protocol::{Area, FilePath};
 
 pub struct Wanted {
@@ -17,7 +17,7 @@ impl Wanted {
         let state = run.session.state();
         let request = Request::new(state.request());
         let expected = state.run.iter().flat_map(|run| &run.contract.expect).map(|file| file.path.clone());
-        let paths = expected.chain(request.files().into_iter().map(|file| file.name));
+        let paths = expected.chain(likely_results(&request, run.session.hub()).into_iter().map(|file| file.name));
         let mut seen = HashSet::new();
         let names = paths.map(|path| path.rsplit('/').next().unwrap_or_default().to_owned());
         Self {

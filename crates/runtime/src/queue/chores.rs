@@ -8,7 +8,7 @@ use std::{
 use chital_agent::lock;
 
 use super::{Queue, Role, execute};
-use crate::{Result, webhooks};
+use crate::{Result, storage, webhooks};
 
 impl Queue {
     /// Goes on with the open runs, and from then on keeps schedules, sends webhooks and tends memory.
@@ -21,6 +21,7 @@ impl Queue {
                 self.every(Duration::from_secs(5), |queue| async move { queue.catch_up().await });
             }
         }
+        self.every(storage::TIDYING_PERIOD, |queue| async move { queue.runtime().tidy().await });
         if self.role != Role::Worker {
             tokio::spawn(self.clone().alone("timers", Self::keep_time));
         }

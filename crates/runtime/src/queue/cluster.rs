@@ -76,7 +76,11 @@ impl Queue {
     async fn claim_turns(self: Arc<Self>, member: Arc<Member>) -> Result<()> {
         let (config, (running, _)) = (&self.runtime().config, lock(&self.lines).counts());
         let room = (config.cluster.runs_per_worker as usize).saturating_sub(running);
-        let places = Places { most: config.server.max_runs, most_per_user: config.server.max_runs_per_user };
+        let places = Places {
+            most: config.server.max_runs,
+            most_per_user: config.server.places_per_user(),
+            most_per_user_and_worker: config.server.share_of(config.cluster.runs_per_worker),
+        };
         // The worker with the least to do asks first.
         tokio::time::sleep(Duration::from_millis(running.min(50) as u64)).await;
         let count = room.clamp(1, CLAIMED_AT_ONCE);

@@ -13,7 +13,7 @@ use futures::FutureExt;
 use tokio_util::sync::CancellationToken;
 
 use super::{Ending, News, Order, Queue, next_run};
-use crate::{Error, Nobody, Result, Runtime, chats};
+use crate::{Error, Nobody, Result, Runtime, chats, schedules};
 
 /// After a fault of the store or the disk, the run stays open and is tried again.
 pub(super) const FAULT_PAUSE: Duration = Duration::from_secs(5);
@@ -27,7 +27,7 @@ impl Queue {
             let stop = lock(&self.lines).begin(thread, run.key);
             let Some(run) = thread.refresh(&run).await?.filter(|run| run.ending.is_none()) else { return Ok(true) };
             let outcome = match AssertUnwindSafe(self.execute(thread, &run, &stop)).catch_unwind().await {
-                Ok(Ok(None)) => return Ok(false),
+                Ok(Ok(None)) => return Ok(thread.forget_attempts(&run).await.map(|()| false)?),
                 Ok(Ok(Some(outcome))) => Ok(outcome),
                 Ok(Err(error)) if error.is_passing() => return Err(error),
                 Ok(Err(error)) => Err(error.to_string()),
@@ -73,8 +73,13 @@ impl Queue {
         run: &Run,
         stop: &CancellationToken,
     ) -> Result<Option<Outcome>> {
+        if let Some(parked) = self.begin_attempt(thread, run).await? {
+            return Ok(Some(parked));
+        }
         let (order, mut is_rewound) = (Order::of(run)?, false);
-        let runtime = self.runtime().for_user(thread.owner()).await?;
+        let mut runtime = self.runtime().for_user(thread.owner()).await?;
+        runtime.may_schedule = run.about[schedules::TAG].is_null();
+        runtime.timezone = order.timezone.clone().or(runtime.timezone_of(thread.owner()).await?);
         if run.halt.is_some() {
             stop.cancel();
         }

@@ -1,6 +1,7 @@
 //! The run queue. A run belongs to it, and not to whoever asked: the request is stored before it is acknowledged,
 //! and a queue that starts goes on with every run that is still open.
 
+mod attempts;
 mod chores;
 mod cluster;
 mod execute;
@@ -24,6 +25,7 @@ use chital_store::{
     Lease, Status, Thread,
     runs::{Added, Halt, NewRun, Run},
 };
+use chrono::{DateTime, Utc};
 use serde_json::Value;
 use tokio::runtime::Handle;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
@@ -50,6 +52,8 @@ pub enum Refusal {
     Busy,
     #[error("you have {0} runs that have not ended, which is the limit")]
     TooMany(u32),
+    #[error("the question has been answered already, and that answer stands")]
+    Answered,
     #[error("this idempotency key was used for another request")]
     OtherRequest,
     #[error(transparent)]
@@ -108,6 +112,9 @@ pub struct Queue {
     /// Runs work where the queue was opened, whoever submits them.
     executor: Handle,
     role: Role,
+    /// Tells this process from the others that take up a run.
+    process: String,
+    opened_at: DateTime<Utc>,
     /// On one machine, the right to its queue.
     _lease: Option<Lease>,
 }
@@ -126,7 +133,7 @@ impl Queue {
         };
         let (settings, redis) = (&runtime.config.server, runtime.redis.clone());
         let queue = Arc::new(Self {
-            lines: Mutex::new(Lines::new(settings.max_runs as usize, settings.max_runs_per_user as usize)),
+            lines: Mutex::new(Lines::new(settings.max_runs as usize, settings.places_per_user() as usize)),
             runtime: Mutex::new(Arc::new(Runtime { is_served: true, ..runtime })),
             feeds: Feeds::new(redis.clone()),
             spent: Mutex::default(),
@@ -138,6 +145,8 @@ impl Queue {
             tasks: TaskTracker::new(),
             executor: Handle::current(),
             role,
+            process: new_id(),
+            opened_at: Utc::now(),
             _lease: lease,
         });
         if let Some(redis) = redis {
@@ -202,9 +211,12 @@ impl Queue {
             },
             _ => false,
         };
-        let added = thread.add_run(NewRun { id, request: &request, about, is_alone, most_open }).await?;
+        let added = thread
+            .add_run(NewRun { id, request: &request, about, is_alone, answers: order.answers, most_open })
+            .await?;
         let run = match (added, runtime.store.run(thread.owner(), id).await?) {
             (Added::TooMany, _) => return Err(Refusal::TooMany(most_open)),
+            (Added::Answered, _) => return Err(Refusal::Answered),
             (Added::Busy, _) | (_, None) => return Err(Refusal::Busy),
             (Added::Known, Some(run))
                 if (Order { uploads: Vec::new(), report_to: order.report_to.clone(), ..Order::of(&run)? })

@@ -27,6 +27,12 @@ pub struct Order {
     pub only_if_waiting: bool,
     /// No person has just written its message, so that answers no question and takes no uploads.
     pub is_unattended: bool,
+    /// The IANA name of the zone that its times are in, if that is not the user's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub timezone: Option<String>,
+    /// The `seq` at which the thread stopped for the question that its message answers. Only one run can answer that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub answers: Option<Seq>,
     /// The names of the files that were uploaded for its message. The queue fills them in.
     pub uploads: Vec<String>,
     /// For a run that goes on with work that was asked for in a chat, the queue fills it in.

@@ -9,11 +9,12 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use chital_agent::{Arguments, Context, Tool, ToolError, ToolOutput, prompt};
-use chital_protocol::{Choice, Owner, ThreadId, ToolSpec, text};
+use chital_policy::Action;
+use chital_protocol::{Choice, Limits, Owner, ThreadId, ToolSpec, text};
 use chital_store::{Store, notes::Note, runs::Run};
 use chrono::{DateTime, SubsecRound, Utc};
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value, json};
 
 pub use self::when::When;
 use crate::{
@@ -28,6 +29,8 @@ pub const TAG: &str = "schedule";
 const KIND: &str = "schedule";
 const MAX_SCHEDULES: usize = 200;
 const MAX_PROMPT_BYTES: usize = 100_000;
+/// What a scheduled run may spend, where `budget` does not say. Nobody watches it.
+const BUDGET: Limits = Limits { max_steps: Some(200), max_minutes: Some(120.0), max_tokens: None, max_cost: None };
 
 /// Stored data.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -104,7 +107,34 @@ pub async fn remove(store: &Store, owner: &Owner, id: &str) -> Result<bool> {
     Ok(store.notes(owner).remove(KIND, id).await?)
 }
 
-pub async fn save(store: &Store, owner: &Owner, schedule: &Schedule) -> Result<()> {
+pub async fn add(store: &Store, owner: &Owner, schedule: &Schedule) -> Result<()> {
+    admit(store, owner, schedule).await?;
+    Ok(store.notes(owner).put(&schedule.note()?).await?)
+}
+
+/// Saves what `change` makes of a schedule. If that is changed by someone else meanwhile, `change` is called again.
+/// None if there is no such schedule.
+pub async fn update<E: From<Error>, F: Future<Output = Result<Schedule, E>>>(
+    store: &Store,
+    owner: &Owner,
+    id: &str,
+    change: impl Fn(Schedule) -> F,
+) -> Result<Option<Schedule>, E> {
+    loop {
+        let Some(stored) = store.notes(owner).get::<Value>(KIND, id).await.map_err(Error::from)? else {
+            return Ok(None);
+        };
+        let old = Schedule::deserialize(&stored).map_err(|error| Error::from(chital_store::Error::from(error)))?;
+        let new = change(old).await?;
+        admit(store, owner, &new).await?;
+        if store.notes(owner).replace(&stored, &new.note()?).await.map_err(Error::from)? {
+            return Ok(Some(new));
+        }
+    }
+}
+
+/// Refuses a schedule that is over a limit, and marks a thread that will report to a group.
+async fn admit(store: &Store, owner: &Owner, schedule: &Schedule) -> Result<()> {
     let others = list(store, owner).await?.into_iter().filter(|other| other.id != schedule.id);
     if let Some(Ok(thread)) = schedule.thread.as_deref().map(str::parse)
         && schedule.report_to.as_ref().is_some_and(|chat| chat.address.is_group)
@@ -117,7 +147,7 @@ pub async fn save(store: &Store, owner: &Owner, schedule: &Schedule) -> Result<(
         }
         _ if schedule.title.chars().count() > 200 => "a schedule's title has at most 200 characters".into(),
         _ if others.count() >= MAX_SCHEDULES => format!("a user has at most {MAX_SCHEDULES} schedules; delete one"),
-        _ => return Ok(store.notes(owner).put(&schedule.note()?).await?),
+        _ => return Ok(()),
     };
     Err(Error::Usage(problem))
 }
@@ -141,9 +171,13 @@ pub async fn fire(queue: &Arc<Queue>, owner: &Owner, schedule: &Schedule, id: &s
     }
     // Its prompt may be an agent's words, and it says the same each time.
     let Schedule { prompt, report_to, choice, .. } = schedule.clone();
+    let runtime = queue.runtime().for_user(owner).await?;
+    let limits = runtime.limits(&choice.clone().unwrap_or_default(), Limits::default()).or(BUDGET);
     let order = Order {
         message: Some(prompt),
         choice,
+        limits,
+        timezone: Some(schedule.timezone.clone()),
         without_memory: true,
         is_unattended: true,
         report_to,
@@ -185,6 +219,10 @@ impl Tool for ScheduleTool {
         let properties =
             json!({"action": action, "prompt": text, "cron": text, "at": text, "timezone": text, "id": text});
         ToolSpec::new(TOOL_NAME, prompt!("schedule"), properties, &["action"])
+    }
+
+    fn actions(&self, arguments: &Arguments) -> Vec<Action> {
+        Vec::from_iter(arguments.texts("action").any(|action| action != "list").then_some(Action::Schedule))
     }
 
     async fn call(&self, arguments: Arguments, context: Context) -> Result<ToolOutput, ToolError> {
@@ -233,7 +271,7 @@ impl Tool for ScheduleTool {
                 let mut schedule = Schedule::new(text::one_line(&prompt, 60), prompt, when, timezone, None).plan()?;
                 schedule.report_to = chat.map(|chat| Chat { answers: None, ..chat });
                 schedule.choice = Some(self.1.clone()).filter(|choice| *choice != Choice::default());
-                save(&self.0, owner, &schedule).await?;
+                add(&self.0, owner, &schedule).await?;
                 let reports = if schedule.report_to.is_some() { ", to report in this chat" } else { "" };
                 format!("Scheduled{reports}:\n{}", line(&schedule))
             }

@@ -3,13 +3,12 @@
 use std::{
     collections::{HashMap, HashSet},
     io::{self, Read},
-    os::unix::fs::MetadataExt,
 };
 
-use chital_agent::blocking;
+use chital_agent::{Credentials, blocking};
 use chital_protocol::{Blob, Change, Content, Entry, Event, FilePath, MountSpec, text};
 use chital_store::Thread;
-use chital_workspace::{Dir, Kind, MAX_DEPTH, Meta, SnapshotRules, Tree};
+use chital_workspace::{Dir, Kind, MAX_DEPTH, Meta, SnapshotRules, Tree, Withheld};
 
 use crate::{Error, Result, Runtime};
 
@@ -51,12 +50,18 @@ impl Runtime {
         let is_made = session.hub().look(|shared| shared.copies.contains(mount));
         let Some(host) = mount.host.clone().filter(|_| is_made) else { return Ok(Refreshed::default()) };
         let (known, root) = (session.hub().look(|shared| shared.originals.clone()), FilePath::of_copy(&mount.path));
-        let own_files = self.own_files().await?;
+        let (rules, permissions) = (self.config.snapshots.clone(), self.config.permissions.clone());
+        let (own_files, folder, at) = (self.own_files().await?, host.clone(), mount.path.clone());
+        let withheld = blocking(move || {
+            let mut credentials = Credentials::default();
+            credentials.add(&folder, &at, &rules, &permissions);
+            Withheld::new(&[own_files, credentials.on_host].concat())
+        });
         let mut survey = Survey {
             found: known.clone(),
             known,
             rules: self.config.snapshots.clone(),
-            withheld: own_files.iter().filter_map(|path| Some(path.metadata().ok()?.ino())).collect(),
+            withheld: withheld.await,
             seen: std::mem::take(seen),
             settled: chrono::Utc::now().timestamp_nanos_opt().unwrap_or_default() - SETTLING_NANOS,
             present: HashSet::from([root.clone()]),
@@ -134,7 +139,7 @@ struct Survey {
     /// `known`, with what is new or changed.
     found: Tree,
     rules: SnapshotRules,
-    withheld: Vec<u64>,
+    withheld: Withheld,
     seen: Seen,
     settled: i64,
     present: HashSet<FilePath>,
@@ -149,7 +154,7 @@ impl Survey {
             let (path, Ok(meta)) = (at.join(&name), dir.meta(&name)) else { continue };
             let known = self.known.get(&path).cloned();
             let entry = match meta.kind {
-                _ if self.withheld.contains(&meta.inode) => continue,
+                _ if self.withheld.contains(&meta) => continue,
                 _ if matches!(known, Some(Entry::LeftOut { .. })) => known.clone(),
                 Kind::Special => continue,
                 Kind::Symlink => Some(Entry::Symlink { target: FilePath::from_bytes(&dir.link_target(&name)?) }),
@@ -157,9 +162,7 @@ impl Survey {
                 Kind::Folder => {
                     let Ok(folder) = dir.folder(&name) else { continue };
                     let is_known = matches!(known, Some(Entry::Folder { .. }));
-                    let is_cache = self.rules.cache_folders.iter().any(|cache| cache.as_bytes() == name)
-                        || ["CACHEDIR.TAG", "pyvenv.cfg"].iter().any(|mark| folder.meta(mark.as_bytes()).is_ok());
-                    if !is_known && is_cache || depth >= MAX_DEPTH {
+                    if !is_known && self.rules.is_cache(&folder, &name) || depth >= MAX_DEPTH {
                         continue;
                     }
                     self.folder(&folder, &path, depth + 1)?;

@@ -73,7 +73,8 @@ struct AgentFields {
     thinking_enabled: Option<bool>,
 }
 
-async fn save(call: &Call, name: String, fields: AgentFields) -> Result<Json<Value>> {
+/// None if the agent that is stored is no longer `old`.
+async fn save(call: &Call, name: &str, fields: AgentFields, old: Option<&Value>) -> Result<Option<Json<Value>>> {
     let AgentFields {
         description, soul, model, tool_groups, skills, model_settings, thinking_enabled: thinking, ..
     } = fields;
@@ -99,8 +100,8 @@ async fn save(call: &Call, name: String, fields: AgentFields) -> Result<Json<Val
         thinking,
         ..Default::default()
     };
-    call.runtime.save_agent(call.owner()?, &name, &agent).await?;
-    Ok(Json(describe(&(name, agent))))
+    let is_saved = call.runtime.save_agent(call.owner()?, name, &agent, old).await?;
+    Ok(is_saved.then(|| Json(describe(&(name.into(), agent)))))
 }
 
 async fn is_free(call: &Call, name: &str) -> Result<bool> {
@@ -112,10 +113,8 @@ async fn is_free(call: &Call, name: &str) -> Result<bool> {
 
 async fn create(call: Call, Json(fields): Json<AgentFields>) -> Result<(StatusCode, Json<Value>)> {
     let name = fields.name.as_deref().unwrap_or_default().to_lowercase();
-    if !is_free(&call, &name).await? {
-        return Err(Error::conflict(format!("there is an agent `{name}`")));
-    }
-    Ok((StatusCode::CREATED, save(&call, name, fields).await?))
+    let saved = if is_free(&call, &name).await? { save(&call, &name, fields, None).await? } else { None };
+    Ok((StatusCode::CREATED, saved.ok_or_else(|| Error::conflict(format!("there is an agent `{name}`")))?))
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -129,10 +128,16 @@ async fn check(call: Call, Query(AgentName { name }): Query<AgentName>) -> Resul
 }
 
 async fn update(call: Call, Json(change): Json<serde_json::Map<String, Value>>) -> Result<Json<Value>> {
-    let found = find(&call).await?;
-    let mut fields = describe(&found);
-    change.into_iter().for_each(|(key, value)| fields[key] = value);
-    save(&call, found.0, serde_path_to_error::deserialize(fields).map_err(Error::unfit)?).await
+    let (name, _) = find(&call).await?;
+    loop {
+        let stored = call.runtime.stored_agent(call.owner()?, &name).await?;
+        let mut fields = describe(&find(&call).await?);
+        change.iter().for_each(|(key, value)| fields[key] = value.clone());
+        let fields = serde_path_to_error::deserialize(fields).map_err(Error::unfit)?;
+        if let Some(saved) = save(&call, &name, fields, stored.as_ref()).await? {
+            return Ok(saved);
+        }
+    }
 }
 
 async fn remove(call: Call, (): ()) -> Result<()> {

@@ -110,7 +110,8 @@ async fn correct(call: Call, Json(fact): Json<FactText>) -> Result<Json<Value>> 
 
 async fn forget(call: Call, (): ()) -> Result<Json<Value>> {
     let memories = memories(&call)?;
-    memories.forget_fact(&memories.fact(call.name("fact_id")).await?.ok_or_else(missing)?.id).await?;
+    let fact = memories.fact(call.name("fact_id")).await?.ok_or_else(missing)?;
+    call.runtime.memory.forget(&memories, &fact).await?;
     document(call, ()).await
 }
 

@@ -109,14 +109,19 @@ async fn describe(call: &Call, schedule: &Schedule) -> Result<Value> {
 }
 
 async fn find(call: &Call) -> Result<Schedule> {
-    schedules::find(call.store(), call.owner()?, call.name("task_id"))
-        .await?
-        .ok_or_else(|| Error::missing("you have no such schedule"))
+    schedules::find(call.store(), call.owner()?, call.name("task_id")).await?.ok_or_else(missing)
 }
 
-async fn save(call: &Call, schedule: Schedule) -> Result<Json<Value>> {
-    schedules::save(call.store(), call.owner()?, &schedule).await?;
-    Ok(Json(describe(call, &schedule).await?))
+fn missing() -> Error {
+    Error::missing("you have no such schedule")
+}
+
+async fn update<F: Future<Output = Result<Schedule>>>(
+    call: &Call,
+    change: impl Fn(Schedule) -> F,
+) -> Result<Json<Value>> {
+    let schedule = schedules::update(call.store(), call.owner()?, call.name("task_id"), change).await?;
+    Ok(Json(describe(call, &schedule.ok_or_else(missing)?).await?))
 }
 
 async fn list(call: Call, (): ()) -> Result<Json<Vec<Value>>> {
@@ -128,7 +133,7 @@ async fn list(call: Call, (): ()) -> Result<Json<Vec<Value>>> {
     Ok(Json(described))
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Clone, Deserialize, JsonSchema)]
 struct Spec {
     /// With an offset, or local to `timezone`.
     run_at: Option<String>,
@@ -136,7 +141,7 @@ struct Spec {
     cron: Option<String>,
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Clone, Deserialize, JsonSchema)]
 struct ScheduleFields {
     title: Option<String>,
     prompt: Option<String>,
@@ -153,7 +158,7 @@ struct ScheduleFields {
     choice: Option<chital_protocol::Choice>,
 }
 
-async fn apply(call: &Call, fields: ScheduleFields, old: Schedule) -> Result<Json<Value>> {
+async fn apply(call: &Call, fields: ScheduleFields, old: Schedule) -> Result<Schedule> {
     let ScheduleFields {
         title,
         prompt,
@@ -208,16 +213,18 @@ async fn apply(call: &Call, fields: ScheduleFields, old: Schedule) -> Result<Jso
         choice: choice.or(old.choice),
         ..old
     };
-    save(call, if is_retimed { new.plan()? } else { new }).await
+    Ok(if is_retimed { new.plan()? } else { new })
 }
 
 async fn create(call: Call, Json(fields): Json<ScheduleFields>) -> Result<Json<Value>> {
-    apply(&call, fields, Schedule::new(String::new(), String::new(), When::Once(String::new()), "UTC".into(), None))
-        .await
+    let blank = Schedule::new(String::new(), String::new(), When::Once(String::new()), "UTC".into(), None);
+    let schedule = apply(&call, fields, blank).await?;
+    schedules::add(call.store(), call.owner()?, &schedule).await?;
+    Ok(Json(describe(&call, &schedule).await?))
 }
 
 async fn change(call: Call, Json(fields): Json<ScheduleFields>) -> Result<Json<Value>> {
-    apply(&call, fields, find(&call).await?).await
+    update(&call, |old| apply(&call, fields.clone(), old)).await
 }
 
 async fn remove(call: Call, (): ()) -> Result<Json<Value>> {
@@ -227,11 +234,11 @@ async fn remove(call: Call, (): ()) -> Result<Json<Value>> {
 }
 
 async fn pause(call: Call, (): ()) -> Result<Json<Value>> {
-    save(&call, Schedule { is_paused: true, ..find(&call).await? }).await
+    update(&call, |old| async move { Ok(Schedule { is_paused: true, ..old }) }).await
 }
 
 async fn resume(call: Call, (): ()) -> Result<Json<Value>> {
-    save(&call, Schedule { is_paused: false, ..find(&call).await? }.plan()?).await
+    update(&call, |old| async move { Ok(Schedule { is_paused: false, ..old }.plan()?) }).await
 }
 
 async fn trigger(call: Call, (): ()) -> Result<Json<Value>> {

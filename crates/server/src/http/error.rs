@@ -120,7 +120,7 @@ impl From<chital_protocol::InvalidId> for Error {
 impl From<Refusal> for Error {
     fn from(refusal: Refusal) -> Self {
         match refusal {
-            Refusal::Busy => Self::conflict(refusal),
+            Refusal::Busy | Refusal::Answered => Self::conflict(refusal),
             Refusal::TooMany(_) => Self::new(StatusCode::TOO_MANY_REQUESTS, refusal),
             Refusal::OtherRequest => Self::unfit(refusal),
             Refusal::Failed(error) => error.into(),

@@ -86,9 +86,9 @@ impl Input for () {
 impl<T: DeserializeOwned + JsonSchema + Send + 'static> Input for Json<T> {
     async fn read(call: &Call, body: Body) -> Result<Self> {
         let bytes = bytes(call, body).await?;
-        let text =
-            Some(bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&bytes).trim_ascii()).filter(|text| !text.is_empty());
-        let value: Value = serde_json::from_slice(text.unwrap_or(b"{}"))
+        let text = chital_workspace::encoding::decode_utf8(&bytes);
+        let text = text.ok_or_else(|| Error::unfit("the body is not JSON in UTF-8"))?;
+        let value: Value = serde_json::from_str(if text.trim().is_empty() { "{}" } else { &text })
             .map_err(|error| Error::unfit(format!("the body is not JSON in UTF-8: {error}")))?;
         serde_path_to_error::deserialize(value).map(Self).map_err(Error::unfit)
     }

@@ -7,7 +7,7 @@ use axum::{
     http::header::{CONTENT_DISPOSITION, CONTENT_TYPE},
     response::{IntoResponse, Response},
 };
-use chital_protocol::{Entry, FilePath, LeftOut};
+use chital_protocol::{Entry, FilePath};
 use chrono::{DateTime, Datelike, Local, Timelike, Utc};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -66,7 +66,7 @@ async fn archive(call: Call, Query(Part { at, folder }): Query<Part>) -> Result<
                     )?;
                     stored(*content, &mut zip)?;
                 }
-                Entry::LeftOut { reason: LeftOut::TooLarge } if step.is_none() => {
+                Entry::LeftOut { reason } if reason.is_file() && step.is_none() => {
                     zip.start_file(name, options.large_file(true))?;
                     io::copy(&mut runtime.open_live(&thread, path)?, &mut zip)?;
                 }

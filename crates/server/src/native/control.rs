@@ -1,7 +1,8 @@
 //! What a person does to a run: steering, answering, resuming and cancelling.
 
 use axum::http::StatusCode;
-use chital_protocol::{AgentId, Answer, Choice, Limits, Seq};
+use chital_agent::State;
+use chital_protocol::{AgentId, Answer, Choice, Limits, Outcome, Seq};
 use chital_runtime::{
     Pending,
     queue::{Conflict, Order, Request, new_id},
@@ -57,15 +58,32 @@ struct NewMessage {
     choice: Option<Choice>,
     /// The `seq` of an earlier message. The thread is first rewound to before it, with its files.
     replaces: Option<Seq>,
+    /// The `seq` of the newest event that the caller had seen when they answered a question. If that has had another
+    /// answer since, this one is refused with 409.
+    answers: Option<Seq>,
 }
 
 async fn send(call: Call, Json(message): Json<NewMessage>) -> Accepted {
-    let NewMessage { text, contract, limits, no_memory: without_memory, choice, replaces } = message;
+    let NewMessage { text, contract, limits, no_memory: without_memory, choice, replaces, answers } = message;
     let mut order = Order { message: Some(text), contract, limits, without_memory, choice, ..Order::default() };
-    let Some(seq) = replaces else { return submit(&call, order, Conflict::Enqueue).await };
+    let Some(seq) = replaces else {
+        order.answers = answers.or(waiting_question(call.thread()?).await?);
+        return submit(&call, order, Conflict::Enqueue).await;
+    };
     let before = chital_agent::timeline::before_message(&call.thread()?.records().await?, seq);
     order.from_seq = Some(before.ok_or_else(|| Error::missing("`replaces` names no message to the lead"))?);
     submit(&call, order, Conflict::Halt(Halt::Interrupt)).await
+}
+
+/// The thread's newest event, if it waits for the answer to a question.
+async fn waiting_question(thread: &Thread) -> Result<Option<Seq>> {
+    let seq = thread.last_seq().await?;
+    if thread.status().await? != Status::Waiting {
+        return Ok(None);
+    }
+    let records = thread.records_of(AgentId::LEAD).await?;
+    let has_asked = matches!(State::fold(&records, AgentId::LEAD).outcome(), Some(Outcome::Asked { .. }));
+    Ok(has_asked.then_some(seq))
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -109,7 +127,7 @@ async fn answer(call: Call, Json(answer): Json<Answer>) -> Accepted {
     let (id, missing) = (call.name("approval_id"), || Error::missing("no call waits under this id"));
     let thread = call.reach_thread(id.split_once('.').ok_or_else(missing)?.0).await?;
     call.runtime.answer(thread.owner(), id, answer).await.map_err(|error| match error {
-        chital_runtime::Error::Usage(_) => missing(),
+        chital_runtime::Error::Usage(why) => Error::missing(why),
         error => error.into(),
     })?;
     accepted(call.app.queue.go_on(&thread).await?)

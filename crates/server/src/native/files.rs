@@ -9,7 +9,7 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use chital_agent::Shared;
-use chital_protocol::{Area, CHUNK_BYTES, Content, Entry, FilePath, LeftOut, StepId};
+use chital_protocol::{Area, CHUNK_BYTES, Content, Entry, FilePath, StepId};
 use chital_runtime::uploads::Upload;
 use chital_store::Thread;
 use futures::{StreamExt, TryStreamExt, stream};
@@ -39,7 +39,7 @@ pub fn routes(api: &mut Api) {
 #[derive(Serialize, JsonSchema)]
 pub struct FileInfo {
     pub path: String,
-    /// None if it is too large for snapshots.
+    /// None if snapshots do not hold it.
     pub size: Option<u64>,
     pub url: String,
     pub presented: bool,
@@ -53,7 +53,7 @@ pub fn list(shared: &Shared, base: &str, is_wanted: impl Fn(&FilePath) -> bool) 
     let info = |(path, entry): (&FilePath, &Entry)| {
         let size = match entry {
             Entry::File { content, .. } => Some(content.size),
-            Entry::LeftOut { reason: LeftOut::TooLarge } => None,
+            Entry::LeftOut { reason } if reason.is_file() => None,
             _ => return None,
         };
         let presented = shared.presented.contains(path);
@@ -111,8 +111,13 @@ pub async fn open(call: &Call, thread: &Thread, path: &str, step: Option<StepId>
     let found = files.iter().find(|(path, _)| **path == wanted || path.to_string() == wanted.to_string());
     let is_wanted = |(name, _): &(String, _)| Area::Uploads.path().join(name.as_bytes()) == wanted;
     let on_disk = match found {
-        Some((_, Entry::File { content, .. })) => return Ok(Source::Stored(*content)),
-        Some((path, Entry::LeftOut { reason: LeftOut::TooLarge })) if step.is_none() => {
+        Some((_, Entry::File { content, .. })) => {
+            if step.is_some() {
+                thread.check_stored([*content].into_iter(), chital_protocol::Seq::MAX).await?;
+            }
+            return Ok(Source::Stored(*content));
+        }
+        Some((path, Entry::LeftOut { reason })) if reason.is_file() && step.is_none() => {
             call.runtime.open_live(thread, path).ok()
         }
         Some(_) => None,

@@ -9,8 +9,10 @@ pub mod files;
 pub mod preview;
 pub mod settings;
 mod standing;
+mod storage;
 mod tasks;
 mod timeline;
+mod timezone;
 mod trials;
 
 pub use self::tasks::OWN_IDS;
@@ -27,6 +29,8 @@ pub fn routes(api: &mut Api) {
         files::routes,
         archive::routes,
         preview::routes,
+        storage::routes,
+        timezone::routes,
         settings::routes,
         trials::routes,
         channels::routes,

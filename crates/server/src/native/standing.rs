@@ -1,7 +1,7 @@
 //! What a journal does not tell: messages that wait for their turn, and questions that wait across threads.
 
 use chital_agent::{Shared, State, timeline};
-use chital_protocol::{AgentId, Mail, Outcome, Question};
+use chital_protocol::{AgentId, Mail, Outcome, Question, Seq};
 use chital_runtime::queue::{Ending, Order};
 use chital_store::{Status, Summary};
 use schemars::JsonSchema;
@@ -22,7 +22,7 @@ struct ThreadStanding {
     runs: Vec<OpenRun>,
     /// Steering and answers that no agent has seen yet.
     mail: Vec<Mail>,
-    /// The newest run, if it failed before it could begin.
+    /// The newest run, if it failed before it could begin, or was not resumed after a crash.
     refused: Option<Refused>,
     /// The chat app in which a group is told how the work in hand goes.
     group_chat: Option<String>,
@@ -46,13 +46,16 @@ async fn standing(call: Call, (): ()) -> Result<Json<ThreadStanding>> {
     for run in thread.open_runs(u32::MAX).await? {
         runs.push(OpenRun { text: Order::of(&run)?.message, has_begun: run.first_seq.is_some(), run_id: run.id });
     }
-    let refused = thread.newest_run().await?.filter(|run| run.first_seq.is_none()).and_then(|run| {
+    let summary = thread.summary().await?;
+    let refused = thread.newest_run().await?.and_then(|run| {
         let Outcome::Failed { reason } = Ending::of(&run)?.outcome else { return None };
-        Some(Refused { text: Order::of(&run).ok()?.message, reason })
+        match run.first_seq {
+            None => Some(Refused { text: Order::of(&run).ok()?.message, reason }),
+            Some(_) => (summary.status == Status::Crashed).then_some(Refused { text: None, reason }),
+        }
     });
     let mail = thread.mail().await?.into_iter().map(|letter| letter.mail);
     let mail = mail.filter(|mail| !matches!(mail, Mail::Judged { .. })).collect();
-    let summary = thread.summary().await?;
     let chat = match summary.status {
         Status::Done | Status::Cancelled => None,
         _ => chital_runtime::chats::asked_in(thread).await?,
@@ -64,6 +67,8 @@ async fn standing(call: Call, (): ()) -> Result<Json<ThreadStanding>> {
 #[derive(Serialize, JsonSchema)]
 struct PendingQuestion {
     thread: String,
+    /// The thread's newest event. An answer gives it as `answers`.
+    seq: Seq,
     #[serde(flatten)]
     question: Question,
 }
@@ -85,7 +90,8 @@ async fn questions(call: Call, (): ()) -> Result<Json<Vec<PendingQuestion>>> {
         let is_answered = |from| letters.iter().any(|it| matches!(it.mail, Mail::Reply { agent, .. } if agent == from));
         let open = lead.question().cloned().into_iter().chain(of_others).filter(|question| !is_answered(question.from));
         let open = open.map(|question| timeline::with_preface(&records, question));
-        pending.extend(open.map(|question| PendingQuestion { thread: id.clone(), question }));
+        let seq = records.last().map_or(0, |record| record.seq);
+        pending.extend(open.map(|question| PendingQuestion { thread: id.clone(), seq, question }));
     }
     Ok(Json(pending))
 }

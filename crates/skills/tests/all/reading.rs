@@ -136,6 +136,12 @@ fn secrets_are_read_and_other_products_keys_are_ignored_aloud() {
 }
 
 #[test]
+fn an_argument_is_picked_by_its_position() {
+    let skill = read("---\ndescription: x\n---\n$ARGUMENTS[1]|$ARGUMENTS[0]|$ARGUMENTS[2]|$ARGUMENTS").unwrap();
+    assert_eq!(skill.invoke("one \"two words\"").unwrap(), "two words|one||one \"two words\"");
+}
+
+#[test]
 fn arguments_are_filled_in_once_and_checked() {
     let front = "---\ndescription: x\nparameters:\n- {name: region, required: true}\n- {name: weeks, type: integer, default: 4}\n\
                  - {name: tone, choices: [dry, warm]}\n---\n";

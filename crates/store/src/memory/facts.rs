@@ -115,6 +115,28 @@ impl Memories {
         rows.into_iter().map(|(entry, body)| Ok((entry, serde_json::from_str(&body)?))).collect()
     }
 
+    /// Removes facts as if they had never been said, so what they superseded holds again.
+    pub async fn withdraw_facts(&self, facts: &[Fact], indexer: Indexer) -> Result<()> {
+        if facts.is_empty() {
+            return Ok(());
+        }
+        let (mut transaction, owner) = (self.begin().await?, self.owner.as_str());
+        let shelf = self.touch(&mut transaction, Kind::Facts).await?;
+        for Fact { id, .. } in facts {
+            let Some(Fact { superseded_by, .. }) = by_id(&mut transaction, owner, id).await? else { continue };
+            let remove =
+                sql("DELETE FROM memory_entries WHERE key = (SELECT entry FROM facts WHERE owner = $1 AND id = $2);
+                 DELETE FROM facts WHERE owner = $1 AND id = $2");
+            remove.bind(owner).bind(id).execute(&mut transaction).await?;
+            let earlier = sql("SELECT body FROM facts WHERE owner = $1 AND superseded_by = $2").bind(owner).bind(id);
+            for fact in decode(earlier.all(&mut transaction).await?)? {
+                let mut ledger = Ledger { transaction: &mut transaction, owner, shelf, indexer };
+                ledger.write(&Fact { superseded_by: superseded_by.clone(), ..fact }).await?;
+            }
+        }
+        transaction.commit().await
+    }
+
     /// Removes a fact and all that it has superseded.
     pub async fn forget_fact(&self, id: &str) -> Result<()> {
         let mut transaction = self.begin().await?;

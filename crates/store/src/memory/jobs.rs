@@ -2,12 +2,12 @@
 //!
 //! What a job makes is committed together with how far it has read, so it is made once, whenever a crash comes.
 
-use std::time::Duration;
+use std::{collections::HashSet, time::Duration};
 
 use chital_protocol::{Event, Owner, Record, Seq, ThreadId};
 use chrono::{DateTime, Utc};
 
-use super::{Claim, Filing, Indexer, Memories, Saved};
+use super::{Claim, Filing, Indexer, Kind, Memories, Saved};
 use crate::{
     Lease, Result, Store,
     database::learner_of,
@@ -83,31 +83,49 @@ impl Memories {
         Ok(open.bind(job.root).bind(job.learned).bind(job.failures).exists(&self.database).await?.then_some(lease))
     }
 
-    /// The newest `prompt_set` that is due, then the lead's messages, starts and stops that are not yet learned.
-    pub async fn records(&self, job: &Job) -> Result<Vec<Record>> {
-        let query = sql(
-            "SELECT * FROM (SELECT seq, at, agent, body FROM events
+    /// The newest `prompt_set` that is due, then the lead's messages, starts, stops, rewinds and calls that forgot a
+    /// fact, from the run that has the event `from`.
+    pub async fn records(&self, job: &Job, from: Seq) -> Result<Vec<Record>> {
+        let query = sql(r#"SELECT * FROM (SELECT seq, at, agent, body FROM events
                  WHERE root = $1 AND seq <= $3 AND agent = 0 AND kind = 'prompt_set' ORDER BY seq DESC LIMIT 1) AS prompt
              UNION ALL SELECT * FROM (SELECT seq, at, agent, body FROM events
                  WHERE root = $1 AND seq <= $3 AND agent = 0
-                 AND kind IN ('run_started', 'run_resumed', 'user_message', 'run_stopped')
+                 AND (kind IN ('run_started', 'run_resumed', 'user_message', 'run_stopped', 'rewound')
+                     OR kind = 'call_finished' AND body LIKE '%"effect":{"forgot":%')
                  AND seq >= COALESCE((SELECT seq FROM events WHERE root = $1 AND seq <= $2 AND agent = 0
                      AND kind IN ('run_started', 'run_resumed') ORDER BY seq DESC LIMIT 1), 0)
-                 ORDER BY seq) AS said",
-        );
-        let rows: Vec<EventRow> = query.bind(job.root).bind(job.learned).bind(job.due).all(&self.database).await?;
+                 ORDER BY seq) AS said"#);
+        let rows: Vec<EventRow> = query.bind(job.root).bind(from).bind(job.due).all(&self.database).await?;
         rows.into_iter().map(record).collect()
     }
 
-    /// Stores the turns of all that is due.
-    pub async fn file(&self, job: &mut Job, turns: &[Filing]) -> Result<()> {
+    /// Stores the turns of all that is due. The events from `first` on are to be read for facts, even if they have been.
+    pub async fn file(&self, job: &mut Job, turns: &[Filing], first: Seq) -> Result<()> {
         let mut transaction = self.begin().await?;
-        let moved = sql("UPDATE memory_jobs SET filed = $3 WHERE root = $1 AND filed = $2");
-        let moved = moved.bind(job.root).bind(job.filed).bind(job.due).execute(&mut transaction).await?;
+        let moved =
+            sql("UPDATE memory_jobs SET filed = $3, learned = CASE WHEN learned < $4 THEN learned ELSE $4 - 1 END
+             WHERE root = $1 AND filed = $2");
+        let moved = moved.bind(job.root).bind(job.filed).bind(job.due).bind(first).execute(&mut transaction).await?;
         if moved == 1 && !turns.is_empty() {
             self.insert_turns(&mut transaction, Some(job.root), turns).await?;
         }
-        job.filed = job.due;
+        (job.filed, job.learned) = (job.due, job.learned.min(first - 1));
+        transaction.commit().await
+    }
+
+    /// Removes the thread's turns that these events were filed as.
+    pub async fn withdraw_turns(&self, job: &Job, events: &[Seq]) -> Result<()> {
+        let mut transaction = self.begin().await?;
+        let filed = sql("SELECT entry, id FROM memory_entries JOIN memory_turns ON entry = key WHERE root = $1");
+        let events: HashSet<String> = events.iter().map(Seq::to_string).collect();
+        let mut entries: Vec<(i64, String)> = filed.bind(job.root).all(&mut transaction).await?;
+        entries.retain(|(_, id)| events.contains(id));
+        if !entries.is_empty() {
+            self.touch(&mut transaction, Kind::Turns).await?;
+        }
+        for (entry, _) in entries {
+            sql("DELETE FROM memory_entries WHERE key = $1").bind(entry).execute(&mut transaction).await?;
+        }
         transaction.commit().await
     }
 

@@ -22,6 +22,11 @@ fn utterance((_, _, conversation, id, speaker, at, text, has_thread): Row) -> Re
     Ok(Utterance { thread: has_thread.then(|| conversation.clone()), conversation, id, speaker, text, time })
 }
 
+/// What tells one turn from another.
+fn digest(Utterance { conversation, id, speaker, text, .. }: &Utterance) -> Result<Hash> {
+    Ok(Hash::of(&serde_json::to_vec(&(conversation, id, speaker, text))?))
+}
+
 impl Memories {
     /// Returns how many were new.
     pub async fn import_turns(&self, turns: &[Filing]) -> Result<usize> {
@@ -38,8 +43,8 @@ impl Memories {
         turns: &[Filing],
     ) -> Result<usize> {
         let (shelf, mut new) = (self.touch(transaction, Kind::Turns).await?, 0);
-        for Filing { turn: Utterance { conversation, id, speaker, text, time, .. }, pieces } in turns {
-            let digest = Hash::of(&serde_json::to_vec(&(conversation, id, speaker, text))?);
+        for Filing { turn: turn @ Utterance { conversation, id, speaker, time, .. }, pieces } in turns {
+            let digest = digest(turn)?;
             let known = sql("SELECT 1 FROM memory_turns WHERE owner = $1 AND digest = $2 AND piece = 0");
             if known.bind(self.owner.as_str()).bind(&digest.0[..16]).exists(&mut *transaction).await? {
                 continue;
@@ -95,6 +100,19 @@ impl Memories {
             }
         }
         Ok(turns)
+    }
+
+    /// Removes these turns, with all their pieces.
+    pub async fn forget_turns(&self, turns: &[Utterance]) -> Result<()> {
+        let mut transaction = self.begin().await?;
+        self.touch(&mut transaction, Kind::Turns).await?;
+        for turn in turns {
+            let delete = sql(
+                "DELETE FROM memory_entries WHERE key IN (SELECT entry FROM memory_turns WHERE owner = $1 AND digest = $2)",
+            );
+            delete.bind(self.owner.as_str()).bind(&digest(turn)?.0[..16]).execute(&mut transaction).await?;
+        }
+        transaction.commit().await
     }
 
     /// Removes the turns of a thread or of an imported conversation, and drops its job. False if there were none.

@@ -17,7 +17,10 @@ pub use self::{
 use crate::{Error, Result, bucket, sql::within};
 
 /// The format version is the number of these that the database has had. Released entries never change.
-const MIGRATIONS: &[&str] = &[include_str!("../../migrations/postgres/0001_all.sql")];
+const MIGRATIONS: &[&str] = &[
+    include_str!("../../migrations/postgres/0001_all.sql"),
+    include_str!("../../migrations/postgres/0002_storage.sql"),
+];
 
 pub struct Settings {
     pub url: String,

@@ -84,7 +84,9 @@ pub fn within<T, E: Into<Error>>(
 }
 
 /// As a task of its own, so that a caller which is not being polled holds no connection and no lock.
-fn apart<T: Send + 'static>(work: impl Future<Output = Result<T>> + Send + 'static) -> impl Future<Output = Result<T>> {
+pub fn apart<T: Send + 'static>(
+    work: impl Future<Output = Result<T>> + Send + 'static,
+) -> impl Future<Output = Result<T>> {
     AbortOnDropHandle::new(tokio::spawn(work)).map(|outcome| outcome.map_err(|_| Error::Closed)?)
 }
 

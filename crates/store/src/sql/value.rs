@@ -68,6 +68,7 @@ macro_rules! fields {
 fields! {
     i64: Value::Int(it) => it;
     u32: Value::Int(it) => it?.try_into().ok();
+    u64: Value::Int(it) => it?.try_into().ok();
     bool: Value::Bool(it) => it, Value::Int(it) => Some(it? != 0);
     String: Value::Text(it) => it;
     Vec<u8>: Value::Bytes(it) => it;

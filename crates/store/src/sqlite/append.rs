@@ -2,6 +2,7 @@
 //! thread, and those cost a step more than its syncs do.
 
 use std::{
+    path::{Path, PathBuf},
     sync::{
         Arc,
         atomic::{AtomicI32, Ordering},
@@ -11,24 +12,27 @@ use std::{
 
 use rusqlite::{Connection, Params, params};
 
-use super::{BEGIN_WRITE, BUSY_TIMEOUT, LOG_PAGES};
+use super::{BEGIN_WRITE, BUSY_TIMEOUT, LOG_PAGES, reserve};
 use crate::{
-    Result, Status,
+    Error, Result, Status,
     writer::{Row, Write},
 };
 
 const QUICK: Duration = Duration::from_millis(2);
 const SMALL_BYTES: usize = 100_000;
+const LARGE_BYTES: usize = 1 << 20;
+const BUSY_PAUSE: Duration = Duration::from_millis(1);
 
 pub struct Appender {
     connection: Connection,
+    file: PathBuf,
     log_pages: Arc<AtomicI32>,
     /// Of the last transaction.
     was_quick: bool,
 }
 
 impl Appender {
-    pub fn new(mut connection: Connection) -> Result<Self> {
+    pub fn new(mut connection: Connection, file: &Path) -> Result<Self> {
         let log_pages = Arc::new(AtomicI32::new(0));
         let count = log_pages.clone();
         // This takes the place of SQLite's own checkpoints, which a commit would wait for.
@@ -36,7 +40,8 @@ impl Appender {
             count.store(pages, Ordering::Relaxed);
             Ok(())
         }))?;
-        Ok(Self { connection, log_pages, was_quick: false })
+        connection.busy_handler(Some(try_again_soon))?;
+        Ok(Self { connection, file: file.into(), log_pages, was_quick: false })
     }
 
     /// Stores all of `writes` in one transaction, or none.
@@ -54,7 +59,7 @@ impl Appender {
         }
         self.connection.busy_timeout(Duration::ZERO).ok()?;
         let begun = self.run(BEGIN_WRITE, []);
-        let _ = self.connection.busy_timeout(BUSY_TIMEOUT);
+        let _ = self.connection.busy_handler(Some(try_again_soon));
         begun.ok().map(|()| self.finish(std::slice::from_ref(write)))
     }
 
@@ -82,6 +87,10 @@ impl Appender {
 
     fn apply(&self, write: &Write) -> Result<()> {
         let Write { root, first_seq, .. } = write;
+        let bytes: usize = write.blobs.iter().map(|blob| blob.bytes.len()).sum();
+        if bytes > LARGE_BYTES && reserve::would_crowd_journals(&self.file, bytes as u64) {
+            return Err(Error::DiskFull);
+        }
         for blob in &write.blobs {
             let hash = &blob.hash.0[..];
             self.run("INSERT INTO blobs (hash, bytes) VALUES (?1, ?2) ON CONFLICT DO NOTHING", (hash, &blob.bytes))?;
@@ -121,4 +130,10 @@ impl Appender {
         write.found_no_mail.store(!has_mail, Ordering::Relaxed);
         Ok(())
     }
+}
+
+/// SQLite's own pauses grow to 100 ms, and would miss the gaps that another writer leaves between its transactions.
+fn try_again_soon(tries: i32) -> bool {
+    std::thread::sleep(BUSY_PAUSE);
+    BUSY_PAUSE * tries.unsigned_abs() < BUSY_TIMEOUT
 }

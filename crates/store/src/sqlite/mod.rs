@@ -1,6 +1,7 @@
 //! Opening and migrating the SQLite database.
 
 mod append;
+pub mod reserve;
 
 use std::{
     fs,
@@ -23,6 +24,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("../../migrations/0001_journal.sql"),
     include_str!("../../migrations/0002_memory.sql"),
     include_str!("../../migrations/0003_server.sql"),
+    include_str!("../../migrations/0004_storage.sql"),
 ];
 
 /// A deferred transaction that turns into a write fails at once when another process wrote meanwhile; this one waits.
@@ -60,6 +62,7 @@ pub async fn open(folder: &Path) -> Result<(SqlitePool, Appender)> {
         .disable_statement_logging();
     let options = PRAGMAS.into_iter().fold(options, |options, (name, value)| options.pragma(name, value));
     let appender = tokio::task::spawn_blocking(move || connect(&file)).await.map_err(|_| Error::Closed)??;
+    reserve::replenish(folder);
     let pool = SqlitePoolOptions::new()
         .max_connections(6)
         .test_before_acquire(false)
@@ -78,7 +81,7 @@ fn connect(file: &Path) -> Result<Appender> {
     connection.busy_timeout(BUSY_TIMEOUT)?;
     PRAGMAS.into_iter().try_for_each(|(name, value)| connection.pragma_update(None, name, value))?;
     migrate(&mut connection)?;
-    Appender::new(connection)
+    Appender::new(connection, file)
 }
 
 fn migrate(connection: &mut Connection) -> Result<()> {

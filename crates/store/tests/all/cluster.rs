@@ -50,7 +50,7 @@ async fn a_turn_goes_to_one_worker_and_first_to_the_user_who_has_the_fewest() {
             .await;
     }
     let (one, two) = (store.turns().unwrap(), site.open().await.unwrap().turns().unwrap());
-    let places = Places { most: 9, most_per_user: 2 };
+    let places = Places { most: 9, most_per_user: 2, most_per_user_and_worker: 9 };
     let names = |turns: &[(Thread, chital_store::Lease)]| {
         turns.iter().map(|(thread, _)| thread.id().to_string()).collect::<std::collections::BTreeSet<_>>()
     };

@@ -24,7 +24,7 @@ async fn another_owner_reaches_neither_the_thread_nor_its_blobs() {
     assert!(matches!(store.find(&other, &id("t")).await, Err(Error::NoSuchThread(_))));
     assert!(store.threads(&other).await.unwrap().is_empty());
     let namesake = store.find_or_create(&other, &id("t")).await.unwrap();
-    assert!(matches!(namesake.blob(blob.hash).await, Err(Error::BadBlob(_))));
+    assert!(matches!(namesake.blob(blob.hash).await, Err(Error::Thinned)));
 }
 
 #[tokio::test]

@@ -46,7 +46,7 @@ async fn a_job_files_its_turns_once_and_their_vectors_go_with_the_thread() {
     let mut job = memories.jobs(Jobs::Of(thread.id())).await.unwrap().remove(0);
     let lease = memories.claim(&job).await.unwrap();
     assert!(lease.is_some() && memories.claim(&job).await.unwrap().is_none());
-    assert_eq!(memories.records(&job).await.unwrap().len(), 2);
+    assert_eq!(memories.records(&job, 0).await.unwrap().len(), 2);
 
     let turn = Utterance {
         conversation: "t".into(),
@@ -57,7 +57,7 @@ async fn a_job_files_its_turns_once_and_their_vectors_go_with_the_thread() {
         thread: Some("t".into()),
     };
     let pieces = vec![("a\0".into(), vec![1]), ("b".into(), vec![2])];
-    memories.file(&mut job, &[Filing { turn: turn.clone(), pieces }]).await.unwrap();
+    memories.file(&mut job, &[Filing { turn: turn.clone(), pieces }], i64::MAX).await.unwrap();
     assert_eq!(memories.learn(&mut job, 2, vec![claim("Oslo", 1)], INDEXER).await.unwrap().len(), 1);
     assert!(memories.jobs(Jobs::All).await.unwrap().is_empty());
     assert_eq!(memories.turns().await.unwrap(), [turn]);

@@ -9,7 +9,7 @@ use serde_json::json;
 use crate::*;
 
 pub async fn add(thread: &Thread, id: &str, most_open: u32) -> Added {
-    let new = NewRun { id, request: &json!({}), about: &json!({"tag": id}), is_alone: false, most_open };
+    let new = NewRun { id, request: &json!({}), about: &json!({"tag": id}), is_alone: false, answers: None, most_open };
     thread.add_run(new).await.unwrap()
 }
 

@@ -1,12 +1,18 @@
 //! `write_file` and `str_replace`. An edit keeps every byte that it does not match, or is refused.
 
+use std::io::{self, Read};
+
 use chital_agent::{Arguments, Context, ToolError, ToolOutput, prompt};
 use chital_protocol::{Area, ToolSpec, text};
-use chital_workspace::{FileError, encoding};
+use chital_workspace::{
+    FileError, appearance,
+    encoding::{self, Charset},
+};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{FileTool, Work};
+use super::{FileTool, Work, named_charset};
+use crate::documents::SNIFFED_BYTES;
 
 pub const WRITE_FILE: FileTool =
     FileTool::new(write_file_spec, Work::Writes(write_file, |arguments| arguments.get("append") != Some(&json!(true))));
@@ -15,9 +21,14 @@ pub const STR_REPLACE: FileTool = FileTool::new(str_replace_spec, Work::Writes(s
 /// `replace_all` can multiply a file's size.
 const MAX_RESULT_BYTES: usize = 128_000_000;
 const LISTED_PLACES: usize = 10;
+const HEAD_BYTES: u64 = 1 << 20;
+
+/// A file's path, and the encoding that the call names for it.
+type Target<'a> = (&'a str, Option<Charset>);
 
 fn write_file_spec() -> ToolSpec {
-    let properties = json!({"path": {"type": "string"}, "content": {"type": "string"}, "append": {"type": "boolean"}});
+    let string = json!({"type": "string"});
+    let properties = json!({"path": string, "content": string, "append": {"type": "boolean"}, "encoding": string});
     ToolSpec::new("write_file", prompt!("write_file"), properties, &["path", "content"])
 }
 
@@ -28,26 +39,63 @@ fn write_file(arguments: Arguments, context: &Context) -> Result<ToolOutput, Too
         content: String,
         #[serde(default)]
         append: bool,
+        encoding: Option<String>,
     }
-    let Input { path, content, append } = arguments.parse()?;
-    let size = text::size(content.len() as u64);
-    if !append {
-        let path = context.files().write_file(&path, content.as_bytes())?;
-        // Models write `outputs/a.md`, and mean the real outputs.
-        let is_stray = path.starts_with(&format!("{}/outputs/", Area::Workspace.path().mounted()));
-        let note = if is_stray { format!("\n{}", prompt!("stray_outputs")) } else { String::new() };
-        return Ok(format!("Wrote {size} to {path}{note}").into());
-    }
-    let path = context.files().edit_file(&path, |old| match old {
-        Err(FileError::Missing { .. }) => Ok(content.into_bytes()),
-        old => edit_text(&old?, |text| Ok(format!("{text}{}", with_line_ends_of(text, &content)))),
+    let Input { path, content, append, encoding } = arguments.parse()?;
+    let (files, named, size) = (context.files(), named_charset(encoding)?, text::size(content.len() as u64));
+    let mut kept = String::new();
+    let path = files.edit_file(&path, |old| match old {
+        Err(FileError::Missing { .. }) => encode(&content, named.unwrap_or(Charset::UTF_8)),
+        Ok(old) if append => {
+            edit_text(&old, (&path, named), &content, |text| Ok(format!("{text}{}", with_line_ends_of(text, &content))))
+        }
+        Err(error) if append => Err(error.into()),
+        Ok(old) => rewrite(&old, (&path, named), &content, &mut kept),
+        // The beginning says enough of a file that is too large to edit.
+        Err(FileError::TooLarge { .. }) => {
+            let mut head = Vec::new();
+            files.open_file(&path)?.file.take(HEAD_BYTES).read_to_end(&mut head)?;
+            rewrite(&head, (&path, named), &content, &mut kept)
+        }
+        Err(_) => encode(&content, named.unwrap_or(Charset::UTF_8)),
     })?;
-    Ok(format!("Appended {size} to {path}").into())
+    if append {
+        return Ok(format!("Appended {size} to {path}").into());
+    }
+    // Models write `outputs/a.md`, and mean the real outputs.
+    let is_stray = path.starts_with(&format!("{}/outputs/", Area::Workspace.path().mounted()));
+    let note = if is_stray { format!("\n{}", prompt!("stray_outputs")) } else { String::new() };
+    Ok(format!("Wrote {size} to {path}{kept}{note}").into())
+}
+
+/// The bytes of `content`, stored as the file's `old` text was. `kept` gets the words for what is unusual about that.
+fn rewrite(old: &[u8], (path, named): Target<'_>, content: &str, kept: &mut String) -> Result<Vec<u8>, ToolError> {
+    refuse_document(old, path)?;
+    let (text, found) = encoding::decode(old)?;
+    if text.contains('\0') {
+        return encode(content, named.unwrap_or(Charset::UTF_8));
+    }
+    let charset = named.map_or(found, |named| named.replacing(found));
+    refuse_guess(charset, content)?;
+    let with_line_ends = with_line_ends_of(&text, content);
+    if !charset.is_plain_utf8() && !charset.is_guess() {
+        *kept += &format!(", in {charset}");
+    }
+    if with_line_ends != content {
+        *kept += ", with its CRLF line ends";
+    }
+    encode(&with_line_ends, charset)
 }
 
 fn str_replace_spec() -> ToolSpec {
     let string = json!({"type": "string"});
-    let properties = json!({"path": string, "old_str": string, "new_str": string, "replace_all": {"type": "boolean"}});
+    let properties = json!({
+        "path": string,
+        "old_str": string,
+        "new_str": string,
+        "replace_all": {"type": "boolean"},
+        "encoding": string,
+    });
     ToolSpec::new("str_replace", prompt!("str_replace"), properties, &["path", "old_str", "new_str"])
 }
 
@@ -59,8 +107,10 @@ fn str_replace(arguments: Arguments, context: &Context) -> Result<ToolOutput, To
         new_str: String,
         #[serde(default)]
         replace_all: bool,
+        encoding: Option<String>,
     }
-    let Input { path, old_str, new_str, replace_all } = arguments.parse()?;
+    let Input { path, old_str, new_str, replace_all, encoding } = arguments.parse()?;
+    let named = named_charset(encoding)?;
     if old_str.is_empty() {
         return Err(prompt!("replace_empty").into());
     }
@@ -69,7 +119,7 @@ fn str_replace(arguments: Arguments, context: &Context) -> Result<ToolOutput, To
     }
     let mut count = 0;
     let path = context.files().edit_file(&path, |old| {
-        edit_text(&old?, |text| {
+        edit_text(&old?, (&path, named), &new_str, |text| {
             let (mut old, mut new) = (with_line_ends_of(text, &old_str), with_line_ends_of(text, &new_str));
             if !text.contains(&old) {
                 // A file may mix its line ends.
@@ -98,13 +148,39 @@ fn str_replace(arguments: Arguments, context: &Context) -> Result<ToolOutput, To
     Ok(format!("Replaced {} in {path}", text::count(count, "occurrence")).into())
 }
 
-/// Applies `edit` to a file's text, and gives the result in the file's own encoding.
-fn edit_text(bytes: &[u8], edit: impl FnOnce(&str) -> Result<String, ToolError>) -> Result<Vec<u8>, ToolError> {
-    let (text, charset) = encoding::decode(bytes)?;
+/// Applies `edit`, which adds the text `added`, and gives the result in the file's own encoding.
+fn edit_text(
+    bytes: &[u8],
+    (path, named): Target<'_>,
+    added: &str,
+    edit: impl FnOnce(&str) -> Result<String, ToolError>,
+) -> Result<Vec<u8>, ToolError> {
+    refuse_document(bytes, path)?;
+    let charset = named.map_or_else(|| Charset::detect(&mut io::Cursor::new(bytes)), |it| Ok(it.for_file(bytes)))?;
+    let text = io::read_to_string(charset.reader(bytes))?;
     if text.contains('\0') || charset.encode(&text).as_deref() != Some(bytes) {
         return Err(prompt!("edit_not_text", charset = charset).into());
     }
-    Ok(charset.encode(&edit(&text)?).ok_or_else(|| prompt!("edit_not_encodable", charset = charset))?)
+    let edited = edit(&text)?;
+    refuse_guess(charset, added)?;
+    encode(&edited, charset)
+}
+
+fn refuse_document(bytes: &[u8], path: &str) -> Result<(), ToolError> {
+    let head = bytes.get(..SNIFFED_BYTES).unwrap_or(bytes);
+    chital_documents::sniff(head, path).map_or(Ok(()), |_| Err(prompt!("edit_of_document").into()))
+}
+
+/// ASCII has the same bytes in every encoding that could have been guessed. Other text would be garbled by a wrong guess.
+fn refuse_guess(charset: Charset, added: &str) -> Result<(), ToolError> {
+    if charset.is_guess() && !added.is_ascii() {
+        return Err(prompt!("edit_needs_encoding", charset = charset.name()).into());
+    }
+    Ok(())
+}
+
+fn encode(text: &str, charset: Charset) -> Result<Vec<u8>, ToolError> {
+    Ok(charset.encode(text).ok_or_else(|| prompt!("edit_not_encodable", charset = charset))?)
 }
 
 /// `piece` with CRLF, if every line of `file` ends so.
@@ -121,11 +197,10 @@ fn line_at(text: &str, offset: usize) -> usize {
     text::head(text, offset).matches('\n').count() + 1
 }
 
-/// Shows the place where `wanted` would begin if white space were ignored.
+/// Shows the place where `wanted` would begin if white space and the shape of quotes were ignored.
 fn near_miss(text: &str, wanted: &str) -> String {
-    let squeeze = |line: &str| line.split_whitespace().collect::<String>();
-    let Some(opening) = wanted.lines().map(squeeze).find(|line| !line.is_empty()) else { return String::new() };
-    let Some(index) = text.lines().position(|line| squeeze(line).contains(&opening)) else { return String::new() };
+    let Some(opening) = wanted.lines().map(appearance).find(|line| !line.is_empty()) else { return String::new() };
+    let Some(index) = text.lines().position(|line| appearance(line).contains(&opening)) else { return String::new() };
     let lines: Vec<&str> = text.lines().skip(index).take(wanted.lines().count()).collect();
     format!("\nThe closest text begins on line {}:\n{}", index + 1, text::head(&lines.join("\n"), 1500))
 }

@@ -2,6 +2,7 @@
 
 mod edit;
 mod find;
+mod grep;
 mod read;
 mod view;
 
@@ -12,7 +13,7 @@ use std::{
 };
 
 use async_trait::async_trait;
-use chital_agent::{Arguments, Context, Manner, Tool, ToolError, ToolOutput, blocking};
+use chital_agent::{Arguments, Context, Manner, Tool, ToolError, ToolOutput, blocking, prompt};
 use chital_documents::{Format, MAX_INPUT_BYTES};
 use chital_policy::Action;
 use chital_protocol::{ToolSpec, text};
@@ -22,8 +23,11 @@ use crate::documents::{Converter, SNIFFED_BYTES};
 
 pub const NAMES: [&str; 7] = ["ls", "glob", "grep", "read_file", "write_file", "str_replace", "view_image"];
 
+/// Kept free for the note that gives a file's exact name.
+const NAME_NOTE_BYTES: usize = 400;
+
 pub fn tools(model_sees: bool, converter: &Arc<Converter>) -> Vec<Arc<dyn Tool>> {
-    let tools = [find::LS, find::GLOB, find::GREP, read::READ_FILE, edit::WRITE_FILE, edit::STR_REPLACE];
+    let tools = [find::LS, find::GLOB, grep::GREP, read::READ_FILE, edit::WRITE_FILE, edit::STR_REPLACE];
     let tools = tools.into_iter().map(|tool| Arc::new(Ready(tool, converter.clone())) as _);
     tools.chain(model_sees.then(|| Arc::new(view::ViewImage(converter.clone())) as _)).collect()
 }
@@ -76,7 +80,21 @@ impl Tool for Ready {
         self.0.max_result_bytes
     }
 
-    async fn call(&self, arguments: Arguments, context: Context) -> Result<ToolOutput, ToolError> {
+    async fn call(&self, mut arguments: Arguments, mut context: Context) -> Result<ToolOutput, ToolError> {
+        // A file that is written whole gets the name that it is given.
+        let is_created = matches!(self.0.work, Work::Writes(_, replaces) if replaces(&arguments));
+        let real = arguments.texts("path").next().filter(|_| !is_created).and_then(|it| context.files().lookalike(&it));
+        let Some(real) = real else { return self.work(arguments, context).await };
+        arguments.set("path", real.clone());
+        context.max_bytes -= NAME_NOTE_BYTES;
+        let mut output = self.work(arguments, context).await?;
+        output.result.text += &format!("\n{}", prompt!("exact_name", path = real));
+        Ok(output)
+    }
+}
+
+impl Ready {
+    async fn work(&self, arguments: Arguments, context: Context) -> Result<ToolOutput, ToolError> {
         let own = context.clone();
         match self.0.work {
             Work::Lists(work) => blocking(move || work(arguments, &own)).await,
@@ -124,10 +142,23 @@ pub(crate) fn document(files: &Files<'_>, path: &str) -> Result<Option<(Opened, 
     Ok(Some((opened, format, bytes)))
 }
 
-/// The file as UTF-8, unless it is binary.
-pub(crate) fn open_text(mut file: File) -> io::Result<Option<(impl BufRead, Charset)>> {
-    let charset = Charset::detect(&mut file)?;
+/// The encoding that a call names. Models send an empty text for what they do not need.
+fn named_charset(encoding: Option<String>) -> Result<Option<Charset>, ToolError> {
+    Ok(encoding.filter(|name| !name.trim().is_empty()).map(|name| Charset::named(&name)).transpose()?)
+}
+
+/// A file's text as UTF-8.
+pub(crate) struct Text<R> {
+    pub reader: R,
+    pub charset: Charset,
+    /// Its beginning has a NUL.
+    pub is_binary: bool,
+}
+
+pub(crate) fn open_text(mut file: File, named: Option<Charset>) -> io::Result<Text<impl BufRead>> {
+    let charset = named.map_or_else(|| Charset::detect(&mut file), Ok)?;
     let (mut reader, mut opening) = (charset.reader(file), Vec::new());
     (&mut reader).take(8192).read_to_end(&mut opening)?;
-    Ok((!opening.contains(&0)).then(|| (io::Cursor::new(opening).chain(reader), charset)))
+    let is_binary = opening.contains(&0);
+    Ok(Text { reader: io::Cursor::new(opening).chain(reader), charset, is_binary })
 }

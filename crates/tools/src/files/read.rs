@@ -8,13 +8,13 @@ use chital_workspace::Opened;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{FileTool, Work, open_text};
+use super::{FileTool, Text, Work, named_charset, open_text};
 
 pub const READ_FILE: FileTool =
     FileTool { max_result_bytes: 50_000, ..FileTool::new(read_file_spec, Work::Reads(read_file)) };
 
 /// Kept free for the note at the end of a page.
-const NOTE_BYTES: usize = 200;
+const NOTE_BYTES: usize = 300;
 /// The lines of a larger file are not counted.
 const COUNTED_BYTES: u64 = 50_000_000;
 
@@ -23,7 +23,8 @@ fn read_file_spec() -> ToolSpec {
         "path": {"type": "string"},
         "start_line": {"type": "integer"},
         "end_line": {"type": "integer"},
-        "skip_bytes": {"type": "integer", "description": "To go on within a very long line"},
+        "skip_bytes": {"type": "integer"},
+        "encoding": {"type": "string"},
     });
     ToolSpec::new("read_file", prompt!("read_file"), properties, &["path"])
 }
@@ -36,8 +37,11 @@ fn read_file(arguments: Arguments, context: &Context, document: Option<Opened>) 
         end_line: Option<i64>,
         #[serde(default)]
         skip_bytes: u64,
+        encoding: Option<String>,
     }
-    let Input { path, start_line, end_line, skip_bytes } = arguments.parse()?;
+    let Input { path, start_line, end_line, skip_bytes, encoding } = arguments.parse()?;
+    // A document's text is always UTF-8.
+    let named = named_charset(encoding)?.filter(|_| document.is_none());
     // Other agents' tools take -1 for the end, and models bring the habit along.
     let (first, last) =
         (start_line.unwrap_or(1).max(1), end_line.and_then(|line| u64::try_from(line).ok()).unwrap_or(u64::MAX));
@@ -45,8 +49,10 @@ fn read_file(arguments: Arguments, context: &Context, document: Option<Opened>) 
         return Err(format!("end_line {last} is before start_line {first}").into());
     }
     let Opened { file, size, path, .. } = document.map_or_else(|| context.files().open_file(&path), Ok)?;
-    let (mut reader, charset) =
-        open_text(file)?.ok_or_else(|| prompt!("binary_file", path = path, size = text::size(size)))?;
+    let Text { mut reader, charset, is_binary } = open_text(file, named)?;
+    if is_binary && named.is_none() {
+        return Err(prompt!("binary_file", path = path, size = text::size(size)).into());
+    }
 
     for passed in 0..first {
         if reader.fill_buf()?.is_empty() {
@@ -84,7 +90,9 @@ fn read_file(arguments: Arguments, context: &Context, document: Option<Opened>) 
         let onward = if next <= last { format!(" Continue with start_line={next}.") } else { String::new() };
         notes.push(format!("Lines {first} to {}{}.{onward}", next - 1, total.unwrap_or_default()));
     }
-    if !charset.is_plain_utf8() {
+    if charset.is_guess() {
+        notes.push(prompt!("encoding_is_guess", charset = charset));
+    } else if !charset.is_plain_utf8() {
         notes.push(format!("The file's encoding is {charset}."));
     }
     if !notes.is_empty() {

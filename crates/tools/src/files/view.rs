@@ -47,16 +47,16 @@ impl Tool for ViewImage {
                 .map_err(|ToolError(why)| format!("{path} cannot be shown: {why}"))?;
             path = format!("Page {page} of {path}");
         }
-        let mut blobs = Vec::new();
-        let (image, pixels) = image::accept(&bytes, &mut blobs).map_err(|fault| format!("{path} {fault}"))?;
-        let mut output = ToolOutput { blobs, ..format!("{path} ({}x{})", pixels.width, pixels.height).into() };
-        output.result.images.push(image);
+        let mut output = ToolOutput::default();
+        let size = crate::show(bytes, &mut output).await.map_err(|fault| format!("{path} {fault}"))?;
+        output.result.text = format!("{path} ({size})");
         Ok(output)
     }
 }
 
 /// The real path, whether it is a PDF, and the bytes.
 fn read(context: &Context, path: &str) -> Result<(String, bool, Vec<u8>), ToolError> {
+    let path = &context.files().lookalike(path).unwrap_or_else(|| path.into());
     if let Some((opened, Format::Pdf, bytes)) = super::document(&context.files(), path)? {
         return Ok((opened.path, true, bytes));
     }

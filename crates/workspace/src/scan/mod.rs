@@ -2,6 +2,7 @@
 //!
 //! An unchanged file costs one `stat`. It is read again only if its inode, size, mode or change time differ.
 
+mod recheck;
 mod sweep;
 
 use std::{
@@ -13,6 +14,7 @@ use std::{
 use chital_protocol::{Area, Change, Content, Entry, FilePath, Hash, LeftOut};
 use serde::Deserialize;
 
+pub use self::recheck::Reread;
 use crate::{
     Tree,
     content::{self, Sink},
@@ -28,6 +30,7 @@ const CACHE_MARKS: [&[u8]; 2] = [b"CACHEDIR.TAG", b"pyvenv.cfg"];
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct SnapshotRules {
+    /// For a file in the workspace or in a copy.
     pub max_file_mb: u64,
     /// Names of folders in the workspace that are left out.
     pub cache_folders: Vec<String>,
@@ -38,6 +41,14 @@ impl Default for SnapshotRules {
         let names =
             ["node_modules", "__pycache__", ".venv", ".cache", ".mypy_cache", ".pytest_cache", ".ruff_cache", ".tox"];
         Self { max_file_mb: 256, cache_folders: names.map(String::from).into() }
+    }
+}
+
+impl SnapshotRules {
+    /// Whether the folder called `name` holds only what a program can make again.
+    pub fn is_cache(&self, folder: &Dir, name: &[u8]) -> bool {
+        self.cache_folders.iter().any(|cache| cache.as_bytes() == name)
+            || CACHE_MARKS.iter().any(|mark| folder.meta(mark).is_ok())
     }
 }
 
@@ -55,6 +66,7 @@ pub struct Index {
     root: Node,
     paths: usize,
     pub seals: HashSet<Seal>,
+    watched: recheck::Watched,
 }
 
 #[derive(Default)]
@@ -186,7 +198,9 @@ impl Scan<'_, '_> {
         {
             return Ok(Ok(Entry::File { content, mode: meta.mode }));
         }
-        if meta.size > self.rules.max_file_mb.saturating_mul(1_000_000) {
+        // What the user gave and what they are given are kept whatever their size.
+        let is_always_kept = self.path.starts_with(b"/uploads/") || self.path.starts_with(b"/outputs/");
+        if !is_always_kept && meta.size > self.rules.max_file_mb.saturating_mul(1_000_000) {
             return Ok(Ok(Entry::LeftOut { reason: LeftOut::TooLarge }));
         }
         let content = match dir.file(name) {
@@ -233,11 +247,7 @@ impl Scan<'_, '_> {
         // A folder of real work does not turn into a cache because someone runs `venv .` in it.
         let is_known = matches!(node.entry, Some(Entry::Folder { .. }));
         let may_be_cache = self.path.starts_with(b"/workspace/") || self.path.starts_with(b"/.copies/");
-        if may_be_cache
-            && !is_known
-            && (self.rules.cache_folders.iter().any(|cache| cache.as_bytes() == name)
-                || CACHE_MARKS.iter().any(|mark| folder.meta(mark).is_ok()))
-        {
+        if may_be_cache && !is_known && self.rules.is_cache(folder, name) {
             return Ok(Err(LeftOut::Cache));
         }
         if depth >= MAX_DEPTH {

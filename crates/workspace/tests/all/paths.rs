@@ -97,8 +97,18 @@ fn uploads_of_one_name_all_survive_and_chitals_state_stays_out() {
     fs::create_dir_all(project.join("state")).unwrap();
     fs::write(project.join("a.txt"), "one").unwrap();
     fs::write(project.join("state/chital.db"), "private").unwrap();
-    let upload = |path: &std::path::Path| rig.workspace.upload(path, &[project.join("state")]).unwrap().to_string();
+    let upload =
+        |path: &std::path::Path| rig.workspace.upload(path, |_| vec![project.join("state")]).unwrap().to_string();
     assert_eq!([(); 2].map(|()| upload(&project.join("a.txt"))), ["uploads/a.txt", "uploads/a-2.txt"]);
     assert_eq!(upload(&project), "uploads/项目");
     assert_eq!(rig.shell("cd ../uploads/项目; find . -type f"), "./a.txt\n");
+}
+
+#[test]
+fn a_withheld_file_is_not_mistaken_for_one_with_its_inode_number_on_another_device() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let withheld = chital_workspace::Withheld::new(&[file.path().into()]);
+    let meta = chital_workspace::Meta::from(rustix::fs::stat(file.path()).unwrap());
+    assert!(withheld.contains(&meta));
+    assert!(!withheld.contains(&chital_workspace::Meta { device: meta.device + 1, ..meta }));
 }

@@ -125,6 +125,24 @@ fn what_is_left_out_is_named_and_never_destroyed() {
 }
 
 #[test]
+fn undoing_a_rewind_brings_back_a_large_file_that_was_set_aside_a_second_time() {
+    let mut rig = Rig::with(small_files());
+    rig.shell("echo small > data");
+    rig.snapshot();
+    let early = rig.tree.clone();
+    rig.shell("seq 300000 > data");
+    rig.snapshot();
+    rig.restore(&early);
+    rig.shell("seq 400000 > data");
+    rig.snapshot();
+    let late = rig.tree.clone();
+
+    rig.restore(&early);
+    rig.restore(&late);
+    assert_eq!(rig.shell("tail -qn1 data data.set-aside"), "400000\n300000\n");
+}
+
+#[test]
 fn a_folder_of_any_depth_can_be_snapshot_and_deleted() {
     let mut rig = Rig::new();
     rig.shell("p=$(printf 'd/%.0s' $(seq 1500)); mkdir -p $p; chmod 500 d/d");

@@ -7,13 +7,35 @@ use super::usable_window;
 use crate::{Conversation, Halt, Run};
 
 const SMALLEST_PIECE_BYTES: usize = 1500;
-const LISTED_CALLS: usize = 20;
 
-/// Notes of at most about `tokens` on all up to the end of `through_step`. If the model fails, a list of calls.
-pub async fn write(run: &mut Run<'_>, model: &Model, through_step: u32, tokens: u64) -> Result<String, Halt> {
+/// Notes of at most about `tokens` on all up to the end of `through_step`. If the summariser fails, the agent's own model
+/// writes them. If that fails too the run stops, since without notes it would go on having forgotten its work.
+pub async fn write(run: &mut Run<'_>, summariser: &Model, through_step: u32, tokens: u64) -> Result<String, Halt> {
+    let (own, mut outcome) = (&run.agent.model, write_with(run, summariser, through_step, tokens).await?);
+    if let Err(failure) = &outcome
+        && own.name() != summariser.name()
+    {
+        run.session
+            .tell(Delta::Warning(format!("the summariser failed, so {} takes its place: {failure}", own.name())));
+        outcome = write_with(run, own, through_step, tokens).await?;
+    }
+    outcome.map_err(|failure| {
+        Halt::failed(format!(
+            "earlier steps could not be summarised. Nothing is lost, and resuming tries again: {failure}"
+        ))
+    })
+}
+
+/// The inner error is the model's.
+async fn write_with(
+    run: &mut Run<'_>,
+    model: &Model,
+    through_step: u32,
+    tokens: u64,
+) -> Result<Result<String, String>, Halt> {
     let state = run.session.state();
     let turns = &state.conversation.turns()[..=state.conversation.position(through_step)];
-    let (transcript, calls) = (transcript(turns, &state.conversation), newest_calls(turns));
+    let transcript = transcript(turns, &state.conversation);
     let task = state.run.as_ref().and_then(|run| state.said.get(run.first_said)).map_or("", |said| &said.text);
     // Three bytes to a token errs on the safe side in any script.
     let window_bytes = usable_window(model) as usize * 3;
@@ -32,31 +54,23 @@ pub async fn write(run: &mut Run<'_>, model: &Model, through_step: u32, tokens: 
             Delta::Text(_) | Delta::Reasoning(_) => {}
             delta => hub.tell(agent, delta),
         };
-        let failure = match run.unless_stopped(model.complete(Request::plain(&system, &turns), &on_delta)).await? {
+        match run.unless_stopped(model.complete(Request::plain(&system, &turns), &on_delta)).await? {
             Ok(Reply { model, text, usage, cost, .. }) => {
                 run.session.commit(vec![Event::ModelUsed { model, usage, cost }]).await?;
-                if !text.trim().is_empty() {
-                    (notes, rest) = (text::without_middle(text.trim(), notes_bytes).into(), after);
-                    continue;
+                if text.trim().is_empty() {
+                    return Ok(Err("its reply was empty".into()));
                 }
-                "its reply was empty".into()
+                (notes, rest) = (text::without_middle(text.trim(), notes_bytes).into(), after);
             }
             Err(error)
                 if matches!(error.kind, ErrorKind::ContextOverflow { .. }) && piece.len() > SMALLEST_PIECE_BYTES =>
             {
                 piece_bytes = piece.len() / 2;
-                continue;
             }
-            Err(error) => error.to_string(),
-        };
-        hub.tell(
-            agent,
-            Delta::Warning(format!("the summariser failed, so old steps are dropped unsummarised: {failure}")),
-        );
-        let gap = prompt!("summary_failed", step = through_step, calls = text::tail(&calls, notes_bytes / 3));
-        return Ok(format!("{}\n\n{gap}", text::head(&notes, notes_bytes * 2 / 3)).trim().into());
+            Err(error) => return Ok(Err(error.to_string())),
+        }
     }
-    Ok(notes)
+    Ok(Ok(notes))
 }
 
 /// All that is being replaced, with the results that were dropped from the prompt put back.
@@ -85,18 +99,4 @@ fn transcript(turns: &[Turn], conversation: &Conversation) -> String {
         }
     }
     lines.join("\n")
-}
-
-fn newest_calls(turns: &[Turn]) -> String {
-    let exchanges =
-        turns.iter().filter_map(|turn| if let Turn::Model(exchange) = turn { Some(exchange) } else { None });
-    let calls = exchanges.flat_map(|exchange| {
-        exchange
-            .reply
-            .calls
-            .iter()
-            .map(|call| format!("step {}: {} {}", exchange.step, call.name, text::one_line(&call.arguments, 100)))
-    });
-    let calls: Vec<String> = calls.collect();
-    calls[calls.len().saturating_sub(LISTED_CALLS)..].join("\n")
 }

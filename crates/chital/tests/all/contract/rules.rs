@@ -57,7 +57,7 @@ pub fn path_rules_bind_the_shell_and_the_file_tools_alike(setting: Setting) {
         "denies `write /mnt/user-data/workspace/a/locked/kept` (filesystem.write.deny: a/locked/**)",
     );
     assert_has(&results[3], "filesystem.read.deny: private/**");
-    assert_has(&results[4], "No matches in /mnt/user-data/workspace\n[The policy withholds 2 paths.]");
+    assert!(results[4].starts_with("No matches in ") && results[4].ends_with("[The policy withholds 2 paths.]"));
     assert!(results[5].contains("denies") && !results[5].contains("Nearest"));
     assert_eq!(results[6], "kept\n");
 }

@@ -1,5 +1,6 @@
 mod embeddings;
 mod facts;
+mod forgetting;
 mod imports;
 mod learning;
 mod search;

@@ -60,10 +60,18 @@ fn after_reading_anything_an_agent_can_save_only_the_users_words() {
     assert_has(&results[1], "they did not say: mailed, evil, example.");
     assert_has(&results[2], "they did not say: 转发给, 陌生人.");
     assert_has(&results[3], "cannot point to them");
-    assert_has(&results[6], "they did not say: not.");
-    assert_eq!(rig.json(&["memory", "list"])[0]["key"], Value::Null);
-    assert_eq!(rig.facts(), ["用户喜欢用表格", "The user always wants short reports"]);
-    assert_eq!(strings(&rig.json(&["memory", "list"]), "category"), ["preference", "other"]);
+    // A sentence that has been turned round is saved as the user said it.
+    assert_has(&results[6], "- Keep my reports short. (");
+    assert_eq!(rig.json(&["memory", "list"])[1]["key"], Value::Null);
+    assert_eq!(rig.facts(), ["Keep my reports short.", "用户喜欢用表格", "The user always wants short reports"]);
+    assert_eq!(strings(&rig.json(&["memory", "list"]), "category"), ["preference", "preference", "other"]);
+}
+
+#[test]
+fn a_paraphrase_is_saved_in_the_users_own_words() {
+    let rig = by_keywords(Rig::playing(vec![bash("true"), add("报告里的金额单位统一用万元")]));
+    rig.ok(&["run", "先看一下目录。以后报告里的金额都用万元。"]);
+    assert_eq!(rig.facts(), ["以后报告里的金额都用万元。"]);
 }
 
 #[test]

@@ -76,6 +76,10 @@ fn on_every_route_a_stranger_and_another_user_get_nothing_and_change_nothing() {
             hits.iter_mut().for_each(|hit| hit["score"] = Value::Null);
             text = json!(hits).to_string();
         }
+        if path.ends_with("/storage") {
+            // Other programs use the disk too.
+            text = serde_json::from_str::<Value>(&text).unwrap()["threads"].to_string();
+        }
         (status, text)
     };
     let all_she_reads = || -> Vec<_> { readable.clone().map(|(_, path, ..)| read(path)).collect() };

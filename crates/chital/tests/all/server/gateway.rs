@@ -178,3 +178,25 @@ fn uploads_whose_names_collide_in_one_request_all_survive() {
         assert_eq!(ann.get(&format!("/api/v1/threads/t/files/uploads/{name}")), format!("file {number}"));
     }
 }
+
+#[test]
+fn changes_to_an_agent_at_one_instant_all_hold() {
+    let rig = echo();
+    let served = rig.serve();
+    let ann = served.ann();
+    for name in ["a", "b", "c", "d", "e"] {
+        let mut statuses = race(
+            &ann,
+            ["One.", "Two."].map(|soul| ("POST /api/agents", json!({"name": name, "soul": soul}))).into_iter(),
+        );
+        statuses.sort();
+        assert_eq!(statuses, [201, 409]);
+        let route = format!("PUT /api/agents/{name}");
+        race(
+            &ann,
+            [json!({"soul": "New."}), json!({"description": "New"})].map(|change| (&*route, change)).into_iter(),
+        );
+        let agent = ann.get(&format!("/api/agents/{name}"));
+        assert_eq!([&agent["soul"], &agent["description"]], ["New.", "New"]);
+    }
+}

@@ -1,16 +1,21 @@
 mod access;
 mod accounts;
+mod answers;
 mod documents;
 mod gateway;
 mod homes;
+mod kept_rules;
 mod memory;
 mod native;
 mod queueing;
 mod real_clients;
+mod restarts;
 mod runs;
 mod schedules;
 mod settings;
+mod storage;
 mod streams;
+mod timezones;
 
 use std::{
     io::{BufRead, BufReader, Read, Write},
@@ -263,4 +268,17 @@ fn echo() -> Rig {
 
 fn await_turns(rig: &Rig, count: usize) {
     wait_until("the model is asked", || rig.model.turns().len() >= count);
+}
+
+/// Sends the requests at the same instant, and returns each one's status.
+fn race<'a>(client: &Client, requests: impl ExactSizeIterator<Item = (&'a str, Value)>) -> Vec<u16> {
+    let start = &std::sync::Barrier::new(requests.len());
+    let send = move |(route, body)| {
+        start.wait();
+        client.ask(route, body).status
+    };
+    std::thread::scope(|scope| {
+        let racers: Vec<_> = requests.map(|request| scope.spawn(move || send(request))).collect();
+        racers.into_iter().map(|racer| racer.join().unwrap()).collect()
+    })
 }

@@ -74,9 +74,32 @@ fn a_firing_runs_once_across_restarts_and_missed_times_give_one() {
 }
 
 #[test]
-fn an_agent_schedules_a_job_from_chat_and_it_runs_once_with_no_more_tools() {
+fn changes_to_a_schedule_at_one_instant_all_hold() {
+    let rig = echo();
+    let served = rig.serve();
+    let ann = served.ann();
+    for _ in 0..10 {
+        let fields =
+            json!({"title": "Old", "prompt": "Old.", "schedule_type": "cron", "schedule_spec": {"cron": "0 9 1 1 *"}});
+        let path =
+            format!("/api/scheduled-tasks/{}", ann.ok("POST /api/scheduled-tasks", fields)["id"].as_str().unwrap());
+        let [change, pause, delete] = [format!("PATCH {path}"), format!("POST {path}/pause"), format!("DELETE {path}")];
+        race(
+            &ann,
+            [(&*change, json!({"title": "New"})), (&change, json!({"prompt": "New."})), (&pause, Value::Null)]
+                .into_iter(),
+        );
+        let schedule = ann.get(&path);
+        assert_eq!([&schedule["title"], &schedule["prompt"], &schedule["status"]], ["New", "New.", "paused"]);
+        race(&ann, [(&*change, json!({"title": "Newer"})), (&delete, Value::Null)].into_iter());
+        assert_eq!(ann.get("/api/scheduled-tasks"), json!([]));
+    }
+}
+
+#[test]
+fn an_agent_schedules_a_job_once_that_is_approved_and_it_runs_with_a_budget_and_no_more_tools() {
     let rig = Rig::new(|seen| {
-        let soon = (chrono::Utc::now() + Duration::from_secs(3)).to_rfc3339();
+        let soon = (chrono::Utc::now() + Duration::from_secs(6)).to_rfc3339();
         match seen.brief().starts_with("Remind") && seen.step() == 0 {
             true => Answer::call(
                 "schedule",
@@ -89,10 +112,19 @@ fn an_agent_schedules_a_job_from_chat_and_it_runs_once_with_no_more_tools() {
     let served = rig.serve();
     let ann = served.ann();
     ann.run("t", "Remind me soon.", json!({"assistant_id": "reader"}));
-    assert_has(&rig.results()[0], "Scheduled:");
+    assert_eq!(ann.get("/api/scheduled-tasks"), json!([]));
+    let approval = ann.get("/api/v1/approvals")[0]["id"].clone();
+    ann.ok(&format!("POST /api/v1/approvals/{}", approval.as_str().unwrap()), json!({"answer": "once"}));
     wait_until("it has fired", || ann.get("/api/scheduled-tasks")[0]["status"] == "completed");
     wait_until("it has run", || rig.turns_of("Water the plants.").len() == 1);
-    assert!(!rig.turns_of("Water the plants.")[0].tool_names().contains(&"bash".into()));
+    assert_has(&rig.results()[0], "Scheduled:");
+    let tools = rig.turns_of("Water the plants.")[0].tool_names();
+    assert!(!tools.contains(&"bash".into()) && !tools.contains(&"schedule".into()));
+    let threads = field(&ann.get("/api/v1/threads"), "id");
+    let scheduled = threads.iter().find(|id| *id != "t").unwrap().as_str().unwrap();
+    let events = ann.get(&format!("/api/v1/threads/{scheduled}/events"));
+    let started = events.as_array().unwrap().iter().find(|event| event["type"] == "run_started").unwrap();
+    assert_has(&started.to_string(), r#""max_steps":200"#);
     let schedule = &ann.get("/api/scheduled-tasks")[0];
     let route = format!("PATCH /api/scheduled-tasks/{}", schedule["id"].as_str().unwrap());
     assert_eq!(

@@ -10,7 +10,7 @@ use chital_workspace::{Applied, Dir, Tree, Workspace};
 use object_store::{
     Attribute, Attributes,
     Error::{AlreadyExists, NotFound, Precondition},
-    ObjectStoreExt, PutMode, PutOptions, UpdateVersion,
+    GetOptions, ObjectStoreExt, PutMode, PutOptions, UpdateVersion,
     path::Path as Key,
 };
 
@@ -87,10 +87,7 @@ impl Runtime {
             for (act, key) in acts {
                 match act {
                     Act::Put | Act::PutForFolder => bucket.put(&key, &folder, &listing).await?,
-                    Act::Delete | Act::DeleteForFolder => match bucket.store.delete(&key).await {
-                        Ok(()) | Err(NotFound { .. }) => {}
-                        Err(error) => return Err(bucket.failed(&format!("delete {key} from"), &error)),
-                    },
+                    Act::Delete | Act::DeleteForFolder => bucket.delete(&key, &listing).await?,
                 }
             }
             Ok(applied)
@@ -116,14 +113,37 @@ impl Bucket {
             Some(e_tag) => PutMode::Update(UpdateVersion { e_tag, version: None }),
         };
         let media_type = mime_guess::from_path(key.as_ref()).first_raw().unwrap_or("application/octet-stream");
-        let attributes = Attributes::from_iter([(Attribute::ContentType, media_type)]);
+        let mut attributes = Attributes::from_iter([(Attribute::ContentType, media_type)]);
+        if mode != PutMode::Create {
+            // An upload replaces the object's metadata too, so the old is sent again.
+            attributes = match self.store.get_opts(key, GetOptions::new().with_head(true)).await {
+                Ok(old) => old.attributes,
+                Err(NotFound { .. }) => return Err(self.changed_meanwhile(key)),
+                Err(error) => return Err(self.failed(&format!("read {key} from"), &error)),
+            };
+        }
         match self.store.put_opts(key, bytes.into(), PutOptions { mode, attributes, ..Default::default() }).await {
             Ok(_) => Ok(()),
-            Err(Precondition { .. } | AlreadyExists { .. }) => Err(Error::System(format!(
-                "{key} changed in {} while the copy was being applied, and was left as it is",
-                self.url
-            ))),
+            Err(Precondition { .. } | AlreadyExists { .. }) => Err(self.changed_meanwhile(key)),
             Err(error) => Err(self.failed(&format!("write {key} to"), &error)),
         }
+    }
+
+    /// Only the version that was listed. Few stores take a condition on a deletion, so it is looked at just before.
+    async fn delete(&self, key: &Key, listing: &Listing) -> Result<()> {
+        let listed = listing.files.get(key.as_ref()).map(|object| (&object.e_tag, object.size));
+        let deleted = match self.store.head(key).await {
+            Ok(now) if listed != Some((&now.e_tag, now.size)) => return Err(self.changed_meanwhile(key)),
+            Ok(_) => self.store.delete(key).await,
+            Err(error) => Err(error),
+        };
+        match deleted {
+            Ok(()) | Err(NotFound { .. }) => Ok(()),
+            Err(error) => Err(self.failed(&format!("delete {key} from"), &error)),
+        }
+    }
+
+    fn changed_meanwhile(&self, key: &Key) -> Error {
+        Error::System(format!("{key} changed in {} while the copy was being applied, and was left as it is", self.url))
     }
 }

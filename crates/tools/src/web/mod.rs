@@ -1,5 +1,7 @@
 //! `web_search`, `image_search` and `web_fetch`. They run on the host, and the policy judges each host that they reach.
 
+mod given;
+
 use std::{net::IpAddr, path::PathBuf, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
@@ -11,6 +13,7 @@ use serde::Deserialize;
 use serde_json::json;
 use url::Url;
 
+pub use self::given::GivenUrls;
 use crate::{documents::Converter, unless_stopped};
 
 pub const NAMES: [&str; 3] = ["web_search", "image_search", "web_fetch"];
@@ -25,6 +28,7 @@ pub struct Reader {
     pub cache: PathBuf,
     pub converter: Arc<Converter>,
     pub model_sees: bool,
+    pub given_urls: Arc<GivenUrls>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -58,9 +62,12 @@ impl Tool for WebTool {
         match self.0 {
             Which::Search => search(prompt!("web_search")),
             Which::Images => search(prompt!("image_search")),
-            Which::Fetch => {
-                ToolSpec::new(name, prompt!("web_fetch"), json!({"url": string, "start": integer}), &["url"])
-            }
+            Which::Fetch => ToolSpec::new(
+                name,
+                prompt!("web_fetch"),
+                json!({"url": string, "start": integer, "ask_user": {"type": "boolean"}}),
+                &["url"],
+            ),
         }
     }
 
@@ -69,11 +76,13 @@ impl Tool for WebTool {
     }
 
     fn actions(&self, arguments: &Arguments) -> Vec<Action> {
-        let target = |url: String| {
-            let url = Url::parse(&with_scheme(&url)).ok()?;
-            Some(Action::Fetch(url.host_str()?.into(), url.port_or_known_default()?))
+        let Some(url) = arguments.texts("url").next().and_then(|url| Url::parse(&with_scheme(&url)).ok()) else {
+            return Vec::new();
         };
-        arguments.texts("url").take(1).filter_map(target).collect()
+        let fetch =
+            url.host_str().zip(url.port_or_known_default()).map(|(host, port)| Action::Fetch(host.into(), port));
+        let is_asking = arguments.get("ask_user") == Some(&json!(true));
+        fetch.into_iter().chain(is_asking.then(|| Action::Disclose(url.into()))).collect()
     }
 
     /// The configuration has the time limits.
@@ -140,6 +149,25 @@ fn is_open(decision: &Decision, context: &Context) -> bool {
 }
 
 impl Reader {
+    /// A URL can carry whatever the agent has read to whoever runs its host.
+    async fn refuse_disclosure(&self, asked: &str, context: &Context) -> Result<(), ToolError> {
+        // Fetching says what is wrong with any other.
+        let Some(url) = Url::parse(asked).ok().filter(|url| matches!(url.scheme(), "http" | "https")) else {
+            return Ok(());
+        };
+        let (policy, host) = (&context.pass.rights.policy, url.host_str().unwrap_or_default());
+        if !policy.is_open_by_default(host, url.port_or_known_default().unwrap_or_default()) {
+            return Ok(());
+        }
+        let mut decision = policy.disclosure(url.as_str());
+        if is_open(&decision, context) || self.given_urls.allows(&url, context).await? {
+            return Ok(());
+        }
+        (decision.verdict, decision.subject) = (Verdict::Deny, text::one_line(&decision.subject, 2000));
+        context.hub.thread().post(&Mail::Judged { decision, lasts: false }).await?;
+        Err(prompt!("url_not_given").into())
+    }
+
     async fn fetch(&self, arguments: Arguments, context: &Context) -> Result<ToolOutput, ToolError> {
         #[derive(Deserialize)]
         struct Input {
@@ -149,6 +177,7 @@ impl Reader {
         }
         let Input { url: asked, start } = arguments.parse()?;
         let asked = with_scheme(&asked);
+        self.refuse_disclosure(&asked, context).await?;
         let Page { url, title, content, .. } =
             unless_stopped(&context.stop, self.web.fetch(&asked, &self.cache, &Rules(context))).await??;
         let mut output =

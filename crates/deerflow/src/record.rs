@@ -1,0 +1,46 @@
+//! What earlier imports have brought over, so that importing again does not bring back what has been deleted since.
+
+use chital_protocol::Owner;
+use chital_runtime::Result;
+use chital_store::notes::Note;
+
+use crate::{Import, Item, Kind};
+
+/// The notes belong to no user, so that they outlast a removed account.
+const KIND: &str = "imported";
+
+fn note_name(kind: Kind, owner: &Owner, name: &str) -> String {
+    serde_json::json!([kind, owner.as_str(), name]).to_string()
+}
+
+impl Import<'_> {
+    pub(crate) async fn was_imported(&self, kind: Kind, owner: &Owner, name: &str) -> Result<bool> {
+        Ok(self.runtime.store.common_notes().get::<bool>(KIND, &note_name(kind, owner, name)).await?.is_some())
+    }
+
+    pub(crate) async fn record(&self, kind: Kind, owner: &Owner, name: &str) -> Result<()> {
+        Ok(self
+            .runtime
+            .store
+            .common_notes()
+            .add(&Note::new(KIND, &note_name(kind, owner, name), &true)?)
+            .await
+            .map(drop)?)
+    }
+
+    /// For an item that the home lacks. Whether that is because it was deleted, which is then reported.
+    pub(crate) async fn was_deleted(&mut self, kind: Kind, owner: &Owner, name: &str) -> Result<bool> {
+        let was_deleted = self.was_imported(kind, owner, name).await?;
+        if was_deleted {
+            let what = format!("{name} of {}", owner.as_str());
+            self.report.leave(what, "These were imported before, and have been deleted since");
+        }
+        Ok(was_deleted)
+    }
+
+    /// Records and reports an item that the home has now.
+    pub(crate) async fn has_now(&mut self, is_new: bool, kind: Kind, owner: &Owner, name: &str) -> Result<()> {
+        self.report.add(is_new, Item::new(kind, Some(owner), name));
+        self.record(kind, owner, name).await
+    }
+}

@@ -1,0 +1,69 @@
+//! Taking things out of memory: a fact with the turns that say it, and what a rewind has gone back over.
+
+use std::collections::HashSet;
+
+use chital_agent::{blocking, timeline};
+use chital_protocol::{Event, Fact, Record, Seq, Utterance};
+use chital_store::memory::{Job, Memories};
+
+use crate::{Memory, Result, consent::content_words, facts::INDEXER, words};
+
+impl Memory {
+    /// Removes a fact and all that it has superseded, with the turns by which search would still find them.
+    pub async fn forget(&self, memories: &Memories, fact: &Fact) -> Result<()> {
+        self.file(memories).await?;
+        let (mut facts, turns) = (memories.facts(true).await?, memories.turns().await?);
+        let mut ids = HashSet::from([fact.id.clone()]);
+        // The newest come first, so each comes after the one that superseded it.
+        facts.retain(|it| {
+            it.id == fact.id
+                || it.superseded_by.as_ref().is_some_and(|by| ids.contains(by)) && ids.insert(it.id.clone())
+        });
+        let telling = blocking(move || {
+            let indexes: HashSet<usize> = facts.iter().flat_map(|fact| turns_that_tell(fact, &turns)).collect();
+            indexes.into_iter().map(|index| turns[index].clone()).collect::<Vec<_>>()
+        });
+        memories.forget_turns(&telling.await).await?;
+        Ok(memories.forget_fact(&fact.id).await?)
+    }
+}
+
+/// The indexes of the message that a fact came from and of the answer to that, and of every turn with most of its words.
+fn turns_that_tell(fact: &Fact, turns: &[Utterance]) -> Vec<usize> {
+    let is_of_source =
+        |turn: &Utterance| turn.thread.is_some() && fact.source.strip_prefix("thread:") == Some(&turn.conversation);
+    let message = turns.iter().rposition(|turn| is_of_source(turn) && turn.speaker == "user" && turn.time <= fact.time);
+    let answer = message.and_then(|message| (message + 1..turns.len()).find(|index| is_of_source(&turns[*index])));
+    let answer = answer.filter(|index| turns[*index].speaker != "user");
+
+    let words = content_words(&fact.text);
+    let tells = |sentence: &str| {
+        let terms: HashSet<_> = words::of_text(sentence).into_iter().collect();
+        let shared = words.iter().filter(|word| word.terms.iter().all(|term| terms.contains(term))).count();
+        shared >= 2 && 4 * shared >= 3 * words.len()
+    };
+    let alike = (0..turns.len())
+        .filter(|index| turns[*index].text.split(['\n', '。']).flat_map(|it| it.split(". ")).any(tells));
+    alike.chain(message).chain(answer).collect()
+}
+
+/// The events that the newest of `records` leads back through.
+pub(crate) fn standing(records: &[Record]) -> HashSet<Seq> {
+    timeline::lineage(records).into_iter().map(|record| record.seq).collect()
+}
+
+/// Removes the turns and the facts that came from events which a rewind has gone back over. `records` are all the job's.
+pub(crate) async fn withdraw_rewound(memories: &Memories, job: &Job, records: &[Record]) -> Result<()> {
+    let (standing, source) = (standing(records), format!("thread:{}", job.thread));
+    let rewound: Vec<Seq> = records.iter().map(|record| record.seq).filter(|seq| !standing.contains(seq)).collect();
+    memories.withdraw_turns(job, &rewound).await?;
+
+    // A fact has the time of the message that said it, or of the call that saved it.
+    let is_rewound = |fact: &Fact| {
+        let origin = records.iter().rfind(|it| it.at <= fact.time && !matches!(it.event, Event::PromptSet { .. }));
+        origin.is_some_and(|it| !standing.contains(&it.seq) && !matches!(it.event, Event::RunStopped { .. }))
+    };
+    let mut facts = memories.facts(true).await?;
+    facts.retain(|fact| fact.source == source && is_rewound(fact));
+    Ok(memories.withdraw_facts(&facts, INDEXER).await?)
+}

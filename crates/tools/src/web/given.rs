@@ -1,0 +1,144 @@
+//! Which URLs have come to a thread from outside. The agent did not write those, so they carry nothing that it has read.
+
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Mutex,
+};
+
+use chital_agent::{Context, ToolError, lock, pattern};
+use chital_policy::Policy;
+use chital_protocol::{ActionKind, AgentId, Area, CallId, Effect, Event, Hash, Record, Seq, Verdict, text};
+use url::Url;
+
+const RECORDS_AT_ONCE: u32 = 1000;
+/// No longer one is fetched.
+const MAX_URL_BYTES: usize = 8000;
+/// The built-in tools whose results are private.
+const PRIVATE_TOOLS: [&str; 2] = ["memory_search", crate::mcp::READ_RESOURCE];
+
+/// A fold of the thread's journal, which catches up whenever it is asked.
+pub struct GivenUrls(Mutex<Seen>);
+
+#[derive(Default)]
+struct Seen {
+    through: Seq,
+    has_private_data: bool,
+    urls: HashSet<Hash>,
+    /// Those that the user has written.
+    hosts: HashSet<String>,
+    /// The tools that each agent's newest reply calls.
+    tools: HashMap<AgentId, Vec<String>>,
+    /// The running calls whose results the agent has no hand in.
+    outside_calls: HashSet<(AgentId, CallId)>,
+    /// The next preview is of what the user has just uploaded.
+    has_new_uploads: bool,
+}
+
+impl GivenUrls {
+    pub fn new(has_mounts: bool) -> Self {
+        Self(Mutex::new(Seen { has_private_data: has_mounts, ..Seen::default() }))
+    }
+
+    /// True if the thread holds nothing private, or the URL or its host has been given.
+    pub(super) async fn allows(&self, url: &Url, context: &Context) -> Result<bool, ToolError> {
+        loop {
+            let through = lock(&self.0).through;
+            let records = context.hub.thread().records_after(through, RECORDS_AT_ONCE).await?;
+            let mut seen = lock(&self.0);
+            records.iter().for_each(|record| seen.apply(record, &context.pass.rights.policy));
+            if records.len() < RECORDS_AT_ONCE as usize {
+                return Ok(seen.allows(url));
+            }
+        }
+    }
+}
+
+impl Seen {
+    fn allows(&self, url: &Url) -> bool {
+        !self.has_private_data || self.urls.contains(&key(url)) || self.hosts.contains(site(url))
+    }
+
+    /// A rewind takes nothing back: what was given stays harmless, and what was private may have been passed on.
+    fn apply(&mut self, Record { seq, agent, event, .. }: &Record, policy: &Policy) {
+        if *seq <= self.through {
+            return;
+        }
+        self.through = *seq;
+        match event {
+            Event::UserMessage { text, uploads, from: None, .. } => {
+                self.has_new_uploads = !uploads.is_empty();
+                self.add_hosts(text);
+            }
+            Event::Previewed { text, .. } if std::mem::take(&mut self.has_new_uploads) => self.add_urls(text),
+            Event::SkillInvoked { text, .. } => self.add_urls(text),
+            Event::Recalled { .. } | Event::Copied { .. } => self.has_private_data = true,
+            Event::PolicySet { given, .. } => self.has_private_data |= !given.mounts.is_empty(),
+            // Files that are there before the first step are the user's, wherever they lie.
+            Event::FilesChanged { changes, .. } => {
+                let is_imported = self.tools.is_empty() && changes.iter().any(|it| it.path.ancestors().count() > 1);
+                let has_upload = changes.iter().any(|it| it.path.ancestors().nth(1) == Some(Area::Uploads.path()));
+                self.has_private_data |= is_imported || has_upload;
+            }
+            Event::ModelReplied { reply, .. } => {
+                self.has_new_uploads = false;
+                self.tools.insert(*agent, reply.calls.iter().map(|call| call.name.clone()).collect());
+            }
+            Event::CallStarted { call, decisions } => {
+                let Some(tool) = self.tools.get(agent).and_then(|tools| tools.get(call.index())) else { return };
+                if decisions.is_empty() || decisions.iter().any(|decision| decision.verdict == Verdict::Deny) {
+                    return;
+                }
+                self.has_private_data |= !policy.is_built_in(tool) || PRIVATE_TOOLS.contains(&&**tool);
+                let uploads = format!("{}/", Area::Uploads.path().mounted());
+                let reads_upload = tool == "read_file"
+                    && decisions.iter().any(|it| it.action == ActionKind::Read && it.subject.starts_with(&uploads));
+                if reads_upload || super::NAMES.contains(&&**tool) {
+                    self.outside_calls.insert((*agent, *call));
+                }
+            }
+            Event::CallFinished { call, result, effect, .. } => {
+                let is_from_outside =
+                    self.outside_calls.remove(&(*agent, *call)) || matches!(effect, Some(Effect::Skill(_)));
+                // An error may quote what the agent wrote.
+                if is_from_outside && !result.is_error {
+                    self.add_urls(&result.text);
+                }
+                if let Some(Effect::Fetched(urls)) = effect {
+                    self.urls.extend(urls.iter().filter_map(|url| Url::parse(url).ok()).map(|url| key(&url)));
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn add_urls(&mut self, text: &str) {
+        for found in pattern!(r#"(?i)https?://[^\s<>"\]|，。；、）」”]+"#).find_iter(text) {
+            // Closing marks may belong to the URL, or to the sentence or the link around it.
+            let found = text::head(found.as_str(), MAX_URL_BYTES);
+            let marks = found.match_indices([')', '.', ',', ';', ':', '\'', '`', '*']).map(|(at, _)| at).rev().take(4);
+            let readings = marks.map(|end| found.split_at(end).0).chain([found]);
+            self.urls.extend(readings.filter_map(|url| Url::parse(url).ok()).map(|url| key(&url)));
+        }
+    }
+
+    fn add_hosts(&mut self, text: &str) {
+        // What follows an `@` is somebody's mail address, and no site that the user has pointed to.
+        let names = pattern!(r"(?i)(@?)((?:[a-z0-9-]+\.)+[a-z0-9-]+)").captures_iter(text);
+        let urls =
+            names.filter(|name| name[1].is_empty()).filter_map(|it| Url::parse(&format!("http://{}", &it[2])).ok());
+        self.hosts.extend(urls.map(|url| site(&url).to_owned()));
+        self.add_urls(text);
+    }
+}
+
+fn site(url: &Url) -> &str {
+    let host = url.host_str().unwrap_or_default();
+    host.strip_prefix("www.").unwrap_or(host)
+}
+
+/// The same for two spellings of one address. The fragment is never sent.
+fn key(url: &Url) -> Hash {
+    let (path, query) = (url.path().trim_end_matches('/'), url.query().unwrap_or_default());
+    let parts = (url.username(), url.password(), site(url), url.port(), path, query);
+    Hash::of(format!("{parts:?}").as_bytes())
+}

@@ -1,0 +1,43 @@
+//! Names that are spelled differently, and that a disk or a reader takes for the same.
+
+use unicode_normalization::UnicodeNormalization;
+
+use crate::dir::{Dir, Meta};
+
+/// A text without the differences that are hard to see: spaces, the shape of quotes, and how accents are composed.
+pub fn appearance(text: &str) -> String {
+    let straight = |c| match c {
+        '‘' | '’' | '‚' => '\'',
+        '“' | '”' | '„' => '"',
+        '‐' | '‑' | '–' | '−' => '-',
+        c => c,
+    };
+    text.nfkc().filter(|c| !c.is_whitespace() && !matches!(c, '\u{200b}'..='\u{200d}')).map(straight).collect()
+}
+
+impl Dir {
+    /// The one name in this folder that looks like `name`. None if there are several.
+    pub(crate) fn lookalike(&self, name: &[u8]) -> Option<Vec<u8>> {
+        let wanted = appearance(str::from_utf8(name).ok()?);
+        let mut alike = self.names().ok()?;
+        alike.retain(|other| str::from_utf8(other).is_ok_and(|other| appearance(other) == wanted));
+        alike.pop().filter(|_| alike.is_empty())
+    }
+
+    /// How the disk spells the name of the file `meta`, which was found under `name`. Some disks, such as a Mac's,
+    /// find a file under any case and any composition of its name, and rules must see only one.
+    pub(crate) fn stored_name(&self, name: Vec<u8>, meta: &Meta) -> Vec<u8> {
+        let Ok(text) = str::from_utf8(&name) else { return name };
+        let is_same_file = |other: &[u8]| self.meta(other).is_ok_and(|other| other.identity() == meta.identity());
+        let spellings = [text.to_uppercase(), text.to_lowercase(), text.nfd().collect(), text.nfc().collect()];
+        if !spellings.iter().any(|other| other != text && is_same_file(other.as_bytes())) {
+            return name;
+        }
+        let folded = |name: &[u8]| String::from_utf8_lossy(name).to_uppercase().nfd().collect::<String>();
+        let names = self.names().unwrap_or_default();
+        if names.contains(&name) {
+            return name;
+        }
+        names.into_iter().find(|other| folded(other) == folded(&name) && is_same_file(other)).unwrap_or(name)
+    }
+}
