@@ -11,7 +11,7 @@ missing() {
   for need in "$@"; do
     case $need in
       bubblewrap) have bwrap ;;
-      build-essential) have cc ;;
+      build-essential) have cc && have c++ ;;
       ca-certificates) [ -e /etc/ssl/certs/ca-certificates.crt ] || [ -e /etc/pki/tls/certs/ca-bundle.crt ] ;;
       # The sandbox sees the system's Python, not one in a home folder.
       python3) [ -x /usr/bin/python3 ] ;;
@@ -37,7 +37,7 @@ install_packages() {
   if have apt-get; then
     install="apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends$list"
   elif have dnf; then
-    list=${list/build-essential/gcc} && list=${list/python3-venv/python3} && list=${list/shellcheck/ShellCheck}
+    list=${list/build-essential/gcc-c++} && list=${list/python3-venv/python3} && list=${list/shellcheck/ShellCheck}
     list=${list/procps/procps-ng}
     install="dnf install -y$list"
   elif have pacman; then

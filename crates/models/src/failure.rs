@@ -157,6 +157,11 @@ impl Failure {
         Self::Interrupted("the stream ended before the reply did".into())
     }
 
+    /// The reply ended for a reason that does not say that it is whole.
+    pub fn stopped_with(reason: &str) -> Self {
+        Self::Interrupted(format!("the provider stopped with `{}`", chital_protocol::text::one_line(reason, 60)))
+    }
+
     /// An error that came with the status 200.
     pub fn in_stream(body: &str) -> Self {
         Self::Refused(Refusal::parse(None, body))

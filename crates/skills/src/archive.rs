@@ -29,14 +29,14 @@ pub fn unpack(archive: &Path, folder: &Path) -> io::Result<()> {
         return Err(too_large());
     }
     // Windows writes names in its own code page. One name is too short to tell which, so all are decoded together.
-    let names = zip.file_names_raw().collect::<Vec<_>>().join(&0);
+    let names = zip.file_names_raw().collect::<Vec<_>>().join(&b'\n');
     let names = files::text(&names)?;
-    if names.split('\0').count() != zip.len() {
+    if names.split('\n').count() != zip.len() {
         return Err(io::Error::other("it is empty, or the names of its files cannot be read"));
     }
     fs::create_dir_all(folder)?;
     let mut room = MAX_BYTES;
-    for (index, name) in names.split('\0').enumerate() {
+    for (index, name) in names.split('\n').enumerate() {
         let within = files::relative(name)?;
         if name.ends_with(['/', '\\']) || within.iter().any(files::is_clutter) {
             continue;

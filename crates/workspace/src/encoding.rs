@@ -5,15 +5,15 @@ use std::{
     io::{self, BufReader, Cursor, Read, Seek},
 };
 
-use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
 use chital_protocol::text::one_line;
+use compact_enc_det::{DetectHints, detect_encoding};
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 use encoding_rs_io::{DecodeReaderBytes, DecodeReaderBytesBuilder};
 
 const PIECE_BYTES: u64 = 8 * 1024;
-/// The detector passes over ASCII quickly, and is slow from the first other byte on.
-const MAX_ASCII_PIECES: usize = 8 * 1024;
-const MAX_OTHER_PIECES: usize = 4;
+const MAX_PIECES: usize = 8 * 1024;
+/// The encoding is judged by so much of the pieces that are not plain ASCII.
+const SAMPLE_BYTES: usize = 32 * 1024;
 
 /// How a file's text is stored.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -49,24 +49,19 @@ impl Charset {
 
     /// Reads as much of `source` as it takes, and rewinds it.
     pub fn detect(source: &mut (impl Read + Seek)) -> io::Result<Self> {
-        let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
-        let (mut piece, mut marked, mut others) = (Vec::new(), None, 0);
-        for index in 0..MAX_ASCII_PIECES {
-            piece.clear();
-            let is_last = source.by_ref().take(PIECE_BYTES).read_to_end(&mut piece)? < PIECE_BYTES as usize;
-            if index == 0 {
-                marked = Encoding::for_bom(&piece);
-            }
-            // Never as the end of the text, since a file may have been cut in mid-character.
-            others += usize::from(detector.feed(&piece, false));
-            if is_last || others == MAX_OTHER_PIECES {
-                break;
-            }
-        }
+        let sample = sample(source)?;
         source.rewind()?;
-        let encoding = marked.map_or_else(|| detector.guess(None, Utf8Detection::Allow), |(encoding, _)| encoding);
-        // Text in another encoding is next to never valid UTF-8.
-        Ok(Self { encoding, has_bom: marked.is_some(), is_guess: marked.is_none() && encoding != UTF_8 })
+        if let Some((encoding, _)) = Encoding::for_bom(&sample) {
+            return Ok(Self { encoding, has_bom: true, is_guess: false });
+        }
+        // Valid UTF-8 is no guess. The sample may end in mid-character.
+        if str::from_utf8(&sample).err().is_none_or(|error| error.error_len().is_none()) {
+            return Ok(Self::UTF_8);
+        }
+        let label = detect_encoding(&sample, DetectHints::default()).mime_name;
+        // It takes some binary files for UTF-16.
+        let encoding = Encoding::for_label(label.as_bytes()).filter(|encoding| encoding.is_ascii_compatible());
+        Ok(Self { encoding: encoding.unwrap_or(UTF_8), has_bom: false, is_guess: true })
     }
 
     /// Whether nothing but the statistics of the bytes speaks for it.
@@ -106,6 +101,22 @@ impl std::fmt::Display for Charset {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "{}{}", self.encoding.name(), if self.has_bom { " with a BOM" } else { "" })
     }
+}
+
+/// The first piece of `source`, and those after it that are not plain ASCII.
+fn sample(source: &mut impl Read) -> io::Result<Vec<u8>> {
+    let (mut sample, mut piece) = (Vec::new(), Vec::new());
+    for index in 0..MAX_PIECES {
+        piece.clear();
+        let is_last = source.by_ref().take(PIECE_BYTES).read_to_end(&mut piece)? < PIECE_BYTES as usize;
+        if index == 0 || !piece.is_ascii() {
+            sample.append(&mut piece);
+        }
+        if is_last || sample.len() > SAMPLE_BYTES {
+            break;
+        }
+    }
+    Ok(sample)
 }
 
 pub fn decode(bytes: &[u8]) -> io::Result<(String, Charset)> {

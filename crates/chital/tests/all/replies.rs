@@ -181,3 +181,12 @@ fn a_question_pauses_the_run_until_it_is_answered() {
     assert!(!rig.working("user-data/workspace/rash").exists());
     assert_eq!(rig.events("run_started").len(), 1);
 }
+
+#[test]
+fn a_reply_that_ends_for_an_unknown_reason_is_asked_for_again() {
+    for reason in ["aborted", "insufficient_system_resource", "something_new"] {
+        let half = Answer::text("The three causes are: first, the").finish(reason);
+        let rig = Rig::new(move |seen| if seen.number == 0 { half.clone() } else { Answer::text("Finished.") });
+        assert_eq!(rig.ok(&["run", "Explain."]).out, "Finished.\n", "{reason}");
+    }
+}

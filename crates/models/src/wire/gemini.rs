@@ -150,7 +150,8 @@ impl Decoder for Reader {
             "MALFORMED_FUNCTION_CALL" => {
                 return Err(Failure::Interrupted("the model wrote a malformed tool call".into()));
             }
-            _ => {}
+            "" | "STOP" | "FINISH_REASON_UNSPECIFIED" => {}
+            _ => return Err(Failure::stopped_with(reason)),
         }
         self.has_started = true;
         self.has_finished |= !reason.is_empty();

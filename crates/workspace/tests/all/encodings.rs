@@ -37,3 +37,19 @@ fn a_character_that_the_encoding_lacks_is_not_replaced() {
     assert_eq!(text, "Le café est prêt, déjà.");
     assert_eq!(charset.encode("中"), None);
 }
+
+#[test]
+fn one_damaged_byte_leaves_the_rest_of_utf8_readable() {
+    let log = "订单 已 处理\n".repeat(200).into_bytes();
+    for damaged in [1, 1000, 3000] {
+        let (text, charset) = decode(&[&log[..damaged], b"\xff", &log[damaged..]].concat()).unwrap();
+        assert!(text.matches("订单 已 处理").count() >= 199 && charset.is_guess(), "{damaged}");
+    }
+}
+
+#[test]
+fn a_short_name_in_gbk_is_read() {
+    for name in ["报告.txt", "合同.docx", "销售数据.xlsx"] {
+        assert_eq!(decode(&encoding_rs::GBK.encode(name).0).unwrap().0, name);
+    }
+}

@@ -10,6 +10,10 @@ use crate::{
     wire::{Decoder, Draft, json::Lenient, lacks},
 };
 
+/// The reasons with which servers end a whole reply. After any other, half an answer could pass for all of it.
+const GOOD_ENDINGS: &str = "stop tool_calls tool_call tool_use function_call end_turn stop_sequence eos eos_token end \
+                            complete completed finished normal null none";
+
 #[derive(Default)]
 pub struct Reader {
     calls: Calls,
@@ -45,15 +49,13 @@ impl Decoder for Reader {
         let is_whole = choice["message"].is_object() && !choice["delta"].is_object() && self.is_empty(draft);
         self.read_delta(&choice[if is_whole { "message" } else { "delta" }], is_whole, draft)?;
         let reason = choice["finish_reason"].text();
-        match reason {
-            "length" | "max_tokens" | "model_length" | "model_context_window_exceeded" => {
+        match &*reason.to_lowercase() {
+            "length" | "max_tokens" | "max_output_tokens" | "model_length" | "model_context_window_exceeded" => {
                 draft.reply.finish = Finish::Length
             }
-            "content_filter" | "sensitive" | "refusal" | "safety" | "SAFETY" => draft.reply.finish = Finish::Filtered,
-            "error" | "abort" | "network_error" | "insufficient_system_resource" => {
-                return Err(Failure::Interrupted(format!("the provider stopped with `{reason}`")));
-            }
-            _ => {}
+            "content_filter" | "sensitive" | "refusal" | "safety" => draft.reply.finish = Finish::Filtered,
+            known if known.is_empty() || GOOD_ENDINGS.split(' ').any(|good| good == known) => {}
+            _ => return Err(Failure::stopped_with(reason)),
         }
         self.has_finished |= is_whole || !reason.is_empty();
         Ok(Flow::More)
