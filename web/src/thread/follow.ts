@@ -51,7 +51,9 @@ function follow(thread: string, onChange: (state: Followed) => void): () => void
   };
   const take = (entry: Entry): void => {
     const endsDraft = !entry.agent && (entry.type === "model_replied" || entry.type === "run_stopped");
-    if (state.journal.add(entry) && endsDraft) state = { ...state, draft: NO_DRAFT };
+    // The journal changes in place, so a render before the next frame would show the reply beside its draft.
+    if (state.journal.add(entry) && endsDraft && state.draft !== NO_DRAFT)
+      onChange((state = { ...state, draft: NO_DRAFT }));
   };
 
   const listen = (signal: AbortSignal): Promise<never> =>

@@ -373,6 +373,13 @@ async def test_a_groups_thread_never_learns_of_private_schedules(world):
     assert last_request(world).count("There are no schedules.") == 2
 
 
+async def test_an_approval_spells_out_what_a_chat_would_hide(world):
+    world.model.scripts = {"Publish": [bash("touch 'a\u202eb\u200b'")]}
+    await world.start()
+    asked = await world.ask("Publish the site", "May I run bash?")
+    assert r"touch 'a\u{202e}b\u{200b}'" in asked.text
+
+
 async def test_nobody_can_register_as_a_guest(world):
     world.chital.config["server"] = {"allow_registration": True}
     await world.start()

@@ -271,7 +271,8 @@ async def test_a_schedule_that_was_made_in_a_chat_reports_there(world):
     schedule = call("schedule", action="create", prompt="Digest the news", at=later, timezone="UTC")
     world.model.scripts = {"Remind": [schedule, "It is set."], "Digest": ["All is quiet."]}
     await world.start()
-    await world.ask("Remind me tomorrow", "It is set.")
+    await world.answer("ann", await world.ask("Remind me tomorrow", "May I run schedule?"), "Approve", "/approve")
+    await world.sees("It is set.")
     await world.settle()
     await world.kill()
     await world.start()

@@ -79,7 +79,7 @@ async def test_files_follow_a_thread_from_server_to_worker_and_back(cluster, pos
     stored = "SELECT SUM(length(bytes)) < 200000, SUM(length) / 1000000, (SELECT COUNT(*) > 0 FROM packs) FROM blobs"
     assert postgres.query(cluster.database, stored).startswith("t|5.")
     await two.api("DELETE /api/threads/t")
-    assert postgres.query(cluster.database, stored) == "t||f"
+    await until(lambda: postgres.query(cluster.database, stored) == "t||f")
 
 
 async def test_a_shared_mount_is_whole_and_writable_on_every_worker(cluster):
