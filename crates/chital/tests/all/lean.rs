@@ -64,6 +64,15 @@ fn drafts_are_tried_until_two_agree_and_only_that_one_runs() {
 }
 
 #[test]
+fn drafts_that_agree_on_a_common_slip_are_passed_over() {
+    let table = |text: &str| block(&format!("open('kept.csv', 'w').write('{text}')"));
+    let rig = small(["mug,6", "mug,6", "item,price\\nmug,6", "item,price\\nmug,6"].map(table).into());
+    rig.put("all.csv", "item,price\nmug,6\njug,9\n");
+    rig.ok(&["run", "Save the cheap rows of all.csv as kept.csv.", "--file", "all.csv", "--out", "out"]);
+    assert_eq!(rig.read("out/kept.csv"), "item,price\nmug,6");
+}
+
+#[test]
 fn without_agreement_the_first_draft_that_worked_is_taken() {
     let rig = small(vec![block("1 / 0"), writing("1"), writing("2")]).with_model("lean_drafts", json!(3));
     assert_has(&rig.ok(&RUN).err, "doubtful: no two of 3 drafts agreed");

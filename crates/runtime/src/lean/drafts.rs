@@ -6,21 +6,25 @@
 use chital_agent::{Halt, Run};
 use chital_delivery::declares_blocker;
 use chital_policy::Action;
-use chital_protocol::{Delta, Entry, Event, Hash, Reply, ToolChoice, Verdict};
+use chital_protocol::{Delta, Entry, Event, Hash, Reply, ToolChoice, Verdict, text};
 use serde_json::Value;
 
-use super::{Wanted, blocks::make_call};
+use super::{Wanted, blocks::make_call, folder::upload_texts, slips::has_slip};
 use crate::confinement::checking::{Checker, DryRun};
 
 /// Further drafts have to differ from the first, or their agreement would show nothing.
 const TEMPERATURE: f64 = 0.7;
 /// When so many drafts have all failed, the model needs to see the error.
 const FAILURES_BEFORE_FEEDBACK: usize = 3;
+/// So much of a result is searched for slips.
+const JUDGED_BYTES: usize = 20_000;
 
 /// A draft, with the content of the files that it wrote if it worked.
 struct Tried {
     draft: Reply,
     result: Option<Vec<String>>,
+    /// It does not count towards an agreement, and is taken only for want of a better one.
+    has_slip: bool,
 }
 
 /// Replaces `reply` with the draft to go on with, if the step is to write the files that were asked for.
@@ -38,7 +42,14 @@ pub async fn choose(run: &mut Run<'_>, reply: &mut Reply, wanted: &Wanted, check
     if matches!(first, DryRun::Printed) {
         return Ok(());
     }
-    let mut tried = vec![Tried { draft: reply.clone(), result: result_of(first) }];
+    let (request, uploads) = (run.session.state().request().collect::<String>(), upload_texts(run).await);
+    let judge = |draft, outcome| {
+        let result = result_of(outcome);
+        let is_slip =
+            |(name, text): (&String, &String)| has_slip(name, text::head(text, JUDGED_BYTES), &request, &uploads);
+        Tried { draft, has_slip: names.iter().zip(result.iter().flatten()).any(is_slip), result }
+    };
+    let mut tried = vec![judge(reply.clone(), first)];
     let is_hopeless =
         |tried: &[Tried]| tried.len() >= FAILURES_BEFORE_FEEDBACK && tried.iter().all(|it| it.result.is_none());
     while agreed(&tried).is_none() && !is_hopeless(&tried) && tried.len() < most && run.session.over_budget().is_none()
@@ -50,10 +61,12 @@ pub async fn choose(run: &mut Run<'_>, reply: &mut Reply, wanted: &Wanted, check
         let used = Event::ModelUsed { model: draft.model.clone(), usage: draft.usage, cost: draft.cost.clone() };
         run.session.commit(vec![used]).await?;
         make_call(&mut draft, run, wanted);
-        tried.push(Tried { result: result_of(dry_run(&draft, run, checker, &names).await?), draft });
+        let outcome = dry_run(&draft, run, checker, &names).await?;
+        tried.push(judge(draft, outcome));
     }
 
-    let (agreed, working) = (agreed(&tried), tried.iter().position(|it| it.result.is_some()));
+    let working = (0..tried.len()).filter(|at| tried[*at].result.is_some()).min_by_key(|at| tried[*at].has_slip);
+    let agreed = agreed(&tried);
     if working.is_some() {
         run.session.commit(vec![Event::DraftsCompared { count: tried.len(), agreed: agreed.is_some() }]).await?;
     }
@@ -66,7 +79,7 @@ pub async fn choose(run: &mut Run<'_>, reply: &mut Reply, wanted: &Wanted, check
 /// The earlier draft that has the same result as the newest.
 fn agreed(tried: &[Tried]) -> Option<usize> {
     let (newest, earlier) = tried.split_last()?;
-    earlier.iter().position(|it| it.result.is_some() && it.result == newest.result)
+    earlier.iter().position(|it| it.result.is_some() && !it.has_slip && it.result == newest.result)
 }
 
 async fn dry_run(draft: &Reply, run: &Run<'_>, checker: &Checker, names: &[String]) -> Result<DryRun, Halt> {

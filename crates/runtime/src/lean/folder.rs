@@ -6,13 +6,15 @@ use std::io::Read;
 use chital_agent::{Halt, Pass, Run, Shared, blocking};
 use chital_protocol::{Area, FilePath};
 use chital_store::Batch;
-use chital_workspace::Files;
+use chital_workspace::{Files, encoding};
 
 use super::wanted::has_name;
 
 /// Of the uploads, and of the files that one step delivers.
 const MAX_FILES: usize = 200;
 const MAX_FILE_BYTES: u64 = 64_000_000;
+const MAX_TEXTS: usize = 10;
+const MAX_TEXT_BYTES: u64 = 20_000;
 
 /// Makes the copies that are due. Returns the files in outputs that the last step made or changed.
 pub async fn update(run: &mut Run<'_>, wanted: &[String]) -> Result<Vec<String>, Halt> {
@@ -52,6 +54,19 @@ pub fn uncopied_upload(run: &Run<'_>) -> Option<String> {
 
 pub fn has_csv_upload(run: &Run<'_>) -> bool {
     run.session.hub().look(|shared| uploads(shared).any(|path| path.to_string().to_lowercase().ends_with(".csv")))
+}
+
+/// The beginnings of the first few uploads, as text.
+pub async fn upload_texts(run: &Run<'_>) -> Vec<String> {
+    let paths: Vec<String> =
+        run.session.hub().look(|shared| uploads(shared).take(MAX_TEXTS).map(FilePath::mounted).collect());
+    let (workspace, pass) = (run.session.workspace().clone(), Pass::plain(run.agent.rights.clone()));
+    let read = move |path: &String| {
+        let mut head = Vec::new();
+        workspace.files(&pass).open_file(path).ok()?.file.take(MAX_TEXT_BYTES).read_to_end(&mut head).ok()?;
+        encoding::decode(&head).ok().map(|(text, _)| text)
+    };
+    blocking(move || paths.iter().filter_map(read).collect()).await
 }
 
 fn uploads(shared: &Shared) -> impl Iterator<Item = &FilePath> {

@@ -7,6 +7,7 @@ mod advice;
 mod blocks;
 mod drafts;
 mod folder;
+mod slips;
 mod wanted;
 
 use std::sync::Arc;
