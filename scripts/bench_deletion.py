@@ -65,7 +65,7 @@ def deletion() -> Figures:
                 time.sleep(1)
                 gaps = model.gaps_ms()
             finally:
-                server.kill()
+                server.terminate()
         return {
             "stored_mb": stored_mb,
             "seconds": seconds,

@@ -20,6 +20,7 @@ missing() {
       poppler-data) [ -d /usr/share/poppler/cMap ] ;;
       poppler-utils) [ -x /usr/bin/pdftotext ] ;;
       procps) have ps ;;
+      dosfstools) [ -x /usr/sbin/mkfs.vfat ] ;;
       docker.io) PATH=$PATH:/usr/sbin have dockerd && have docker ;;
       debootstrap) PATH=$PATH:/usr/sbin have debootstrap ;;
       python3-venv) /usr/bin/python3 -c 'import ensurepip' 2> /dev/null ;;

@@ -90,7 +90,7 @@ impl Mounts {
             };
             let name = unescaped(&name).filter(|raw| dir.meta(raw).is_ok()).unwrap_or(name);
             let found = dir.meta(&name);
-            let name = if let Ok(meta) = &found { dir.stored_name(name, meta) } else { name };
+            let name = if found.is_ok() { dir.stored_name(name) } else { name };
             match found {
                 Ok(Meta { kind: Kind::Folder, .. }) => {
                     let folder = dir.folder(&name).map_err(&failed)?;

@@ -2,7 +2,7 @@
 
 use unicode_normalization::UnicodeNormalization;
 
-use crate::dir::{Dir, Meta};
+use crate::dir::Dir;
 
 /// A text without the differences that are hard to see: spaces, the shape of quotes, and how accents are composed.
 pub fn appearance(text: &str) -> String {
@@ -24,13 +24,13 @@ impl Dir {
         alike.pop().filter(|_| alike.is_empty())
     }
 
-    /// How the disk spells the name of the file `meta`, which was found under `name`. Some disks, such as a Mac's,
-    /// find a file under any case and any composition of its name, and rules must see only one.
-    pub(crate) fn stored_name(&self, name: Vec<u8>, meta: &Meta) -> Vec<u8> {
+    /// How the disk spells the name of the file that was found under `name`. Some disks, such as a Mac's, find a file
+    /// under any case and any composition of its name, and rules must see only one.
+    pub(crate) fn stored_name(&self, name: Vec<u8>) -> Vec<u8> {
         let Ok(text) = str::from_utf8(&name) else { return name };
-        let is_same_file = |other: &[u8]| self.meta(other).is_ok_and(|other| other.identity() == meta.identity());
+        // Inode numbers would not tell, since some file systems give each spelling its own.
         let spellings = [text.to_uppercase(), text.to_lowercase(), text.nfd().collect(), text.nfc().collect()];
-        if !spellings.iter().any(|other| other != text && is_same_file(other.as_bytes())) {
+        if !spellings.iter().any(|other| other != text && self.meta(other.as_bytes()).is_ok()) {
             return name;
         }
         let folded = |name: &[u8]| String::from_utf8_lossy(name).to_uppercase().nfd().collect::<String>();
@@ -38,6 +38,6 @@ impl Dir {
         if names.contains(&name) {
             return name;
         }
-        names.into_iter().find(|other| folded(other) == folded(&name) && is_same_file(other)).unwrap_or(name)
+        names.into_iter().find(|other| folded(other) == folded(&name)).unwrap_or(name)
     }
 }

@@ -44,3 +44,21 @@ fn straight_quotes_for_curly_ones_get_the_closest_text() {
     let results = Rig::playing(vec![write("a", "one\nShe said “it’s” twice.\n"), edit]).run(&[]);
     assert_has(&results[1], "line 2:\nShe said “it’s” twice.");
 }
+
+#[test]
+#[ignore = "needs FUSE: run by `scripts/test fat`"]
+fn a_rule_holds_under_any_spelling_on_a_disk_that_ignores_case() {
+    let spellings = ["Private/Key-file.txt", "PRIVATE/key-FILE.txt", "private/Key-file.txt"];
+    let reads = spellings.iter().chain(&["OPEN.txt"]).map(|path| read(&format!("/mnt/disk/{path}")));
+    let rules = json!({"filesystem": {"read": {"deny": ["/mnt/disk/Private/Key-file.txt"]}}});
+    let rig = Rig::playing(reads.collect()).with("permissions", rules);
+    let shell = |script: &str| Running::new(rig.program("sh").args(["-ec", script])).exits(0);
+    shell("/usr/sbin/mkfs.vfat -C image 4096; mkdir disk; fusefat -o rw+ image disk > /dev/null 2>&1");
+    shell("mkdir disk/Private; echo secret > disk/Private/Key-file.txt; echo open > disk/Open.txt");
+    rig.start(&["run", JOB, "--mount", "disk:/mnt/disk"]).wait();
+    shell("fusermount -u disk");
+
+    let results = rig.results();
+    assert!(results[..3].iter().all(|result| result.contains("denies")), "{results:?}");
+    assert_eq!(results[3], "open\n");
+}

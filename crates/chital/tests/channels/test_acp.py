@@ -110,6 +110,18 @@ def last_result(model):
     return [message["content"] for message in model.requests[-1] if message["role"] == "tool"][-1]
 
 
+async def test_an_ignored_env_file_never_reaches_the_copy(chital, model, project):
+    (project / ".gitignore").write_text("*.env\n")
+    (project / "first.env").write_text("KEY=hidden")
+    model.scripts["Look"] = [bash("ls /mnt/project"), "Seen."]
+    async with connected(chital) as editor:
+        await editor.open(project)
+        await editor.prompt("Look around.")
+        (project / "later.env").write_text("KEY=hidden")
+        await editor.prompt("Look again.")
+    assert last_result(model).split() == ["calc.py"]
+
+
 async def test_a_fix_is_streamed_reviewed_and_applied(chital, model, project):
     async def answer():
         for piece in ["<think>It adds now.</think>", "Fixed /mnt/pro", "ject/calc.py, not /mnt/projects."]:

@@ -112,3 +112,16 @@ fn a_withheld_file_is_not_mistaken_for_one_with_its_inode_number_on_another_devi
     assert!(withheld.contains(&meta));
     assert!(!withheld.contains(&chital_workspace::Meta { device: meta.device + 1, ..meta }));
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_file_that_is_being_put_beside_the_users_has_no_name_that_a_crash_could_leave() {
+    let folder = tempfile::tempdir().unwrap();
+    let dir = chital_workspace::Dir::open(folder.path(), None).unwrap();
+    let fill = |file: &mut fs::File| {
+        assert_eq!(fs::read_dir(folder.path())?.count(), 0);
+        std::io::Write::write_all(file, b"whole")
+    };
+    dir.put_file(b"a", 0o644, &dir, fill).unwrap();
+    assert_eq!(fs::read(folder.path().join("a")).unwrap(), b"whole");
+}
