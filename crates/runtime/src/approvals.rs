@@ -56,10 +56,10 @@ impl Runtime {
             // A sub-agent may wait while its thread runs, or has stopped for another reason.
             .filter(|summary| !matches!(summary.status, Status::Done | Status::Cancelled))
         {
-            let Ok(id) = summary.id.parse() else { continue };
-            let waiting = unanswered(&self.store.find(owner, &id).await?).await?;
+            let Some(thread) = self.store.find_listed(owner, &summary).await? else { continue };
+            let (id, waiting) = (thread.id(), unanswered(&thread).await?);
             pending.extend(waiting.into_iter().map(|approval| Pending {
-                id: approval.id(&id),
+                id: approval.id(id),
                 thread: id.clone(),
                 approval,
             }));

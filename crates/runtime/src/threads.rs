@@ -41,8 +41,7 @@ pub struct Rewound {
 impl Runtime {
     pub async fn newest_unfinished(&self, owner: &Owner) -> Result<Thread> {
         for summary in self.store.threads(owner).await? {
-            let Ok(id) = summary.id.parse() else { continue };
-            let thread = self.store.find(owner, &id).await?;
+            let Some(thread) = self.store.find_listed(owner, &summary).await? else { continue };
             let is_unfinished = match summary.status {
                 Status::Done | Status::Cancelled | Status::Running => false,
                 Status::Idle => {

@@ -101,6 +101,15 @@ impl Store {
         Ok(Thread::new(self.0.clone(), key, owner.clone(), id.clone()))
     }
 
+    /// A thread from one of the owner's listings. None if it has been deleted since.
+    pub async fn find_listed(&self, owner: &Owner, listed: &Summary) -> Result<Option<Thread>> {
+        let Ok(id) = listed.id.parse() else { return Ok(None) };
+        match self.find(owner, &id).await {
+            Err(Error::NoSuchThread(_)) => Ok(None),
+            found => found.map(Some),
+        }
+    }
+
     /// Whether any user has a thread of this id.
     pub async fn is_id_in_use(&self, id: &ThreadId) -> Result<bool> {
         let query = sql("SELECT 1 FROM threads WHERE id = $1 LIMIT 1").bind(id.as_str());

@@ -227,7 +227,8 @@ fn is_excused(Mention { name, before, after, .. }: &Mention) -> bool {
     let is_complaint =
         Phrases("，但|，却|，可是").begin(after) && !Phrases("要|别|请|需|须|只").occur_in(text::head(after, 18));
     // A file that a program is to write is not one that the agent has to deliver.
-    let describes_program = PROGRAMS.occur_in(before) && !is_code(name);
+    let is_word = |(_, end): (usize, usize)| !pattern!(r"^\.[a-z]").is_match(before.split_at(end).1);
+    let describes_program = PROGRAMS.matches(before).any(is_word) && !is_code(name);
     let clause = last_clause(before);
     is_question
         || is_complaint
@@ -275,6 +276,7 @@ mod tests {
             ("Make a checklist, and call it steps.md.", &["steps.md"]),
             ("Sort the names. Output file: sorted.txt", &["sorted.txt"]),
             ("整理成表格，文件名叫 名单.csv", &["名单.csv"]),
+            ("Take the errors from app.log and save them as errors.txt.", &["errors.txt"]),
             ("统计社会招聘人数并保存到 a.csv", &["a.csv"]),
             ("请把门店.csv按销量排序，另存为排名.csv。", &["排名.csv"]),
             ("根据数据生成一份销售报告.docx和chart.png", &["销售报告.docx", "chart.png"]),

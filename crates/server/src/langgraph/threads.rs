@@ -55,9 +55,12 @@ async fn status(call: &Call, summary: &Summary) -> Result<&'static str> {
     Ok(match summary.status {
         _ if summary.has_open_run => "running",
         Status::Running => "running",
-        // To DeerFlow's clients, a question ends a run like any answer.
-        Status::Waiting if unanswered(&call.find_thread(&summary.id).await?).await?.is_empty() => "idle",
-        Status::Waiting | Status::Paused | Status::Interrupted => "interrupted",
+        Status::Waiting => match call.store().find_listed(call.owner()?, summary).await? {
+            Some(thread) if !unanswered(&thread).await?.is_empty() => "interrupted",
+            // To DeerFlow's clients, a question ends a run like any answer.
+            _ => "idle",
+        },
+        Status::Paused | Status::Interrupted => "interrupted",
         Status::Failed | Status::Blocked | Status::Crashed => "error",
         Status::Idle | Status::Done | Status::Cancelled => "idle",
     })

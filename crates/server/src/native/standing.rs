@@ -75,12 +75,12 @@ struct PendingQuestion {
 
 async fn questions(call: Call, (): ()) -> Result<Json<Vec<PendingQuestion>>> {
     let mut pending = Vec::new();
-    for Summary { id, status, .. } in call.store().threads(call.owner()?).await? {
+    for summary in call.store().threads(call.owner()?).await? {
         // A sub-agent may wait while its thread runs.
-        if ![Status::Waiting, Status::Running].contains(&status) {
+        if ![Status::Waiting, Status::Running].contains(&summary.status) {
             continue;
         }
-        let thread = call.find_thread(&id).await?;
+        let Some(thread) = call.store().find_listed(call.owner()?, &summary).await? else { continue };
         let (letters, records) = (thread.mail().await?, thread.records().await?);
         let (lead, Shared { roster, .. }) = (State::fold(&records, AgentId::LEAD), Shared::fold(&records));
         let of_others = roster.engaged().filter_map(|(from, member)| match &member.outcome {
@@ -91,7 +91,7 @@ async fn questions(call: Call, (): ()) -> Result<Json<Vec<PendingQuestion>>> {
         let open = lead.question().cloned().into_iter().chain(of_others).filter(|question| !is_answered(question.from));
         let open = open.map(|question| timeline::with_preface(&records, question));
         let seq = records.last().map_or(0, |record| record.seq);
-        pending.extend(open.map(|question| PendingQuestion { thread: id.clone(), seq, question }));
+        pending.extend(open.map(|question| PendingQuestion { thread: summary.id.clone(), seq, question }));
     }
     Ok(Json(pending))
 }

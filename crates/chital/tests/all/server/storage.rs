@@ -61,3 +61,17 @@ fn one_user_never_holds_every_place() {
     assert_eq!(bob.ending(&bob.start("t", "Hello", json!({}))), "success");
     assert_eq!(rig.turns_of("Hold").len(), 4);
 }
+
+#[test]
+fn lists_do_not_fail_for_a_thread_that_is_deleted_meanwhile() {
+    let rig = Rig::playing(vec![Answer::call("ask_clarification", json!({"question": "Which?"}))]);
+    let served = rig.serve();
+    let ann = served.ann();
+    let threads: Vec<String> = (0..20).map(|number| format!("t{number}")).collect();
+    threads.iter().for_each(|thread| _ = ann.ending(&ann.start(thread, JOB, json!({}))));
+    for thread in &threads {
+        let delete = format!("DELETE /api/threads/{thread}");
+        let routes = [&*delete, "GET /api/v1/approvals", "GET /api/v1/questions", "POST /api/threads/search"];
+        assert_eq!(race(&ann, routes.map(|route| (route, Value::Null)).into_iter())[1..], [200; 3]);
+    }
+}
