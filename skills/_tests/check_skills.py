@@ -3,12 +3,8 @@
 import io
 import shutil
 import struct
-import subprocess
-import sys
-import tempfile
 import unittest
 import wave
-import zipfile
 from pathlib import Path
 
 import docx
@@ -19,50 +15,13 @@ from chital_font import chinese_font
 from chital_tables import read_table
 from chital_theme import font_file
 from chital_xlsx import write_xlsx
+from harness import OUT, SKILLS, WORK, call, contains, member, refuse, succeed, write
 from PIL import Image, ImageFont
 from pypdf import PdfReader
 
-SKILLS, OUT = Path("/mnt/skills/public"), Path("/mnt/user-data/outputs")
-WORK = Path(tempfile.mkdtemp())
 REPORT, SLIDES = "report/scripts/report.py", "slides/scripts/slides.py"
 CHART, PROFILE = "charts/scripts/chart.py", "data-analysis/scripts/profile_table.py"
 SITE, JOIN, VALIDATE = "web-page/scripts/check_site.py", "podcast/scripts/join.py", "skill-creator/scripts/validate.py"
-
-
-def call(script, *arguments):
-    command = [sys.executable, SKILLS / script, *arguments]
-    return subprocess.run(command, cwd=WORK, capture_output=True, encoding="utf-8", timeout=120, check=False)
-
-
-def succeed(script, *arguments):
-    """A warning, such as one for a missing glyph, is a failure too."""
-    result = call(script, *arguments)
-    assert (result.returncode, result.stderr) == (0, ""), result
-    return result.stdout
-
-
-def refuse(cause, script, *arguments):
-    result = call(script, *arguments)
-    assert result.returncode == 1 and len(result.stderr.splitlines()) == 1, result
-    assert result.stderr.startswith("Error: ") and cause in result.stderr, result
-
-
-def write(name, content):
-    path = WORK / name
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(content.encode() if isinstance(content, str) else content)
-    return path
-
-
-def contains(text, *parts):
-    """Spaces are ignored, since a PDF has its own ideas about them."""
-    for part in parts:
-        assert "".join(part.split()) in "".join(text.split()), f"{part!r} is not in {text[:3000]!r}"
-
-
-def member(archive, name):
-    with zipfile.ZipFile(archive) as files:
-        return files.read(name).decode()
 
 
 def setUpModule():
@@ -75,10 +34,6 @@ def setUpModule():
         name = f"line-{language}.png"
         succeed(CHART, "line", f"sales-{language}.csv", name, "--x", x, "--y", y, "--by", by, "--title", title)
         shutil.copy(WORK / name, OUT)
-
-
-def tearDownModule():
-    shutil.rmtree(WORK)
 
 
 class Report(unittest.TestCase):

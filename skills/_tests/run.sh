@@ -5,4 +5,4 @@ set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")"
 # The first import builds the font caches, and matplotlib says so if that is slow.
 python3 -c 'import chital_style'
-exec python3 -B -m unittest --verbose check_skills
+exec python3 -B -m unittest discover --verbose --pattern 'check_*.py'

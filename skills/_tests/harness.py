@@ -1,0 +1,57 @@
+"""Runs the skills' scripts as an agent would. Start the tests with run.sh."""
+
+import atexit
+import shutil
+import subprocess
+import sys
+import tempfile
+import zipfile
+from pathlib import Path
+
+SKILLS, OUT = Path("/mnt/skills/public"), Path("/mnt/user-data/outputs")
+WORK = Path(tempfile.mkdtemp())
+atexit.register(shutil.rmtree, WORK)
+
+
+def call(script, *arguments):
+    command = [sys.executable, SKILLS / script, *arguments]
+    return subprocess.run(command, cwd=WORK, capture_output=True, encoding="utf-8", timeout=120, check=False)
+
+
+def succeed(script, *arguments):
+    """A warning, such as one for a missing glyph, is a failure too."""
+    result = call(script, *arguments)
+    assert (result.returncode, result.stderr) == (0, ""), result
+    return result.stdout
+
+
+def refuse(cause, script, *arguments):
+    result = call(script, *arguments)
+    assert result.returncode == 1 and len(result.stderr.splitlines()) == 1, result
+    assert result.stderr.startswith("Error: ") and cause in result.stderr, result
+
+
+def write(name, content):
+    path = WORK / name
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content.encode() if isinstance(content, str) else content)
+    return path
+
+
+def contains(text, *parts):
+    """Spaces are ignored, since a PDF has its own ideas about them."""
+    for part in parts:
+        assert "".join(part.split()) in "".join(text.split()), f"{part!r} is not in {text[:3000]!r}"
+
+
+def member(archive, name):
+    with zipfile.ZipFile(archive) as files:
+        return files.read(name).decode()
+
+
+def changed_parts(before, after):
+    """The names of the parts that differ by even a byte, or that only one of the two files has."""
+    with zipfile.ZipFile(before) as old, zipfile.ZipFile(after) as new:
+        both = set(old.namelist()) & set(new.namelist())
+        names = set(old.namelist()) | set(new.namelist())
+        return sorted(name for name in names if name not in both or old.read(name) != new.read(name))
