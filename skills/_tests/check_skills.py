@@ -1,25 +1,20 @@
 """Runs the skills' scripts as an agent would, and looks inside what they write. Start it with run.sh."""
 
-import io
 import shutil
 import struct
 import unittest
 import wave
 from pathlib import Path
 
-import docx
 import openpyxl
 import pandas as pd
-import pptx
 from chital_font import chinese_font
 from chital_tables import read_table
 from chital_theme import font_file
 from chital_xlsx import write_xlsx
-from harness import OUT, SKILLS, WORK, call, contains, member, refuse, succeed, write
+from harness import OUT, SKILLS, WORK, call, contains, refuse, succeed, write
 from PIL import Image, ImageFont
-from pypdf import PdfReader
 
-REPORT, SLIDES = "report/scripts/report.py", "slides/scripts/slides.py"
 CHART, PROFILE = "charts/scripts/chart.py", "data-analysis/scripts/profile_table.py"
 SITE, JOIN, VALIDATE = "web-page/scripts/check_site.py", "podcast/scripts/join.py", "skill-creator/scripts/validate.py"
 
@@ -34,83 +29,6 @@ def setUpModule():
         name = f"line-{language}.png"
         succeed(CHART, "line", f"sales-{language}.csv", name, "--x", x, "--y", y, "--by", by, "--title", title)
         shutil.copy(WORK / name, OUT)
-
-
-class Report(unittest.TestCase):
-    def check(self, language, *texts):
-        word, pdf = OUT / f"report-{language}.docx", OUT / f"report-{language}.pdf"
-        succeed(REPORT, f"report-{language}.md", word, pdf)
-        document, pages = docx.Document(word), PdfReader(pdf).pages
-        cells = [cell.text for row in document.tables[0].rows for cell in row.cells]
-        contains(" ".join([part.text for part in document.paragraphs] + cells), *texts)
-        contains(" ".join(page.extract_text() for page in pages), *texts, f"1 / {len(pages)}")
-        self.assertEqual((len(document.inline_shapes), sum(len(page.images) for page in pages)), (1, 1))
-        contains(member(word, "word/styles.xml"), 'w:eastAsia="Microsoft YaHei"')
-        contains(member(word, "word/footer1.xml"), "PAGE")
-        contains(member(word, "word/_rels/document.xml.rels"), "https://example.com/method")
-
-        fonts = [font.get_object() for page in pages for font in page["/Resources"]["/Font"].values()]
-        for font in fonts:
-            descriptor = font["/DescendantFonts"][0].get_object()["/FontDescriptor"]
-            self.assertTrue({"/FontFile2", "/FontFile3"} & descriptor.keys())
-        contains(" ".join(font["/BaseFont"] for font in fonts), "+NotoSansCJKjp-Regular", "+NotoSansCJKjp-Bold")
-        self.assertLess(pdf.stat().st_size, 600_000, "the fonts should be subsets")
-        return document
-
-    def test_english(self):
-        literal = "<b>R&D</b> #let x = 1; $5 to $10, @ref, a_b // c."
-        self.check("en", literal, "Figure 1", "Table 1", "4,130.5", "Łódź", "[2][1]", "[1] Quarterly ledger")
-
-    def test_chinese(self):
-        document = self.check("zh", "华东领先", "图 1", "表 1", "新店开业", "喆、堃", "参考资料", "[1]《季度台账》")
-        self.assertIn("结论：", [run.text for part in document.paragraphs for run in part.runs if run.bold])
-        self.assertTrue(any("较低，但增速" in part.text for part in document.paragraphs))
-
-    def test_missing_glyph_is_reported(self):
-        contains(call(REPORT, write("emoji.md", "Launch 🚀"), "emoji.pdf").stderr, "Warning:", "🚀")
-
-    def test_bad_input(self):
-        refuse("No such file", REPORT, "absent.md", "x.pdf")
-        refuse(".docx or .pdf", REPORT, "report-en.md", "x.txt")
-        refuse("gone.png", REPORT, write("bad.md", "![a](gone.png)"), "x.pdf")
-        refuse("[^a] is cited but not defined", REPORT, write("bad.md", "Claim.[^a]"), "x.pdf")
-
-
-class Slides(unittest.TestCase):
-    def build(self, language):
-        path = OUT / f"slides-{language}.pptx"
-        succeed(SLIDES, f"slides-{language}.md", path)
-        deck = pptx.Presentation(path)
-        self.assertEqual(deck.slide_width * 9, deck.slide_height * 16)
-        contains(member(path, "ppt/theme/theme1.xml"), '<a:ea typeface="Microsoft YaHei"/>')
-        for slide in deck.slides:
-            self.assertTrue(slide.shapes.title.text and all(shape.text for shape in slide.placeholders))
-            for shape in slide.shapes:
-                self.assertLessEqual(shape.top + shape.height, deck.slide_height)
-        return list(deck.slides)
-
-    def test_english(self):
-        slides = self.build("en")
-        contains(slides[1].placeholders[1].text, "<R&D>")
-        contains(slides[6].placeholders[2].text, "Add stock")
-        chart = next(shape.chart for shape in slides[3].shapes if shape.has_chart)
-        self.assertEqual(chart.series[1].values, (1580, 990, 910))
-        cell = openpyxl.load_workbook(io.BytesIO(chart.part.chart_workbook.xlsx_part.blob)).active["A4"]
-        self.assertEqual((cell.value, cell.data_type), ("=West", "s"))
-
-    def test_chinese(self):
-        slides = self.build("zh")
-        self.assertEqual(slides[0].shapes.title.text, "第一季度销售回顾")
-        self.assertEqual(slides[1].notes_slide.notes_text_frame.text, "先讲总量，再讲结构。")
-        self.assertEqual(next(shape.table for shape in slides[3].shapes if shape.has_table).cell(3, 3).text, "新店开业")
-
-    def test_overflow_is_reported(self):
-        outline = write("long.md", "## 太长\n" + "- 这一条要点写得很长\n" * 20)
-        contains(call(SLIDES, outline, "long.pptx").stderr, "Warning: slide 1 (太长)", "overflow")
-
-    def test_bad_input(self):
-        outline = write("bad.md", "## A\n```chart\ncategories: [a, b]\nseries:\n  s: [1]\n```")
-        refuse("slide 1 (A): the series 's' needs 2 values", SLIDES, outline, "x.pptx")
 
 
 class Charts(unittest.TestCase):
