@@ -1,0 +1,176 @@
+"""Changes the cells and rows of a table. Rows and columns count from 1, and a merged cell counts once."""
+
+from collections.abc import Sequence
+
+from chital_cli import InputError
+
+from .differences import align
+from .markup import (
+    CELL,
+    PARAGRAPH,
+    ROW,
+    TABLE,
+    Element,
+    ancestor,
+    child_at,
+    first,
+    make,
+    mark_properties,
+    remove,
+    select,
+    valid_text,
+)
+from .paragraphs import content_blocks, delete_content, delete_paragraph, insert_paragraph, new_paragraph
+from .passages import set_paragraph_text
+from .recorder import Recorder, clean_copy
+from .resolve import CONTINUED_CELL
+from .text import has_deleted_mark, is_deleted, live_paragraphs, text_of
+
+
+def rows_of(table: Element) -> list[Element]:
+    return [row for row in table.iter(ROW) if ancestor(row, TABLE) is table and not is_deleted(row)]
+
+
+def cells_of(row: Element) -> list[Element]:
+    return [cell for cell in row.iter(CELL) if ancestor(cell, ROW) is row]
+
+
+def paragraphs_of(cell: Element) -> list[Element]:
+    paragraphs = [block for block in content_blocks(cell) if block.tag == PARAGRAPH]
+    return [paragraph for paragraph in paragraphs if not is_deleted(paragraph)] or paragraphs[-1:]
+
+
+def cell_text(cell: Element) -> str:
+    return "".join(text_of(item) + ("" if has_deleted_mark(item) else "\n") for item in paragraphs_of(cell))[:-1]
+
+
+def set_cell_text(recorder: Recorder, cell: Element, text: str) -> None:
+    if text == cell_text(cell):
+        return
+    paragraphs, lines = paragraphs_of(cell), text.split("\n")
+    for paragraph, line in zip(paragraphs, lines):
+        set_paragraph_text(recorder, paragraph, line)
+    for paragraph in paragraphs[len(lines) :]:
+        delete_paragraph(recorder, paragraph)
+    last = paragraphs[-1]
+    for line in lines[len(paragraphs) :]:
+        last = insert_paragraph(recorder, last, True, last, line)
+
+
+def new_row(recorder: Recorder, model: Element, texts: Sequence[str], below: Element | None) -> Element:
+    """A row shaped like the model. A cell joins a vertical merge only if the row below it continues one."""
+    row = make("tr", clean_copy(first(model, "w:tblPrEx")), clean_copy(first(model, "w:trPr")))
+    recorder.flag(child_at(row, "trPr", len(row)), "ins")
+    lower_cells = cells_of(below) if below is not None else []
+    for index, (cell, text) in enumerate(zip(cells_of(model), texts)):
+        duplicate = make("tc", clean_copy(first(cell, "w:tcPr")))
+        if (merge := first(duplicate, "w:tcPr/w:vMerge")) is not None:
+            merge.attrib.clear()
+            if text or index >= len(lower_cells) or not select(lower_cells[index], CONTINUED_CELL):
+                remove(merge)
+        for line in text.split("\n"):
+            duplicate.append(new_paragraph(recorder, paragraphs_of(cell)[0], line))
+            recorder.flag(mark_properties(duplicate[-1]), "ins")
+        row.append(duplicate)
+    return row
+
+
+def delete_row(recorder: Recorder, row: Element) -> None:
+    for paragraph in live_paragraphs(row):
+        delete_content(recorder, paragraph)
+        if not has_deleted_mark(paragraph):
+            recorder.flag(mark_properties(paragraph), "del")
+    for each in [item for item in row.iter(ROW) if not is_deleted(item)]:
+        recorder.flag(child_at(each, "trPr", len(select(each, "w:tblPrEx"))), "del")
+
+
+def index_of(choice: int | str, labels: list[list[str]], what: str) -> int:
+    """Finds a row or column by its number, or by the whole text of one of its cells."""
+    if isinstance(choice, int):
+        found = [choice - 1] if 1 <= choice <= len(labels) else []
+    else:
+        found = [index for index, texts in enumerate(labels) if choice.strip() in map(str.strip, texts)]
+    if len(found) != 1:
+        listing = "; ".join(f"{number}: {' | '.join(texts)[:40]}" for number, texts in enumerate(labels[:40], 1))
+        raise InputError(f"{choice!r} names {len(found)} {what}s, so give a number from 1. The {what}s are {listing}")
+    return found[0]
+
+
+def row_texts(row: Element, values: Sequence[object]) -> list[str]:
+    if isinstance(values, str) or len(values) != len(cells_of(row)):
+        raise InputError(f"the row has {len(cells_of(row))} cells, so it needs a list of that length, not {values!r}")
+    return [valid_text(value) for value in values]
+
+
+def check_visible(cell: Element, text: str) -> None:
+    if text and select(cell, CONTINUED_CELL):
+        raise InputError(f"{text!r} would be hidden, since its cell is merged with the one above; set that one instead")
+
+
+class Table:
+    def __init__(self, recorder: Recorder, element: Element) -> None:
+        self.recorder, self.element = recorder, element
+
+    @property
+    def data(self) -> list[list[str]]:
+        return [[cell_text(cell) for cell in cells_of(row)] for row in rows_of(self.element)]
+
+    def row(self, choice: int | str) -> Element:
+        return rows_of(self.element)[index_of(choice, self.data, "row")]
+
+    def set_cell(self, row: int | str, column: int | str, value: object) -> None:
+        cells, text = cells_of(self.row(row)), valid_text(value)
+        headings = self.data[0] if isinstance(column, str) else [cell_text(cell) for cell in cells]
+        if len(headings) != len(cells):
+            raise InputError(f"merged cells make this row unlike the first, so give {column!r} as a number")
+        cell = cells[index_of(column, [[heading] for heading in headings], "column")]
+        check_visible(cell, text)
+        with self.recorder.edit():
+            set_cell_text(self.recorder, cell, text)
+
+    def insert_row(
+        self, values: Sequence[object], *, after: int | str | None = None, like: int | str | None = None
+    ) -> None:
+        rows = rows_of(self.element)
+        above = rows[-1] if after is None else self.row(after)
+        below = next(iter(rows[rows.index(above) + 1 :]), None)
+        model = self.row(like) if like is not None else below if above is rows[0] and below is not None else above
+        texts = row_texts(model, values)
+        with self.recorder.edit():
+            above.addnext(new_row(self.recorder, model, texts, below))
+
+    def delete_row(self, row: int | str) -> None:
+        with self.recorder.edit():
+            delete_row(self.recorder, self.row(row))
+
+    def set_data(self, data: Sequence[Sequence[object]], *, first_row: int = 2) -> None:
+        """Rows are paired by their first cells, so that a row of totals keeps its look when others come and go."""
+        rows = rows_of(self.element)
+        if not 1 <= first_row <= len(rows) + 1:
+            raise InputError(f"first_row must be from 1 to {len(rows) + 1}")
+        old, above = rows[first_row - 1 :], rows[first_row - 2] if first_row > 1 else None
+        labels = [cell_text(cells_of(row)[0]) for row in old]
+        pairs = align(labels, [valid_text(next(iter(values), "")) for values in data], threshold=0)
+        # All rows are checked before the first one is changed.
+        steps: list[tuple[Element, list[str] | None, bool]] = []
+        model = old[0] if old else rows[-1]
+        for index, new_index in pairs:
+            if index is not None and (index < len(old) - 1 or len(old) == 1):
+                model = old[index]
+            row = model if index is None else old[index]
+            texts = None if new_index is None else row_texts(row, data[new_index])
+            for cell, text in zip(cells_of(row), texts or [] if index is not None else []):
+                check_visible(cell, text)
+            steps.append((row, texts, index is None))
+        with self.recorder.edit():
+            for row, texts, is_new in steps:
+                if texts is None:
+                    delete_row(self.recorder, row)
+                elif is_new:
+                    below = rows[0] if above is None else next(above.itersiblings(ROW), None)
+                    row = new_row(self.recorder, row, texts, below)
+                    (rows[0].addprevious if above is None else above.addnext)(row)
+                else:
+                    for cell, text in zip(cells_of(row), texts):
+                        set_cell_text(self.recorder, cell, text)
+                above = row
