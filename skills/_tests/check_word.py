@@ -42,7 +42,7 @@ class Examples(unittest.TestCase):
         contains(
             redline(result),
             "验收后[-30-]{+15个工作+}日内支付",
-            "的[-0.5%-]{+0.1%且不超过总价的5%+}向[-供-]{+乙+}方支付",
+            "的[-0.5%-]{+0.1%且不超过总价的5%+}向[-供方-]{+乙方+}支付",
             "{+保密：双方对本合同内容负有保密义务。+} [-甲方可随时解除本合同。-]",
         )
         self.assertEqual(query(result, "//w:p[w:pPr/w:rPr/w:ins]//w:r[w:rPr/w:b]/w:t/text()"), ["保密："])
@@ -81,6 +81,7 @@ class Text(unittest.TestCase):
     def test_only_the_words_that_change_are_marked(self):
         for old, new, expected in [
             ("人民币1,200,000元", "人民币1,250,000元", "人民币[-1,200,000-]{+1,250,000+}元"),
+            ("违约金", "赔偿金", "[-违约金-]{+赔偿金+}"),
             ("三十日内", "六十日内", "[-三十-]{+六十+}日内"),
             ("2024年3月", "2025年4月", "[-2024-]{+2025+}年[-3-]{+4+}月"),
             ("承担全部的损失", "承担直接的费用", "承担[-全部的损失-]{+直接的费用+}"),
@@ -147,7 +148,7 @@ class Text(unittest.TestCase):
         self.assertEqual(changed_parts(CONTRACT, saved(document)), [])
         document.replace("30", "31", within="服务器")
         document.replace("甲方", "买方", occurrence=2)
-        contains(redline(saved(document)), "甲方应于验收后30日", "[-30-]{+31+}", "[-甲-]{+买+}方可随时")
+        contains(redline(saved(document)), "甲方应于验收后30日", "[-30-]{+31+}", "[-甲方-]{+买方+}可随时")
 
 
 class Changes(unittest.TestCase):
@@ -159,6 +160,14 @@ class Changes(unittest.TestCase):
         self.assertNotIn("20%", redline(saved(document)))
         document.reject(author="乙方")
         self.assertEqual(body(document), body(Document(CONTRACT)))
+
+    def test_comments_keep_the_numbers_that_they_had_in_the_text(self):
+        document = Document(CONTRACT)
+        document.comment("设备采购合同", "标题")
+        document.reply(1, "可以。")
+        document = Document(saved(document))
+        found = [(comment.id, comment.text, comment.reply_to) for comment in document.comments()]
+        self.assertEqual(found, [(1, "标题", None), (2, "能否延长？", None), (3, "可以。", 2)])
 
     def test_moves_and_formatting(self):
         def moved(kind, number):
@@ -224,6 +233,10 @@ class Changes(unittest.TestCase):
                 "{+另加附则。+}",
             ],
         )
+        with_table = docx.Document(old)
+        with_table.paragraphs[0]._p.addnext(samples.add_table(with_table, [["设备"], ["服务器"]])._tbl)
+        with_table.save(WORK / "table.docx")
+        contains(redline(saved(compare(old, WORK / "table.docx"))), "第一段不变。 {+设备+} {+服务器+} 价款")
         with self.assertRaisesRegex(InputError, "differ in structure"):
             compare(old, REPORT)
         with self.assertRaisesRegex(InputError, "has tracked changes"):
@@ -258,6 +271,28 @@ def random_edit(chance, document):
             lambda target: target.table(1).delete_row(row) if len(rows) > 1 else None,
         ]
     )
+
+
+class Tables(unittest.TestCase):
+    def test_merged_cells(self):
+        source = docx.Document()
+        grid = samples.add_table(
+            source, [["地区", "产品", "收入"], ["华东", "甲", "1"], ["", "乙", "2"], ["合计", "", "3"]]
+        )
+        grid.cell(1, 0).merge(grid.cell(2, 0))
+        grid.cell(3, 0).merge(grid.cell(3, 1))
+        source.save(WORK / "merged.docx")
+        document = Document(WORK / "merged.docx", track=False)
+        table = document.table(1)
+        with self.assertRaisesRegex(InputError, "hidden by a merged cell"):
+            table.set_cell("乙", "地区", "华南")
+        table.set_cell("合计", "收入", 6)
+        table.insert_row(["[merged ↑]", "丙", 4], after="甲")
+        with redirect_stderr(io.StringIO()) as warnings:
+            table.delete_row("甲")
+        self.assertIn("华东", warnings.getvalue())
+        self.assertEqual(table.data[1:], [["", "丙", "4"], ["", "乙", "2"], ["合计", "[merged ←]", "6"]])
+        self.assertEqual([merge.values() for merge in query(saved(document), "//w:vMerge")], [["restart"], []])
 
 
 class BadFiles(unittest.TestCase):

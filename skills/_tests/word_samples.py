@@ -77,7 +77,8 @@ def add_table(document, rows):
     table = document.add_table(len(rows), len(rows[0]), "Table Grid")
     for row, values in zip(table.rows, rows):
         for cell, value in zip(row.cells, values):
-            cell.paragraphs[0].add_run(value).bold = True if values is rows[0] or values[0] == "合计" else None
+            if value:
+                cell.paragraphs[0].add_run(value).bold = True if values is rows[0] or values[0] == "合计" else None
     return table
 
 

@@ -21,6 +21,8 @@ PARTS = {
     ),
 }
 
+etree.register_namespace("w14", NAMESPACES["w14"])
+
 
 @dataclass(frozen=True)
 class Comment:
@@ -51,36 +53,54 @@ def key_of(comment: Element) -> str | None:
     return next((str(key) for key in select(comment, "w:p[last()]/@w14:paraId")), None)
 
 
-def list_comments(package: Package) -> list[Comment]:
-    comments = entries(package, "comments")
-    states = {entry.get(ENTRY_ID): entry.attrib for entry in entries(package, "commentsExtended")}
-    ids = {key_of(comment): int(comment.get(ID)) for comment in comments if key_of(comment)}
+def commented_passages(package: Package) -> dict[str, str]:
     passages: dict[str, str] = {}
     open_ids: set[str] = set()
-    for root in package.roots() if comments else []:
+    for root in package.roots():
         for item in descendants(root, tag("commentRangeStart"), tag("commentRangeEnd"), tag("t")):
             if item.tag == tag("t"):
                 passages |= {key: passages.get(key, "") + (item.text or "") for key in open_ids}
             else:
                 (open_ids.add if item.tag == tag("commentRangeStart") else open_ids.discard)(item.get(ID))
-    found = []
-    for comment in comments:
-        state, number = states.get(key_of(comment), {}), comment.get(ID)
-        text = "\n".join(map(text_of, comment.iter(PARAGRAPH)))
-        parent, done = ids.get(state.get(PARENT_ID)), state.get(DONE) in ("1", "true")
-        found.append(Comment(int(number), comment.get(AUTHOR, ""), text, passages.get(number, ""), parent, done))
-    return found
+    return passages
 
 
-def thread_of(package: Package, choice: int | str) -> list[int]:
-    """The ids of a comment's thread, first comment first. The choice is an id or some words of the comment."""
-    comments = list_comments(package)
-    found = [item for item in comments if (choice in item.text if isinstance(choice, str) else choice == item.id)]
-    heads = {item.id if item.reply_to is None else item.reply_to for item in found}
-    if len(heads) != 1:
-        listing = "".join(f"\n  {item.id} ({item.author}): {item.text[:60]}" for item in (found or comments)[:30])
-        raise InputError(f"{choice!r} matches {len(heads)} comments; give words of the comment or its id:{listing}")
-    return [*heads, *(item.id for item in comments if item.reply_to in heads)]
+class CommentList:
+    """Numbers the comments as `read_file` does, in the order of the text. New comments renumber none of them."""
+
+    def __init__(self, package: Package) -> None:
+        self.package = package
+        self.numbers: dict[str, int] = {}
+        self.number_new_comments()
+
+    def number_new_comments(self) -> None:
+        references = [item for root in self.package.roots() for item in descendants(root, tag("commentReference"))]
+        for item in references + entries(self.package, "comments"):
+            self.numbers.setdefault(item.get(ID), len(self.numbers) + 1)
+
+    def current(self) -> list[Comment]:
+        self.number_new_comments()
+        comments = {self.numbers[entry.get(ID)]: entry for entry in entries(self.package, "comments")}
+        states = {entry.get(ENTRY_ID): entry.attrib for entry in entries(self.package, "commentsExtended")}
+        numbers = {key: number for number, comment in comments.items() if (key := key_of(comment))}
+        passages, found = commented_passages(self.package), []
+        for number, comment in sorted(comments.items()):
+            state, passage = states.get(key_of(comment), {}), passages.get(comment.get(ID), "")
+            text = "\n".join(map(text_of, comment.iter(PARAGRAPH)))
+            parent, done = numbers.get(state.get(PARENT_ID, "")), state.get(DONE) in ("1", "true")
+            found.append(Comment(number, comment.get(AUTHOR, ""), text, passage, parent, done))
+        return found
+
+    def thread(self, choice: int | str) -> list[int]:
+        """The ids in the file of a comment's thread, first comment first. The choice is a number or some of its words."""
+        comments = self.current()
+        found = [item for item in comments if (choice in item.text if isinstance(choice, str) else choice == item.id)]
+        heads = {item.reply_to or item.id for item in found}
+        if len(heads) != 1:
+            listing = "".join(f"\n  {item.id} ({item.author}): {item.text[:60]}" for item in (found or comments)[:30])
+            raise InputError(f"{choice!r} matches {len(heads)} comments; give a number, or words of one:{listing}")
+        ids = {number: int(key) for key, number in self.numbers.items()}
+        return [ids[number] for number in [*heads, *(item.id for item in comments if item.reply_to in heads)]]
 
 
 def state_of(package: Package, number: int) -> Element:
@@ -124,7 +144,7 @@ def can_hold_comment(package: Package, paragraph: Element) -> bool:
     return package.stories[package.story_of(paragraph)] not in ("header", "footer")
 
 
-def add_comment(recorder: Recorder, start: Element, end: Element, text: str) -> int:
+def add_comment(recorder: Recorder, start: Element, end: Element, text: str) -> None:
     """Comments on the runs from `start` to `end`. A comment on a text box goes on the run that holds the box."""
     start, end = ([run, *run.iterancestors(RUN)][-1] for run in (start, end))
     # A content control for plain text cannot hold a comment.
@@ -133,12 +153,10 @@ def add_comment(recorder: Recorder, start: Element, end: Element, text: str) -> 
     recorder.place(opening, start, after=False)
     recorder.place(closing, end, after=True)
     closing.addnext(reference)
-    return int(opening.get(ID))
 
 
-def add_reply(recorder: Recorder, choice: int | str, text: str) -> int:
+def add_reply(recorder: Recorder, thread: list[int], text: str) -> None:
     package = recorder.package
-    thread = thread_of(package, choice)
     condition = " or ".join(f"@w:id = {number}" for number in thread)
     starts, references = (
         [
@@ -149,7 +167,7 @@ def add_reply(recorder: Recorder, choice: int | str, text: str) -> int:
         for name in ("commentRangeStart", "commentReference")
     )
     if not references:
-        raise InputError(f"the comment {choice!r} is attached to no text, so a reply would not show; add a new comment")
+        raise InputError("that comment is attached to no text, so a reply would not show; add a new comment")
     opening, closing, reference = create(recorder, text)
     recorder.place(reference, references[-1].getparent(), after=True)
     if starts:
@@ -157,11 +175,10 @@ def add_reply(recorder: Recorder, choice: int | str, text: str) -> int:
         reference.addprevious(closing)
     parent = state_of(package, thread[0]).get(ENTRY_ID)
     state_of(package, int(opening.get(ID))).set(PARENT_ID, parent)
-    return int(opening.get(ID))
 
 
-def mark_resolved(package: Package, choice: int | str) -> None:
-    for number in thread_of(package, choice):
+def mark_resolved(package: Package, thread: list[int]) -> None:
+    for number in thread:
         state_of(package, number).set(DONE, "1")
 
 

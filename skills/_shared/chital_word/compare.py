@@ -6,11 +6,11 @@ from chital_cli import InputError, warn
 
 from .differences import align
 from .document import Document
-from .markup import PARAGRAPH, TABLE, Element, descendants, signature, tag
+from .markup import PARAGRAPH, TABLE, Element, descendants, make, select, signature, tag
 from .package import Package
 from .paragraphs import content_blocks, delete_paragraph, insert_paragraph, paragraph_format
 from .passages import set_paragraph_text
-from .recorder import Recorder
+from .recorder import Recorder, clean_copy
 from .tables import cell_text, cells_of, delete_row, new_row, rows_of
 from .text import live_paragraphs, text_of
 
@@ -33,7 +33,7 @@ def compare(old: str | Path, new: str | Path, *, author: str = "Chital") -> Docu
         if got != wanted:
             line = next(iter(sorted(set(got.split("\n")) ^ set(wanted.split("\n")))), "")
             raise InputError(
-                f"the versions differ in structure ({kind}, near {line[:40]!r}), as by a new table, column or note; "
+                f"the versions differ in structure ({kind}, near {line[:40]!r}), as by a new note, header or text box; "
                 "Word's own Compare can show that"
             )
     if media(redline.package) != media(revised.package):
@@ -64,6 +64,22 @@ def wording(element: Element) -> str:
     return "\n".join(filter(None, texts))
 
 
+def alignment_key(block: Element) -> str:
+    """Tables of the same width are paired by their places, since all their figures may have changed."""
+    return chr(0xE000 + len(select(block, "w:tblGrid/*"))) if block.tag == TABLE else text_of(block)
+
+
+def text_row(recorder: Recorder, row: Element) -> Element:
+    return new_row(recorder, row, [cell_text(cell) for cell in cells_of(row)], below=row)
+
+
+def insert_table(recorder: Recorder, beside: Element, after: bool, model: Element) -> Element:
+    table = make("tbl", *map(clean_copy, select(model, "w:tblPr | w:tblGrid")))
+    table.extend(text_row(recorder, row) for row in rows_of(model))
+    (beside.addnext if after else beside.addprevious)(table)
+    return table
+
+
 def compare_blocks(recorder: Recorder, old_parent: Element, new_parent: Element) -> None:
     old, new = content_blocks(old_parent), content_blocks(new_parent)
     if len(old) == len(new) == 1 and old[0].tag == new[0].tag == PARAGRAPH:
@@ -72,7 +88,7 @@ def compare_blocks(recorder: Recorder, old_parent: Element, new_parent: Element)
     models = {repr(signature(paragraph_format(block))): block for block in old if block.tag == PARAGRAPH}
     previous: Element | None = None
     deleted = []
-    for index, new_index in align(list(map(wording, old)), list(map(wording, new)), threshold=0.4):
+    for index, new_index in align(list(map(alignment_key, old)), list(map(alignment_key, new)), threshold=0.4):
         before = None if index is None else old[index]
         after = None if new_index is None else new[new_index]
         if before is not None:
@@ -83,10 +99,13 @@ def compare_blocks(recorder: Recorder, old_parent: Element, new_parent: Element)
                 compare_rows(recorder, before, after)
             else:
                 set_paragraph_text(recorder, before, text_of(after))
-        if after is not None and after.tag == PARAGRAPH and (before is None or before.tag == TABLE):
-            model = models.get(repr(signature(paragraph_format(after))))
-            beside = old[0] if previous is None else previous
-            model = next(beside.iter(PARAGRAPH)) if model is None else model
+        if after is None or (before is not None and before.tag == after.tag):
+            continue
+        beside = old[0] if previous is None else previous
+        if after.tag == TABLE:
+            previous = insert_table(recorder, beside, previous is not None, after)
+        else:
+            model = models.get(repr(signature(paragraph_format(after))), next(beside.iter(PARAGRAPH)))
             previous = insert_paragraph(recorder, beside, previous is not None, model, text_of(after))
     # Deletions come last, so that a deleted paragraph can still serve as the model for a new one.
     for block in deleted:
@@ -108,6 +127,6 @@ def compare_rows(recorder: Recorder, old_table: Element, new_table: Element) -> 
                 for before, after in zip(cells_of(previous), cells_of(new[new_index])):
                     compare_blocks(recorder, before, after)
         elif new_index is not None:
-            row = new_row(recorder, new[new_index], [cell_text(cell) for cell in cells_of(new[new_index])], None)
+            row = text_row(recorder, new[new_index])
             (old[0].addprevious if previous is None else previous.addnext)(row)
             previous = row

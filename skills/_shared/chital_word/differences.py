@@ -9,8 +9,8 @@ from chital_theme import WIDE, display_width
 
 NUMBER = re.compile(r"\d+(?:[.,:]\d+)*[%％‰]?|[〇零一二两三四五六七八九十百千万亿壹贰叁肆伍陆柒捌玖拾佰仟]+")
 LETTERS = r"[A-Za-z\u00c0-\u024f\u0370-\u1fff\uac00-\ud7af]+"
-# Chinese has no spaces between words, so each of its characters is a token.
-TOKEN = re.compile(rf"{NUMBER.pattern}|{LETTERS}(?:['’]{LETTERS})*|_+| +|.", re.DOTALL)
+# Chinese has no spaces between words, so each of its characters is a token, except in the names of parties.
+TOKEN = re.compile(rf"[甲乙丙丁供需买卖双]方|{NUMBER.pattern}|{LETTERS}(?:['’]{LETTERS})*|_+| +|.", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,14 @@ def is_coincidence(before: Difference, shared: str, after: Difference) -> bool:
     return shared.isalpha() and display_width(shared) <= 4 and 2 * len(shared) <= min(before.size, after.size)
 
 
+def is_term(text: str) -> bool:
+    """A Chinese text this short is one word, such as 违约金, and reads best if it is replaced whole."""
+    return len(text) <= 3 and text.isalpha() and all(map(WIDE.match, text)) and not NUMBER.search(text)
+
+
 def differences(old: str, new: str) -> list[Difference]:
+    if old not in new and new not in old and all(map(is_term, (old, new))):
+        return [Difference(0, len(old), new)]
     old_tokens, new_tokens = TOKEN.findall(old), TOKEN.findall(new)
     offsets = [0, *accumulate(map(len, old_tokens))]
     found: list[Difference] = []

@@ -48,6 +48,7 @@ class Document:
         # Word reads the date of a change as local time, in spite of its Z.
         self.recorder = Recorder(self.package, track, valid_text(author), date or datetime.now().astimezone())
         self.change_list = ChangeList(self.package)
+        self.comment_list = comments.CommentList(self.package)
         self.references = references(self.package)
 
     def find(self, text: str, *, within: str | None = None) -> list[str]:
@@ -150,7 +151,7 @@ class Document:
             warn(f"Word cannot track a chart's data, so tell the user that chart {number} was changed")
 
     def comments(self) -> list[Comment]:
-        return comments.list_comments(self.package)
+        return self.comment_list.current()
 
     def comment(self, passage: str, text: str, *, occurrence: int | None = None, within: str | None = None) -> None:
         match = find_one(self.package, passage, occurrence, within)
@@ -160,10 +161,10 @@ class Document:
         self.comment_on_runs([found[match.start].run, found[match.end - 1].run], note)
 
     def reply(self, comment: int | str, text: str) -> None:
-        comments.add_reply(self.recorder, comment, valid_text(text))
+        comments.add_reply(self.recorder, self.comment_list.thread(comment), valid_text(text))
 
     def resolve(self, comment: int | str) -> None:
-        comments.mark_resolved(self.package, comment)
+        comments.mark_resolved(self.package, self.comment_list.thread(comment))
 
     def changes(self) -> list[Change]:
         return self.change_list.current()

@@ -145,7 +145,6 @@ class Package:
                 self.text_boxes[choice] = etree.tostring(choice)
 
     def save(self, path: Path) -> None:
-        self.update_fallbacks()
         parts = dict(self.parts)
         for name, root in self.trees.items():
             if (data := serialize(root)) != serialize(parse(parts[name])):

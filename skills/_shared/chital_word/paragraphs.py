@@ -96,6 +96,8 @@ def delete_content(recorder: Recorder, paragraph: Element) -> None:
     for run in live_runs(paragraph):
         if not select(run, "w:commentReference | w:footnoteRef | w:endnoteRef"):
             recorder.delete_run(run)
+    for equation in select(paragraph, "m:oMath | m:oMathPara"):
+        recorder.delete_run(equation)
 
 
 def delete_mark(recorder: Recorder, paragraph: Element) -> None:

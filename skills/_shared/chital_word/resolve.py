@@ -102,7 +102,7 @@ def resolve_text(mark: Element, stays: bool) -> None:
 
 
 def is_empty(paragraph: Element) -> bool:
-    return not select(paragraph, ".//w:r[not(w:commentReference)] | .//*[local-name() = 'oMath']")
+    return not select(paragraph, ".//w:r[not(w:commentReference)] | .//m:oMath")
 
 
 def join_with_next(paragraph: Element) -> None:

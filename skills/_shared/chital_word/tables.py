@@ -1,8 +1,8 @@
-"""Changes the cells and rows of a table. Rows and columns count from 1, and a merged cell counts once."""
+"""Changes the cells and rows of a table. Rows and columns count from 1, as `read_file` shows them."""
 
 from collections.abc import Sequence
 
-from chital_cli import InputError
+from chital_cli import InputError, warn
 
 from .differences import align
 from .markup import (
@@ -26,6 +26,9 @@ from .recorder import Recorder, clean_copy
 from .resolve import CONTINUED_CELL
 from .text import has_deleted_mark, is_deleted, live_paragraphs, text_of
 
+# What `read_file` shows in the places that a merged cell covers.
+MERGED_LEFT, MERGED_UP = "[merged ←]", "[merged ↑]"
+
 
 def rows_of(table: Element) -> list[Element]:
     return [row for row in table.iter(ROW) if ancestor(row, TABLE) is table and not is_deleted(row)]
@@ -35,13 +38,20 @@ def cells_of(row: Element) -> list[Element]:
     return [cell for cell in row.iter(CELL) if ancestor(cell, ROW) is row]
 
 
+def columns_of(row: Element) -> list[Element | None]:
+    """The cell that starts in each column, or None where a wide cell continues."""
+    widths = {cell: int([1, *select(cell, "w:tcPr/w:gridSpan/@w:val")][-1]) for cell in cells_of(row)}
+    return [item for cell, width in widths.items() for item in [cell, *[None] * (width - 1)]]
+
+
 def paragraphs_of(cell: Element) -> list[Element]:
     paragraphs = [block for block in content_blocks(cell) if block.tag == PARAGRAPH]
     return [paragraph for paragraph in paragraphs if not is_deleted(paragraph)] or paragraphs[-1:]
 
 
 def cell_text(cell: Element) -> str:
-    return "".join(text_of(item) + ("" if has_deleted_mark(item) else "\n") for item in paragraphs_of(cell))[:-1]
+    lines = (text_of(paragraph) + ("" if has_deleted_mark(paragraph) else "\n") for paragraph in paragraphs_of(cell))
+    return "".join(lines).removesuffix("\n")
 
 
 def set_cell_text(recorder: Recorder, cell: Element, text: str) -> None:
@@ -97,14 +107,21 @@ def index_of(choice: int | str, labels: list[list[str]], what: str) -> int:
 
 
 def row_texts(row: Element, values: Sequence[object]) -> list[str]:
-    if isinstance(values, str) or len(values) != len(cells_of(row)):
-        raise InputError(f"the row has {len(cells_of(row))} cells, so it needs a list of that length, not {values!r}")
-    return [valid_text(value) for value in values]
+    """One text for each cell. The values may include the columns that merged cells cover, or leave them out."""
+    cells, columns = cells_of(row), columns_of(row)
+    if isinstance(values, str) or len(values) not in (len(cells), len(columns)):
+        raise InputError(f"the row has {len(cells)} cells, so it needs a list of that length, not {values!r}")
+    texts = ["" if text in (MERGED_LEFT, MERGED_UP) else text for text in map(valid_text, values)]
+    if len(texts) == len(cells):
+        return texts
+    for cell, text in zip(columns, texts):
+        check_visible(cell, text)
+    return [text for cell, text in zip(columns, texts) if cell is not None]
 
 
-def check_visible(cell: Element, text: str) -> None:
-    if text and select(cell, CONTINUED_CELL):
-        raise InputError(f"{text!r} would be hidden, since its cell is merged with the one above; set that one instead")
+def check_visible(cell: Element | None, text: str) -> None:
+    if text and (cell is None or select(cell, CONTINUED_CELL)):
+        raise InputError(f"{text!r} would be hidden by a merged cell; put it in the first row and column of that cell")
 
 
 class Table:
@@ -113,20 +130,23 @@ class Table:
 
     @property
     def data(self) -> list[list[str]]:
-        return [[cell_text(cell) for cell in cells_of(row)] for row in rows_of(self.element)]
+        return [
+            [MERGED_LEFT if cell is None else cell_text(cell) for cell in columns_of(row)]
+            for row in rows_of(self.element)
+        ]
 
     def row(self, choice: int | str) -> Element:
         return rows_of(self.element)[index_of(choice, self.data, "row")]
 
     def set_cell(self, row: int | str, column: int | str, value: object) -> None:
-        cells, text = cells_of(self.row(row)), valid_text(value)
-        headings = self.data[0] if isinstance(column, str) else [cell_text(cell) for cell in cells]
-        if len(headings) != len(cells):
-            raise InputError(f"merged cells make this row unlike the first, so give {column!r} as a number")
-        cell = cells[index_of(column, [[heading] for heading in headings], "column")]
+        columns, text, data = columns_of(self.row(row)), valid_text(value), self.data
+        # Headings may take up several rows, so a column is known by any of its cells.
+        labels = [[texts[index] for texts in data if index < len(texts)] for index in range(len(columns))]
+        cell = columns[index_of(column, labels, "column")]
         check_visible(cell, text)
         with self.recorder.edit():
-            set_cell_text(self.recorder, cell, text)
+            if cell is not None:
+                set_cell_text(self.recorder, cell, text)
 
     def insert_row(
         self, values: Sequence[object], *, after: int | str | None = None, like: int | str | None = None
@@ -140,8 +160,13 @@ class Table:
             above.addnext(new_row(self.recorder, model, texts, below))
 
     def delete_row(self, row: int | str) -> None:
+        element = self.row(row)
+        for text in filter(None, map(cell_text, select(element, "w:tc[w:tcPr/w:vMerge/@w:val = 'restart']"))):
+            warn(
+                f"{text!r} goes with this row, though its cell is merged with those below; set it again if they need it"
+            )
         with self.recorder.edit():
-            delete_row(self.recorder, self.row(row))
+            delete_row(self.recorder, element)
 
     def set_data(self, data: Sequence[Sequence[object]], *, first_row: int = 2) -> None:
         """Rows are paired by their first cells, so that a row of totals keeps its look when others come and go."""
@@ -159,8 +184,9 @@ class Table:
                 model = old[index]
             row = model if index is None else old[index]
             texts = None if new_index is None else row_texts(row, data[new_index])
-            for cell, text in zip(cells_of(row), texts or [] if index is not None else []):
-                check_visible(cell, text)
+            if texts and index is not None:
+                for cell, text in zip(cells_of(row), texts):
+                    check_visible(cell, text)
             steps.append((row, texts, index is None))
         with self.recorder.edit():
             for row, texts, is_new in steps:

@@ -34,13 +34,14 @@ class Character:
 
 @dataclass
 class ParagraphReader:
-    characters: list[Character] = field(default_factory=list)
+    # The text of each node, with the spans that are open there.
+    pieces: list[tuple[str, Element, tuple[Span, ...]]] = field(default_factory=list)
     spans: list[Span] = field(default_factory=list)
 
     def read(self, parent: Element) -> None:
         for child in parent:
             if child.tag == RUN:
-                for node in child:
+                for node in child.iterchildren(TEXT, FIELD_CHARACTER, INSTRUCTION, *SYMBOLS):
                     self.read_node(node)
             elif child.tag in CONTAINERS:
                 span = Span(child, child, child.get(tag("instr"), ""))
@@ -64,18 +65,23 @@ class ParagraphReader:
             current.instruction += node.text or ""
         elif not any(span.in_instruction for span in self.spans) and node.get(tag("type")) not in ("page", "column"):
             text = (node.text or "") if node.tag == TEXT else SYMBOLS.get(node.tag, "")
-            spans = tuple(self.spans)
-            self.characters += [Character(value, node, offset, spans) for offset, value in enumerate(text)]
+            self.pieces.append((text, node, tuple(self.spans)))
 
 
 def characters(paragraph: Element) -> list[Character]:
     reader = ParagraphReader()
     reader.read(paragraph)
-    return reader.characters
+    return [
+        Character(value, node, offset, spans)
+        for text, node, spans in reader.pieces
+        for offset, value in enumerate(text)
+    ]
 
 
 def text_of(paragraph: Element) -> str:
-    return "".join(character.value for character in characters(paragraph))
+    reader = ParagraphReader()
+    reader.read(paragraph)
+    return "".join(text for text, _, _ in reader.pieces)
 
 
 def live_runs(paragraph: Element) -> list[Element]:
