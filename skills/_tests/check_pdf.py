@@ -163,7 +163,10 @@ class Forms(unittest.TestCase):
         contains(warnings.getvalue(), "changed since the signing", "rearranging pages makes the signature invalid")
 
     def test_merged_forms_keep_their_own_values(self):
-        merge([OUT / "form-filled.pdf", FORM], RESULT)
+        pdf = Pdf(FORM)
+        pdf.fill({"city": "上海", "size": "小型"})
+        pdf.save(RESULT)
+        merge([RESULT, FORM], RESULT)
         found = values(RESULT)
         self.assertEqual([found[name] for name in ("city", "city_2", "size", "size_2")], ["SH", None, "/小型", None])
 
@@ -199,7 +202,9 @@ class Places(unittest.TestCase):
 
     def test_links_stay_within_their_own_file_and_left_out_pages_are_gone(self):
         merge([PAPER, PAPER, (PAPER, "1")], RESULT)
-        self.assertEqual(link_targets(PdfReader(RESULT)), [(0, 1), (2, 3)])
+        reader = PdfReader(RESULT)
+        self.assertEqual(link_targets(reader), [(0, 1), (2, 3)])
+        self.assertEqual([reader.get_destination_page_number(item) for item in reader.outline], [0, 1, 2, 3, 4])
         self.assertEqual(len(re.findall(rb"/Type /Page\b", RESULT.read_bytes())), 5)
 
 

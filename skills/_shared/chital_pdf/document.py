@@ -50,11 +50,13 @@ class Pdf:
 
     def fill(self, values: Mapping[str, object]) -> None:
         self.begin("filling in")
-        filling.fill(self.file, self.font, values)
+        with reporting_damage(self.file.path):
+            filling.fill(self.file, self.font, values)
 
     def flatten(self) -> None:
         self.begin("changing pages")
-        filling.flatten(self.file, self.font)
+        with reporting_damage(self.file.path):
+            filling.flatten(self.file, self.font)
 
     def write(
         self,

@@ -100,6 +100,12 @@ def read_fields(file: PdfFile) -> dict[str, list[Field]]:
     return by_name
 
 
+def root_references(nodes: list[Any]) -> list[Any]:
+    """The form's list of fields, for files that lost it when another program took their pages."""
+    roots = {id(root): root for root in (lineage(node)[-1] for node in nodes)}
+    return [getattr(root, "indirect_reference", None) or root for root in roots.values()]
+
+
 def nearby_labels(box: Box, phrases: list[tuple[str, Box]], is_button: bool) -> dict[str, str]:
     """The closest text on each side of a widget. A button's label usually follows it."""
     sides: dict[str, list[tuple[float, str]]] = {"left": [], "above": [], "right": []}

@@ -120,7 +120,8 @@ class PdfFile:
     def updated_bytes(self) -> bytes:
         if not self.changed:
             return self.data
-        previous = int([b"0", *re.findall(rb"startxref\s+(\d+)", self.data[-4096:])][-1])
+        pointer = re.match(rb"startxref\s+(\d+)", self.data[self.data.rfind(b"startxref") :])
+        previous = int(pointer[1]) if pointer else len(self.data)
         index = re.match(rb"\s*(xref|\d+\s+\d+\s+obj)", self.data[previous : previous + 40])
         if not index:
             raise InputError(

@@ -9,7 +9,7 @@ from chital_cli import InputError, warn
 
 from .appearance import Appearance
 from .drawing import draw
-from .fields import EDITABLE, MULTIPLE, READ_ONLY, Field, on_state, read_fields
+from .fields import EDITABLE, MULTIPLE, READ_ONLY, Field, on_state, read_fields, root_references
 from .file import PdfFile
 from .font import Font
 from .geometry import box_of
@@ -30,7 +30,7 @@ def stored_values(field: Field, value: object) -> list[str]:
         )
     options = field.options
     if field.kind in ("checkbox", "radio"):
-        if value in (False, None, "", "Off"):
+        if value is False or value in (None, "", "Off"):
             return []
         if value is True and len(options) == 1:
             return list(options)
@@ -68,18 +68,24 @@ def fill(file: PdfFile, font: Font, values: Mapping[str, object]) -> None:
     for field, stored in chosen:
         store(file, field, stored)
     attach(file, drawings)
+    update_form(file, [field for group in fields.values() for field in group])
+
+
+def update_form(file: PdfFile, fields: list[Field]) -> None:
     form = get(file.root, "AcroForm")
     if get(form, "CO"):
         warn("the form calculates some fields with scripts, which were not run; fill in the results too")
     if get(form, "XFA") is not None:
         warn("the form's XFA copy was dropped, since Acrobat would show that instead of the values")
     # If NeedAppearances stayed, viewers would redraw the values in the form's own font, which seldom has Chinese.
-    if form is not None and form.keys() & {"/XFA", "/NeedAppearances"}:
-        kept = {key: value for key, value in form.items() if key not in ("/XFA", "/NeedAppearances")}
+    settings = {key: value for key, value in (form or {}).items() if key not in ("/XFA", "/NeedAppearances")}
+    if not get(form, "Fields"):
+        settings["/Fields"] = root_references([field.node for field in fields])
+    if settings != dict((form or {}).items()):
         if getattr(form, "indirect_reference", None) is None:
-            file.update(file.root, AcroForm=kept)
+            file.update(file.root, AcroForm=settings)
         else:
-            file.update(form, XFA=None, NeedAppearances=None)
+            file.update(form, XFA=None, NeedAppearances=None, Fields=settings["/Fields"])
 
 
 def store(file: PdfFile, field: Field, values: list[str]) -> None:

@@ -61,7 +61,8 @@ class PageText:
         try:
             self.document = pypdfium2.PdfDocument(file.data, password=file.password or None)
         except pypdfium2.PdfiumError as error:
-            raise InputError(f"{file.path} is damaged ({error}); ask for another copy") from None
+            problem = "needs a password" if file.reader.is_encrypted else "is damaged"
+            raise InputError(f"{file.path} {problem} ({error}); ask for another copy") from None
 
     def characters(self, number: int) -> list[Character]:
         visible = View(self.file.page(number)).visible

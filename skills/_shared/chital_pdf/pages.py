@@ -9,6 +9,7 @@ from typing import Any
 from chital_cli import InputError, warn
 from pypdf import PdfWriter
 
+from .fields import root_references
 from .file import PdfFile, reporting_damage, write_file
 from .objects import convert, dictionaries, get, lineage, text
 
@@ -118,6 +119,9 @@ def keep_fields(file: PdfFile, numbers: list[int], taken: set[str]) -> None:
             names = (f"{name}_{number}" for number in range(2, len(taken) + len(own) + 3))
             root[convert("T")] = text(next(new for new in names if new not in taken and new not in own))
     taken |= {str(get(root, "T")) for root in roots}
+    if roots:
+        form = get(file.root, "AcroForm") or {}
+        file.root[convert("AcroForm")] = convert(dict(form.items()) | {"/Fields": root_references(list(roots))})
     if form := get(file.root, "AcroForm"):
         # Either would carry every field, and through them every page, into the new file.
         form.pop("/XFA", None)
