@@ -1,89 +1,80 @@
 """Writes data frames as a tidy workbook, in which text is never taken for a formula, a number or a link."""
 
-import math
 import re
+import tempfile
 from collections.abc import Mapping
-from datetime import date, datetime
-from decimal import Decimal
-from numbers import Integral, Real
+from datetime import date
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 import xlsxwriter
-from chital_cli import InputError, prepare_output
-from chital_theme import NAVY, display_width
+from chital_cli import prepare_output
+from chital_theme import NAVY
+from chital_workbook import Formula, Workbook
+from chital_workbook.layout import HEADER_HEIGHT, Column, check_columns, filter_area, formulas_of, plan_columns
+from chital_workbook.values import content_of
 
-MAX_ROWS, MAX_COLUMNS, MAX_TEXT = 1_048_576, 16_384, 32_767
+__all__ = ["Formula", "write_xlsx"]
 
 
 def write_xlsx(path: str | Path, sheets: Mapping[str, pd.DataFrame], formats: Mapping[str, str] | None = None) -> None:
-    """`formats` maps column names to Excel number formats, such as `{"share": "0.0%"}`."""
+    """`formats` maps column names to Excel number formats, such as `{"share": "0.0%"}`.
+
+    A cell that holds a `Formula` becomes a live formula, and is calculated.
+    """
     prepare_output(Path(path), ".xlsx")
-    book = xlsxwriter.Workbook(str(path), {"remove_timezone": True})
-    for name, frame in sheets.items():
-        # The index of a groupby or a pivot is data. Row numbers are not.
-        if any(frame.index.names) or not pd.api.types.is_integer_dtype(frame.index):
-            frame = frame.reset_index(allow_duplicates=True)
-        if len(frame) >= MAX_ROWS or frame.shape[1] > MAX_COLUMNS:
-            raise InputError(f"{name} is larger than a sheet can be; write a CSV file instead")
-        title = re.sub(r"[\[\]:*?/\\]", "-", str(name))[:31].strip("'")
-        write_sheet(book, book.add_worksheet(title), frame, formats or {})
+    titles = [re.sub(r"[\[\]:*?/\\]", "-", str(name))[:31].strip("'") for name in sheets]
+    plans = [(title, plan_columns(frame, formats or {})) for title, frame in zip(titles, sheets.values(), strict=True)]
+    for _, columns in plans:
+        check_columns(columns, titles)
+    computed = [(title, columns) for title, columns in plans if formulas_of(columns)]
+    if not computed:
+        write_values(Path(path), plans)
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        draft = Path(folder, Path(path).name)
+        write_values(draft, plans)
+        book = Workbook(draft)
+        for title, columns in computed:
+            book.add_formulas(title, columns)
+        book.save(path)
+
+
+def write_values(path: Path, plans: list[tuple[str, list[Column]]]) -> None:
+    """XlsxWriter needs a fraction of the memory that `Workbook.add_sheet` would for the same sheet."""
+    book = xlsxwriter.Workbook(str(path))
+    for title, columns in plans:
+        write_sheet(book, book.add_worksheet(title), columns)
     book.close()
 
 
-def write_sheet(book: Any, sheet: Any, frame: pd.DataFrame, formats: Mapping[str, str]) -> None:
-    for position, (label, column) in enumerate(frame.items()):
-        name = " ".join(map(str, label)).strip() if isinstance(label, tuple) else str(label)
-        pattern = formats.get(name) or number_format(column)
-        align = "right" if column.dtype.kind in "iuf" or name in formats else "left"
-        style = book.add_format({"num_format": pattern, "valign": "vcenter", "align": align, "indent": 1})
-        head = {"bold": True, "font_color": "white", "bg_color": f"#{NAVY}", "valign": "vcenter", "align": align}
-        # The indent keeps a name clear of its filter button.
-        sheet.write_string(0, position, name, book.add_format({**head, "indent": 2 if align == "right" else 1}))
-        for row, value in enumerate(column.tolist(), 1):
+def write_sheet(book: Any, sheet: Any, columns: list[Column]) -> None:
+    for position, column in enumerate(columns):
+        alignment = {"valign": "vcenter", "align": column.align}
+        style = book.add_format({"num_format": column.number_format, "indent": 1, **alignment})
+        header = {"bold": True, "font_color": "white", "bg_color": f"#{NAVY}", "indent": column.header_indent}
+        sheet.write_string(0, position, column.name, book.add_format(header | alignment))
+        for row, value in enumerate(column.values, 1):
             write_cell(sheet, row, position, value, style)
-        sample = column.dropna().head(1000)
-        shown = [f"{value:,.2f}" if isinstance(value, float) else str(value) for value in sample]
-        widest = len(pattern) if pattern.startswith("yyyy") else max(map(display_width, shown), default=0)
-        sheet.set_column(position, position, min(60, max(display_width(name) + 6, widest + 4)))
-    sheet.set_row(0, 22)
+        sheet.set_column(position, position, column.width)
+    sheet.set_row(0, HEADER_HEIGHT)
     sheet.freeze_panes(1, 0)
     sheet.repeat_rows(0)
     sheet.fit_to_pages(1, 0)
-    if frame.shape[1]:
-        sheet.autofilter(0, 0, len(frame), frame.shape[1] - 1)
-
-
-def number_format(column: pd.Series) -> str:
-    values = column.dropna()
-    kind = pd.api.types.infer_dtype(values)
-    if kind in ("datetime64", "datetime", "date"):
-        timed = any(isinstance(value, datetime) and value.time() != datetime.min.time() for value in values)
-        return "yyyy-mm-dd hh:mm:ss" if timed else "yyyy-mm-dd"
-    if kind in ("floating", "mixed-integer-float") and (values % 1 != 0).any():
-        return "#,##0.00" if values.abs().max() >= 1 else "General"
-    if kind in ("integer", "floating"):
-        # Years and identifiers would look wrong with separators.
-        return "0"
-    return "@" if kind in ("string", "categorical") else "General"
+    if columns:
+        sheet.autofilter(str(filter_area(columns)))
 
 
 def write_cell(sheet: Any, row: int, column: int, value: Any, style: Any) -> None:
-    if pd.isna(value) is True:
-        return
-    if isinstance(value, bool):
-        sheet.write_boolean(row, column, value)
-    elif isinstance(value, date) and style.num_format != "General":
-        sheet.write_datetime(row, column, value, style)
-    # Excel keeps 15 digits, so a longer integer is written as text.
-    elif isinstance(value, Real | Decimal) and math.isfinite(value) and not is_long(value):
-        sheet.write_number(row, column, value, style)
-    elif len(str(value)) > MAX_TEXT:
-        raise InputError(f"sheet {sheet.name}, row {row + 1}: a cell can hold only {MAX_TEXT} characters")
+    content = content_of(str(value) if isinstance(value, list | tuple | set | dict) else value)
+    if content is None or isinstance(content, Formula):
+        sheet.write_blank(row, column, None, style)
+    elif isinstance(content, bool):
+        sheet.write_boolean(row, column, content)
+    elif isinstance(content, int | float):
+        sheet.write_number(row, column, content, style)
+    elif isinstance(content, date) and style.num_format != "General":
+        sheet.write_datetime(row, column, content, style)
     else:
-        sheet.write_string(row, column, str(value), style)
-
-
-def is_long(number: Any) -> bool:
-    return isinstance(number, Integral) and abs(int(number)) >= 10**15
+        sheet.write_string(row, column, str(content), style)
