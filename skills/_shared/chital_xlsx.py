@@ -12,10 +12,18 @@ import xlsxwriter
 from chital_cli import prepare_output
 from chital_theme import NAVY
 from chital_workbook import Formula, Workbook
-from chital_workbook.layout import HEADER_HEIGHT, Column, check_columns, filter_area, formulas_of, plan_columns
+from chital_workbook.layout import (
+    HEADER_HEIGHT,
+    Column,
+    check_columns,
+    filter_area,
+    formulas_of,
+    plan_columns,
+    with_total,
+)
 from chital_workbook.values import content_of
 
-__all__ = ["Formula", "write_xlsx"]
+__all__ = ["Formula", "with_total", "write_xlsx"]
 
 
 def write_xlsx(path: str | Path, sheets: Mapping[str, pd.DataFrame], formats: Mapping[str, str] | None = None) -> None:

@@ -119,6 +119,11 @@ class Calculation(Case):
         contains(succeed(RECALCULATE, source), "2 formula(s), 1 saved result(s) changed")
         self.assertEqual(find(source, SUMMARY, "//v"), ["3", "6", "0.3333333333333333"])
 
+    def test_a_change_that_no_edit_explains_is_reported(self):
+        book = Workbook(small("stale.xlsx", {"A1": 3, "B1": ("=A1*2", 99), "A2": 1, "B2": ("=A2*2", 2)}))
+        book["S"].set("A2", 5)
+        contains(save(book, calculate=True), "results of S!B1 changed although")
+
     def test_functions_that_libreoffice_lacks(self):
         # No version of LibreOffice has these, so the test does not depend on which is installed.
         formulas = {"B1": ("=IFERROR(_xlfn.STOCKHISTORY(A1),0)", 50), "C1": ("=B1+A3", 51)}

@@ -142,7 +142,7 @@ def is_occupied(sheet: Worksheet, area: Area) -> bool:
 
 def extend_features(document: Document, sheet: Worksheet, table: Table | None, body: Area, new: Area) -> None:
     def ends_with_list(area: Area) -> bool:
-        return area.bottom == body.bottom and area.overlaps(body)
+        return body.bottom <= area.bottom < new.bottom and area.overlaps(body)
 
     if table and table.area.bottom == body.bottom:
         table.root.set("ref", str(table.area._replace(bottom=new.bottom)))
@@ -176,10 +176,8 @@ class RangeExtension:
 
     def apply(self) -> None:
         for site in sites_of_references(self.document, self.sheet):
-            if (
-                str(self.body.bottom) in site.text
-                and (text := rewrite(site.text, partial(self.extend, site))) != site.text
-            ):
+            could_be_range = ":" in site.text or site.kind is Kind.CHART
+            if could_be_range and (text := rewrite(site.text, partial(self.extend, site))) != site.text:
                 site.text = text
         if self.extended:
             self.document.notify(
@@ -190,7 +188,9 @@ class RangeExtension:
 
     def extend(self, site: Site, token: Token) -> str | None:
         area, body = area_of(token), self.body
-        if not area or area.bottom != body.bottom or not area.overlaps(body) or not site.refers_to(token, self.sheet):
+        if not area or not body.bottom <= area.bottom < self.bottom:
+            return None
+        if not area.overlaps(body) or not site.refers_to(token, self.sheet):
             return None
         is_one_row_list = (
             len(body.rows) == 1 and area.shape == (1, 1) and (":" in token["area"] or site.kind is Kind.CHART)

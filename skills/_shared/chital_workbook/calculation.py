@@ -28,6 +28,7 @@ Results = dict[Cell, Stored]
 NOT_FOR_A_COPY = {"CELL", "GETPIVOTDATA", "INFO", "WEBSERVICE"}
 # The copy does without these parts, which is faster, and keeps LibreOffice from laying pivot tables out anew.
 NOT_COPIED = re.compile(r"xl/(charts|drawings|media|embeddings|pivotTables|pivotCache)/|xl/vbaProject")
+VOLATILE = {"NOW", "RAND", "RANDBETWEEN", "TODAY"}
 PROBE_SHEET = "chital function probe"
 
 
@@ -61,6 +62,7 @@ class Calculator:
             self.original_errors = {cell: value for cell, value in self.saved.items() if isinstance(value, ErrorValue)}
         self.warnings, self.failure = [], None
         results = self.results() if self.formulas else {}
+        self.report_unexplained_changes(results)
         for (sheet, cell), value in results.items():
             if not is_same(self.saved[sheet, cell], value):
                 store_result(cell, value)
@@ -176,9 +178,27 @@ class Calculator:
         results: Results = dict.fromkeys(self.saved)
         for sheet, cells in wanted.items():
             results |= {cells[place]: value for place, value in read_values(calculated, sheet.name, cells).items()}
+        for cell, text in self.formulas.items():
+            # In Excel, a double minus turns TRUE into 1.
+            if text.startswith("--") and isinstance(result := results[cell], bool):
+                results[cell] = float(result)
         answers = read_values(calculated, PROBE_SHEET, {f"A{row}" for row in range(1, len(functions) + 1)})
         missing = {function for row, function in enumerate(functions, 1) if answers.get(f"A{row}") == "#NAME?"}
         return results, missing | {function for function in functions if plain_name(function) in NOT_FOR_A_COPY}
+
+    def report_unexplained_changes(self, results: Results) -> None:
+        trusted = self.trusted_results()
+        known = (cell for cell, value in results.items() if value is not None and trusted[cell] is not None)
+        changed = {cell for cell in known if not is_same(trusted[cell], results[cell])}
+        if not changed or not self.document.has_edited_data:
+            return
+        inputs = self.inputs()
+        volatile = [cell for cell, used in inputs.items() if used.functions & VOLATILE]
+        if unexplained := changed - Dependencies(inputs).affected_by([*self.edits(inputs), *volatile]):
+            self.warnings.append(
+                f"The results of {labels(unexplained)} changed although no edit affects them. They were stale, or "
+                "LibreOffice calculates them differently from Excel. Compare them with the original, and tell the user."
+            )
 
     def report_errors(self, results: Results) -> None:
         new: dict[str, list[Cell]] = defaultdict(list)
@@ -187,7 +207,8 @@ class Calculator:
             if isinstance(value, ErrorValue):
                 (old if (self.original_errors or {}).get(cell) == value else new[value]).append(cell)
         for error, cells in new.items():
-            self.warnings.append(f"New {error} in {len(cells)} cell(s): {labels(cells)}. Mend them before delivering.")
+            hint = " A circular reference also gives this value here." if error == "#VALUE!" else ""
+            self.warnings.append(f"New {error} in {len(cells)} cell(s): {labels(cells)}. Mend them first.{hint}")
         if old:
             self.warnings.append(f"{len(old)} cell(s) already had error values, and still do: {labels(old)}.")
 

@@ -116,6 +116,10 @@ class Document:
         epoch: datetime = MAC_EPOCH if properties is not None and is_on(properties.get("date1904")) else WINDOWS_EPOCH
         return epoch
 
+    @property
+    def has_edited_data(self) -> bool:
+        return bool(self.resized_names or self.repointed or any(sheet.edited for sheet in self.sheets))
+
     def notify(self, message: str) -> None:
         if message not in self.notices:
             self.notices.append(message)

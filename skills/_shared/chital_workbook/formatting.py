@@ -22,7 +22,7 @@ def restyle(document: Document, cell: Element, changes: Format) -> None:
 
 
 def format_area(document: Document, sheet: Worksheet, area: Area, changes: Format) -> None:
-    for place in sheet.clip(area).positions():
+    for place in area.positions():
         restyle(document, sheet.cell(*place), changes)
 
 
@@ -33,7 +33,7 @@ def copy_format(source: Worksheet, model: Area, sheet: Worksheet, area: Area) ->
     if area.shape == (1, 1):
         area = parse_area(str(area._replace(bottom=area.top + height - 1, right=area.left + width - 1)))
     styles = {(row - model.top, column - model.left): source.style_at(row, column) for row, column in model.positions()}
-    for row, column in sheet.clip(area).positions():
+    for row, column in area.positions():
         sheet.cell(row, column).set("s", str(styles[(row - area.top) % height, (column - area.left) % width]))
 
 

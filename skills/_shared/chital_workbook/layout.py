@@ -50,6 +50,18 @@ def flatten(frame: pd.DataFrame) -> pd.DataFrame:
     return frame.set_axis(names, axis=1)
 
 
+def with_total(frame: pd.DataFrame, label: str, columns: list[str]) -> pd.DataFrame:
+    """The frame with a last row that has the label and a live sum of each of these columns, for a sheet of its own."""
+    frame = flatten(frame).astype(object)
+    if unknown := set(columns) - set(frame.columns[1:]):
+        raise InputError(f"cannot add up {', '.join(sorted(unknown))}; choose from: {', '.join(frame.columns[1:])}")
+    sums = [
+        Formula(f"=SUM({Area(2, number, len(frame) + 1, number)})") if name in columns and len(frame) else None
+        for number, name in enumerate(frame.columns[1:], 2)
+    ]
+    return pd.concat([frame, pd.DataFrame([[label, *sums]], columns=frame.columns, dtype=object)], ignore_index=True)
+
+
 def plan_columns(frame: pd.DataFrame, formats: Mapping[str, str]) -> list[Column]:
     columns = []
     for name, series in flatten(frame).items():
@@ -93,7 +105,9 @@ def check_columns(columns: list[Column], sheets: list[str]) -> None:
 
 def has_total_row(columns: list[Column]) -> bool:
     last = [column.values[-1] for column in columns if column.values]
-    return any(map(is_total_label, last[:2])) and any(isinstance(value, Formula) for value in last)
+    formulas = [(number, value.text) for number, value in enumerate(last, 1) if isinstance(value, Formula)]
+    adds_up = any(text == f"=SUM({Area(2, number, len(columns[0].values), number)})" for number, text in formulas)
+    return adds_up or (bool(formulas) and any(map(is_total_label, last[:2])))
 
 
 def filter_area(columns: list[Column]) -> Area:
@@ -144,11 +158,13 @@ class ComputedColumn:
 
     sheet: Worksheet
     header: Element
-    cells: list[Element]
 
     def fit(self, document: Document) -> None:
-        styles = document.styles
-        plain = [cell for cell in self.cells if styles.number_format(int(cell.get("s", 0))) == "General"]
+        styles, (top, number) = document.styles, position(self.header)
+        cells = [
+            cell for row in self.sheet.row_numbers if row > top and (cell := self.sheet.find(row, number)) is not None
+        ]
+        plain = [cell for cell in cells if styles.number_format(int(cell.get("s", 0))) == "General"]
         numbers = pd.Series([value for cell in plain if isinstance(value := stored_value(document, cell), float)])
         if len(numbers):
             code = number_format(numbers)
@@ -156,7 +172,6 @@ class ComputedColumn:
             for cell in plain:
                 formatting.restyle(document, cell, Format(number=code, align="right"))
             formatting.restyle(document, self.header, Format(align="right", indent=2))
-        number = position(self.header)[1]
         width = float(self.sheet.column(number).get("width"))
         formatting.set_width(self.sheet, number, max(width, formatting.fitted_width(document, self.sheet, number)))
 
@@ -167,7 +182,4 @@ def write_formulas(document: Document, sheet: Worksheet, columns: list[Column]) 
     if has_total_row(columns):
         last = len(columns[0].values) + 1
         formatting.format_area(document, sheet, Area(last, 1, last, len(columns)), Format(bold=True, border="top"))
-    cells: dict[int, list[Element]] = {}
-    for row, number in formulas:
-        cells.setdefault(number, []).append(sheet.cell(row, number))
-    return [ComputedColumn(sheet, sheet.cell(1, number), found) for number, found in cells.items()]
+    return [ComputedColumn(sheet, sheet.cell(1, number)) for number in sorted({number for _, number in formulas})]

@@ -107,7 +107,9 @@ class Package:
                     "XML, about 3 million cells. Read it with `read_table`, and put the results in a new workbook"
                 )
             try:
-                self.trees[part] = parse(self.data(part))
+                # Excel leaves the line breaks in a button's caption unclosed, as in HTML.
+                data = self.data(part)
+                self.trees[part] = parse(data.replace(b"<br>", b"<br/>") if part.endswith(".vml") else data)
             except etree.XMLSyntaxError as error:
                 raise InputError(f"{self.name} is damaged: {part} is not valid XML ({error})") from error
             self.digests[part] = hashlib.sha256(serialize(self.trees[part])).digest()
@@ -124,9 +126,6 @@ class Package:
             if hashlib.sha256(data).digest() != self.digests[part]:
                 return data
         return self.data(part)
-
-    def is_changed(self, part: str) -> bool:
-        return self.current(part) is not self.parts[part]
 
     def current_parts(self) -> Parts:
         return {part: self.current(part) for part in self.parts}

@@ -22,6 +22,8 @@ from chital_workbook.values import Content, content_of, python_value
 from chital_workbook.worksheet import FORMULA, Worksheet
 from chital_workbook.writing import Contents, filled, formula_in, with_stored_formulas, write_cells
 
+MAX_CELLS = 3_000_000
+
 Lines = int | str | Iterable[int | str]
 
 
@@ -114,12 +116,12 @@ class Sheet:
         if unknown := changes.keys() - names:
             raise InputError(f"there is no format {', '.join(sorted(unknown))}; there are: {', '.join(names)}")
         self.document.require_unprotected(self.worksheet)
-        formatting.format_area(self.document, self.worksheet, parse_area(cells), Format(**changes))
+        formatting.format_area(self.document, self.worksheet, self.area(cells), Format(**changes))
 
     def copy_format(self, source: str, cells: str) -> None:
         """The source may be on another sheet, as in `Sales!A1:D1`."""
         self.document.require_unprotected(self.worksheet)
-        formatting.copy_format(*find_range(self.document, self.worksheet, source), self.worksheet, parse_area(cells))
+        formatting.copy_format(*find_range(self.document, self.worksheet, source), self.worksheet, self.area(cells))
 
     def set_width(self, columns: Lines, width: float | None = None) -> None:
         """In Latin characters. Without a width, each column fits what it holds."""
@@ -152,7 +154,10 @@ class Sheet:
         return add_chart(self.document, self.worksheet, kind, series, self.area(at), title, stacked)
 
     def area(self, cells: str) -> Area:
-        return self.worksheet.clip(parse_area(cells))
+        area = self.worksheet.clip(parse_area(cells))
+        if len(area.rows) * len(area.columns) > MAX_CELLS:
+            raise InputError(f"{cells} has more than {MAX_CELLS:,} cells; name only those in use")
+        return area
 
     def put(self, contents: Contents) -> None:
         write_cells(self.document, self.worksheet, with_stored_formulas(self.document, self.worksheet, contents))

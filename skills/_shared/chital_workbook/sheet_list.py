@@ -8,14 +8,16 @@ from chital_cli import InputError
 from chital_package import relationships_name
 
 from chital_workbook.document import Document
-from chital_workbook.package import MAIN, OFFICE_TYPE, RELATIONSHIP_ID, Package, add
+from chital_workbook.package import MAIN, OFFICE_TYPE, RELATIONSHIP, RELATIONSHIP_ID, Package, add
 from chital_workbook.pivots import source_elements
 from chital_workbook.references import TOKEN, Token, is_external, listing, quote, replace_group, rewrite, sheet_of
 from chital_workbook.sites import all_sites, mark_resized, rewrite_sites, sheet_sites
 from chital_workbook.worksheet import Worksheet
 
 WORKSHEET_TYPE = f"{OFFICE_TYPE}spreadsheetml.worksheet+xml"
-EMPTY_SHEET = f'<worksheet xmlns="{MAIN}"><dimension ref="A1"/><sheetData/></worksheet>'.encode()
+EMPTY_SHEET = (
+    f'<worksheet xmlns="{MAIN}" xmlns:r="{RELATIONSHIP}"><dimension ref="A1"/><sheetData/></worksheet>'.encode()
+)
 # A copy gets its own parts of these kinds, and shares pictures and links with the original.
 COPIED = {
     *("drawing", "vmlDrawing", "comments", "table", "ctrlProp", "printerSettings", "customProperty"),

@@ -103,8 +103,8 @@ def shift_frozen_pane(pane: Element, shift: Shift) -> None:
 
 
 def extend_filter(parent: Element, old_bottom: int, new_bottom: int) -> None:
-    """Lengthens the filter of a sheet or a table, if it ends at `old_bottom`."""
+    """Lengthens the filter of a sheet or a table, if it reaches `old_bottom`."""
     for element in parent.findall(tag("autoFilter")):
         area = parse_area(element.get("ref"))
-        if area.bottom == old_bottom:
+        if old_bottom <= area.bottom < new_bottom:
             element.set("ref", str(area._replace(bottom=new_bottom)))

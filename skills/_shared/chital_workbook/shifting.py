@@ -244,9 +244,11 @@ def move_cell(cell: Element, new_address: str, shift: Shift) -> None:
 
 
 def format_new_lines(sheet: Worksheet, shift: Shift) -> None:
-    """As in Excel, new rows look like the row above, and new columns like the column to their left."""
+    """New rows look like the row above, unless that is a header, and new columns like the column to their left."""
     if shift.in_rows:
-        copy_row_format(sheet, shift.start - 1, shift.new_lines)
+        lists = [table.root for table in sheet.tables] + sheet.root.findall("{*}autoFilter")
+        is_below_header = any(parse_area(element.get("ref")).top == shift.start - 1 for element in lists)
+        copy_row_format(sheet, shift.start + shift.inserted if is_below_header else shift.start - 1, shift.new_lines)
     elif shift.inserted:
         for row in sheet.row_numbers:
             model = sheet.find(row, shift.start - 1)

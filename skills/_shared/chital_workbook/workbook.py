@@ -42,7 +42,7 @@ class Workbook:
         return self.document.sheet_names
 
     def __getitem__(self, name: str) -> Sheet:
-        return Sheet(self.document, self.document.sheet(name), self.calculate)
+        return Sheet(self.document, self.document.sheet(name), self.calculate_and_warn)
 
     def add_sheet(
         self,
@@ -74,15 +74,21 @@ class Workbook:
             while self.computed_columns:
                 self.computed_columns.pop().fit(self.document)
 
+    def calculate_and_warn(self) -> None:
+        """For a caller who reads results, and may never save."""
+        if not self.document.is_calculated:
+            self.calculate()
+            for message in self.calculator.warnings:
+                warn(message)
+
     def save(self, path: str | Path | None = None) -> list[str]:
         """Calculates, and writes the file in one step. Prints and returns what the caller must know."""
         document, target = self.document, self.check_target(path)
-        reshaped = [sheet for sheet in document.sheets if document.package.is_changed(sheet.part)]
         self.calculate()
-        for sheet in reshaped:
+        for sheet in document.sheets:
             sheet.update_dimension()
         refresh_chart_caches(document)
-        if reshaped:
+        if document.has_edited_data:
             refresh_changed_pivots(document)
             self.calculator.request_calculation_on_load()
         parts = document.package.current_parts()

@@ -39,6 +39,7 @@ class Worksheet:
         # These hold elements, which unlike addresses stay true when rows and columns move.
         self.edited: set[Element] = set()
         self.recalculated: set[Element] = set()
+        self.has_new_extent = False
         self.cells_by_row: dict[int, dict[int, Element]] = {}
 
     def label(self, place: object) -> str:
@@ -97,6 +98,7 @@ class Worksheet:
         return {number: span for span in spans for number in range(int(span.get("min")), int(span.get("max")) + 1)}
 
     def forget_positions(self) -> None:
+        self.has_new_extent = True
         self.cells_by_row.clear()
         for name in "rows", "row_numbers", "merged", "arrays", "column_formats":
             self.__dict__.pop(name, None)
@@ -139,7 +141,7 @@ class Worksheet:
             else:
                 parent.insert(0, cell)
             parent.attrib.pop("spans", None)
-            cells[column] = cell
+            cells[column], self.has_new_extent = cell, True
         return cells[column]
 
     def style_at(self, row: int, column: int) -> int:
@@ -176,7 +178,7 @@ class Worksheet:
 
     def update_dimension(self) -> None:
         """Some readers stop at the size that a sheet declares."""
-        if (dimension := self.root.find(tag("dimension"))) is not None:
+        if self.has_new_extent and (dimension := self.root.find(tag("dimension"))) is not None:
             dimension.set("ref", str(self.used_area()))
 
     def clip(self, area: Area) -> Area:
