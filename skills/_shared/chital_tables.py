@@ -1,84 +1,139 @@
 """Reads CSV files and workbooks as people save them.
 
-A column changes type only if all its values agree. What was decided or left open is listed in `frame.attrs["notes"]`.
+A column changes type only if all its values agree. Whatever was cleaned, decided or left open is listed in
+`frame.attrs["notes"]`, because a workbook's formulas see the cells as they are, not as they were read.
 """
 
 import csv
+import inspect
 import io
 import re
 from collections import Counter
-from datetime import date
+from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 from chital_cli import InputError
+from chital_package import read_parts
+from chital_table_cleaning import NUMBERS, Cleaner, trim
+from chital_table_header import Header, column_names, find_header, parse_header
 from chital_text import decode
+from chital_workbook.document import Document
+from chital_workbook.layout import TOTAL_LABEL
+from chital_workbook.references import Area, listing
 from python_calamine import CalamineError, CalamineWorkbook
 
 WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
-MISSING = {"", "-", "--", "—", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "NaN", "nan"}
-NUMBERS = {
-    ".": r"[-+]?(?:(?:[1-9]\d{0,2}(?:[, ']\d{3})+|\d+)(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?",
-    ",": r"[-+]?(?:[1-9]\d{0,2}(?:[. ']\d{3})+|\d+)(?:,\d+)?",
-}
-# Leading zeros and a sixteenth digit would be lost in a number.
-IDENTIFIER = r"0\d+|\d{16,}"
-YEAR_FIRST = r"\d{4}[-/.年]\d{1,2}[-/.月]\d{1,2}日?(?:[ T]\d{1,2}:\d\d(?::\d\d(?:\.\d+)?)?)?"
-# As numbers, 2024.1 and 2024.10 would be the same month.
-MONTH = r"(?:19|20)\d\d\.(?:0?[1-9]|1[0-2])"
-TOTAL = r"(?i)(?:grand |sub)?totals?:?|[合总小總]\s*[计計][:：]?"
+# python-calamine reads both of these as empty cells, so they are looked for in the sheet's XML.
+ERROR_CELL = re.compile(rb'<(?:\w+:)?c (?=[^>]*\bt="e")[^>]*?\br="(\w+)"')
+UNCALCULATED_CELL = re.compile(
+    rb'<c (?![^>]*\bt="str")[^>]*?\br="(\w+)"[^>]*><f\b[^>]*(?:/>|>[^<]*</f>)(?:<v ?/>|<v></v>)?</c>'
+)
 
 
-def read_tables(
-    path: str | Path,
-    *,
-    sheet: str | None = None,
-    header: int | None = None,
-    encoding: str | None = None,
-    delimiter: str | None = None,
-    decimal: str | None = None,
-) -> dict[str, pd.DataFrame]:
-    """Every sheet that has data, by name. `header` is the row of column names, counted from 1, or 0 for none."""
-    path, notes = Path(path), []
-    if decimal not in (None, *NUMBERS):
-        raise InputError("decimal must be . or ,")
-    if path.suffix.lower() in WORKBOOKS:
-        grids = read_workbook(path, sheet)
-    else:
-        text, encoding = decode(path, encoding)
-        rows, delimiter = split(path, text, delimiter)
-        grids, notes = {path.name: rows}, [f"Read as {encoding}, delimiter {delimiter!r}."]
-    tables = {}
-    for name, rows in grids.items():
-        width = max(map(len, rows), default=0)
-        padded = [row + [None] * (width - len(row)) for row in rows]
-        frame = pd.DataFrame(padded, dtype=object).map(clean).dropna(how="all").dropna(how="all", axis=1)
-        if not frame.empty:
-            tables[name] = tidy(frame, header, decimal, delimiter, list(notes))
-    if not tables:
-        raise InputError(f"{path} has no data")
-    return tables
+@dataclass
+class Grid:
+    """A sheet's or a CSV file's cells, before any cleaning."""
+
+    rows: list[list[Any]]
+    notes: list[str] = field(default_factory=list)
+    merges: list[Area] = field(default_factory=list)
+    # None for a sheet.
+    delimiter: str | None = None
+
+
+def read_tables(path: str | Path, **options: Any) -> dict[str, pd.DataFrame]:
+    """Every sheet that has data, by name. The options are `sheet`, `header`, `encoding`, `delimiter` and `decimal`.
+
+    `header` is the row of column names, counted from 1, or rows to be joined, as in "2-3", or 0 for none.
+    """
+    return {name: frame for name, (frame, _) in read(Path(path), **options).items()}
 
 
 def read_table(path: str | Path, **options: Any) -> pd.DataFrame:
     """The only table in the file, or the one named by `sheet`. The options are those of `read_tables`."""
-    tables = read_tables(path, **options)
+    return read_one(Path(path), options)[0]
+
+
+def cleaned_cells(path: str | Path, **options: Any) -> dict[str, Any]:
+    """By address, the values that a sheet's cells must be given for formulas to see what `read_table` sees."""
+    return read_one(Path(path), options)[1].cleaned_cells()
+
+
+def read_one(path: Path, options: dict[str, Any]) -> tuple[pd.DataFrame, Cleaner]:
+    tables = read(path, **options)
     if len(tables) > 1:
         raise InputError(f"{path} has several sheets; choose a sheet from: {', '.join(tables)}")
     return next(iter(tables.values()))
 
 
-def read_workbook(path: Path, sheet: str | None) -> dict[str, list[list[Any]]]:
+def read(
+    path: Path,
+    *,
+    sheet: str | None = None,
+    header: Header = None,
+    encoding: str | None = None,
+    delimiter: str | None = None,
+    decimal: str | None = None,
+) -> dict[str, tuple[pd.DataFrame, Cleaner]]:
+    if decimal not in (None, *NUMBERS):
+        raise InputError("decimal must be . or ,")
+    header_rows = parse_header(header)
+    if path.suffix.lower() in WORKBOOKS:
+        grids = read_workbook(path, sheet)
+    else:
+        text, encoding = decode(path, encoding)
+        rows, delimiter = split(path, text, delimiter)
+        grids = {path.name: Grid(rows, [f"Read as {encoding}, delimiter {delimiter!r}."], delimiter=delimiter)}
+    tables = {name: table for name, grid in grids.items() if (table := tidy(grid, header_rows, decimal))}
+    if not tables:
+        raise InputError(" ".join([f"{path} has no data.", *(note for grid in grids.values() for note in grid.notes)]))
+    return tables
+
+
+def read_workbook(path: Path, sheet: str | None) -> dict[str, Grid]:
+    grids = {}
     try:
-        book = CalamineWorkbook.from_filelike(io.BytesIO(path.read_bytes()))
+        book = CalamineWorkbook.from_filelike(io.BytesIO(data := path.read_bytes()))
+        # This comes before any cell is read, since it refuses a file that unpacks to a huge size.
+        notes = unread_cells(path) if data.startswith(b"PK") and path.suffix.lower() in (".xlsx", ".xlsm") else {}
         if sheet and sheet not in book.sheet_names:
             raise InputError(f"{path} has no sheet {sheet!r}; it has: {', '.join(book.sheet_names)}")
-        names = [sheet] if sheet else book.sheet_names
-        return {name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in names}
+        # Newer versions of python-calamine must be asked for merged cells, which they cannot read from an ODS file.
+        takes_option = "load_merged_cells" in inspect.signature(book.get_sheet_by_name).parameters
+        options = {"load_merged_cells": path.suffix.lower() != ".ods"} if takes_option else {}
+        for name in [sheet] if sheet else book.sheet_names:
+            cells = book.get_sheet_by_name(name, **options)
+            corners = cells.merged_cell_ranges if all(options.values()) else None
+            merges = [Area(*(index + 1 for index in (*first, *last))) for first, last in corners or []]
+            grids[name] = Grid(cells.to_python(skip_empty_area=False), notes.get(name, []), merges)
     except CalamineError as error:
+        if "limit exceeded" in str(error):
+            raise InputError(
+                f"{path} has a sheet too large to read, perhaps from a stray cell far from the data; choose another sheet"
+            ) from None
         raise InputError(f"{path} is damaged, has a password or is not really a workbook: {error}") from None
+    return grids
+
+
+def unread_cells(path: Path) -> dict[str, list[str]]:
+    """For each sheet, notes on the cells that are read as empty although they are not."""
+    parts = read_parts(path)
+    try:
+        sheets = Document(parts, str(path)).sheets
+    except InputError:
+        return {}  # python-calamine also reads kinds of workbook that cannot be edited, such as Strict Open XML.
+    notes: dict[str, list[str]] = {sheet.name: [] for sheet in sheets}
+    for sheet in sheets:
+        for pattern, what, meaning in (
+            (ERROR_CELL, "hold an error value", "A SUM over them gives the error."),
+            (UNCALCULATED_CELL, "have a formula with no saved result", "Run the excel skill's recalculate.py first."),
+        ):
+            if cells := [cell.decode() for cell in pattern.findall(parts[sheet.part])]:
+                notes[sheet.name].append(f"{len(cells)} cell(s) {what} ({listing(cells)}), read as empty. {meaning}")
+    return notes
 
 
 def split(path: Path, text: str, delimiter: str | None) -> tuple[list[list[Any]], str]:
@@ -96,8 +151,10 @@ def split(path: Path, text: str, delimiter: str | None) -> tuple[list[list[Any]]
         raise InputError("the delimiter must be one character")
     csv.field_size_limit(2**31 - 1)
     rows: list[list[Any]] = []
+    # Spaces are left for the cleaning to count, unless they would keep a quoted field from being recognised.
+    is_padded = bool(re.search(f'(?m)(^|{re.escape(delimiter)}) +"', text))
     try:
-        rows.extend(csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True))
+        rows.extend(csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=is_padded, strict=True))
     except csv.Error as error:
         raise InputError(
             f"{path}, row {len(rows) + 1}, is not valid CSV, often from an unbalanced quote: {error}"
@@ -105,96 +162,44 @@ def split(path: Path, text: str, delimiter: str | None) -> tuple[list[list[Any]]
     return rows, delimiter
 
 
-def clean(value: Any) -> Any:
-    if isinstance(value, str):
-        return value.strip() or None
-    # A workbook stores every number as a float.
-    return int(value) if isinstance(value, float) and value.is_integer() else value
-
-
-def tidy(
-    frame: pd.DataFrame, header: int | None, decimal: str | None, delimiter: str | None, notes: list[str]
-) -> pd.DataFrame:
-    frame.index += 1
+def tidy(grid: Grid, header: range | None, decimal: str | None) -> tuple[pd.DataFrame, Cleaner] | None:
+    """Until the end, rows and columns are labelled with their numbers in the file. None if there is no data."""
+    width, notes = max(map(len, grid.rows), default=0), grid.notes
+    padded = [row + [None] * (width - len(row)) for row in grid.rows]
+    raw = pd.DataFrame(padded, index=range(1, len(padded) + 1), columns=range(1, width + 1), dtype=object)
+    frame = pd.DataFrame([list(map(trim, row)) for row in padded], raw.index, raw.columns, dtype=object)
+    frame = frame.dropna(how="all").dropna(how="all", axis=1)
+    if frame.empty:
+        return None
     if empty := frame.index[-1] - len(frame):
         notes.append(f"Dropped {empty} empty row(s).")
-    filled = frame.notna().sum(axis=1)
-    if header is None:
-        # A title or a remark fills few cells of its row. A header may lack only the corner.
-        usual = filled.head(200).quantile(0.75, interpolation="higher")
-        header = int(filled.index[filled >= min(usual, max(2, usual * 0.6))][0])
-    if header and header not in frame.index:
-        raise InputError(f"row {header} is empty, so it cannot be the header")
-    for row, cells in frame.loc[: header - 1].iterrows():
+    header = find_header(frame, grid.merges) if header is None else header
+    if header and header[0] not in frame.index:
+        raise InputError(f"row {header[0]} is empty, so it cannot be the header")
+    for row, cells in frame.loc[: header.start - 1].iterrows():
         notes.append(f"Skipped row {row}, above the header: {' '.join(map(str, cells.dropna()))[:120]}")
-    frame, filled = frame.loc[header:].dropna(how="all", axis=1), filled.loc[header + 1 :]
-    names: list[str] = []
-    for position, cell in enumerate(frame.loc[header] if header else [None] * frame.shape[1], 1):
-        name = f"column_{position}" if pd.isna(cell) else " ".join(str(cell).split())
-        if header and pd.isna(cell):
-            notes.append(f"{name} has no name. Look for a header of two rows, or a stray delimiter.")
-        while name in names:
-            name += f"_{position}"
-        names.append(name)
-    frame = frame.loc[header + 1 :].set_axis(names, axis=1)
+    frame = frame.loc[header.start :].dropna(how="all", axis=1)
+    names = column_names(frame, header, grid.merges, notes)
+    cleaner = Cleaner(decimal, grid.delimiter, notes)
+    cleaner.report_spaces(raw.loc[header.start :, frame.columns], header, names)
+    frame = frame.loc[header.stop :]
+    note_odd_rows(frame, names, notes)
+    if merges := [str(area) for area in grid.merges if area.top >= header.stop]:
+        notes.append(
+            f"{len(merges)} merged range(s) among the data ({listing(merges)}) have a value only in their first cell. "
+            "Both groupby and SUMIFS take the others for empty."
+        )
+    columns = {name: cleaner.convert(frame[number], name) for number, name in zip(frame.columns, names, strict=True)}
+    frame = pd.DataFrame(columns).reset_index(drop=True)
+    frame.attrs["notes"] = notes
+    return frame, cleaner
 
-    texts = frame.astype(object).where(frame.notna(), "").astype(str)
+
+def note_odd_rows(frame: pd.DataFrame, names: list[str], notes: list[str]) -> None:
+    texts = frame.where(frame.notna(), "").astype(str)
     repeats = (texts == names).all(axis=1)
-    totals = texts.iloc[:, :2].apply(lambda column: column.str.fullmatch(TOTAL)).any(axis=1)
-    remarks = (filled == 1) & (len(names) > 2)
+    totals = texts.iloc[:, :2].apply(lambda column: column.str.fullmatch(TOTAL_LABEL)).any(axis=1)
+    remarks = (frame.notna().sum(axis=1) == 1) & (len(names) > 2)
     for rows, what in (repeats, "repeat the header"), (totals, "look like totals"), (remarks, "have only one cell"):
         if rows.any():
             notes.append(f"Row(s) {', '.join(map(str, rows.index[rows][:10]))} of the file {what}, and are still in.")
-    frame = pd.DataFrame({name: convert(frame[name], decimal, delimiter, notes) for name in names})
-    frame = frame.reset_index(drop=True)
-    frame.attrs["notes"] = notes
-    return frame
-
-
-def convert(column: pd.Series, decimal: str | None, delimiter: str | None, notes: list[str]) -> pd.Series:
-    values = column[column.notna() & ~column.isin(MISSING)]
-    if values.empty:
-        return column
-    kinds = set(map(type, values))
-    if kinds <= {int, float}:
-        return pd.to_numeric(values).reindex(column.index)
-    if all(issubclass(kind, date) for kind in kinds):
-        return pd.to_datetime(values).reindex(column.index)
-    texts = values.astype(str)
-    # Most columns repeat their values, and matching is the slow part.
-    distinct = texts.drop_duplicates().str.replace("[\u00a0\u202f]", " ", regex=True).str.replace("−", "-")
-    if distinct.str.fullmatch(IDENTIFIER).any() and distinct.str.fullmatch(r"\w+").all():
-        notes.append(f"{column.name} looks like codes, and stays text.")
-        return column.astype("string")
-
-    if kinds == {str} and distinct.str.fullmatch(MONTH).all():
-        notes.append(f"{column.name} looks like years and months, and stays text.")
-        return column
-
-    def restore(converted: pd.Series) -> pd.Series:
-        return texts.map(converted.set_axis(texts[distinct.index])).reindex(column.index)
-
-    marks = [decimal] if decimal else list(NUMBERS)
-    fits = [mark for mark in marks if distinct.str.fullmatch(NUMBERS[mark]).all()]
-    if len(fits) == 2 and (marked := distinct[distinct.str.contains("[.,]")]).size:
-        sample = marked.iloc[0]
-        if delimiter == ";":
-            notes.append(f"{column.name} stays text: {sample} can be read two ways. Set decimal to . or ,")
-            return column
-        if "," in sample:
-            notes.append(f"{column.name}: the comma in {sample} was read as thousands. If not, set decimal to ,")
-    if fits:
-        digits = distinct.str.replace("[, ']" if fits[0] == "." else "[. ']", "", regex=True)
-        return restore(pd.to_numeric(digits.str.replace(",", ".")))
-    if distinct.str.fullmatch(YEAR_FIRST).all():
-        iso = distinct.str.replace(r"^(\d+)\D(\d+)\D(\d+)日?", r"\1-\2-\3", regex=True)
-        dates = pd.to_datetime(iso, format="mixed", yearfirst=True, errors="coerce")
-        if dates.notna().all():
-            return restore(dates)
-        notes.append(f"{column.name} stays text: {distinct[dates.isna()].iloc[0]} is not a date.")
-    elif distinct.str.match(r"\d{1,2}[-/.]\d{1,2}[-/.]\d{2,4}\b").mean() > 0.5:
-        notes.append(f"{column.name} stays text: parse dates like {distinct.iloc[0]} with an explicit format.")
-    elif distinct.str.fullmatch(r"[-+(]?[$€£¥￥]? ?-?\d[\d,. ]*[%元万亿€)-]*").mean() >= 0.5:
-        odd = distinct[~distinct.str.fullmatch(NUMBERS[marks[0]])]
-        notes.append(f"{column.name} looks numeric but stays text, because of: {', '.join(odd.head(3))}")
-    return column

@@ -4,6 +4,7 @@ import shutil
 import struct
 import unittest
 import wave
+from datetime import date
 from pathlib import Path
 
 import openpyxl
@@ -14,6 +15,7 @@ from chital_theme import font_file
 from chital_xlsx import write_xlsx
 from harness import OUT, SKILLS, WORK, call, contains, refuse, succeed, write
 from PIL import Image, ImageFont
+from workbook_samples import patch, run_example, small
 
 CHART, PROFILE = "charts/scripts/chart.py", "data-analysis/scripts/profile_table.py"
 SITE, JOIN, VALIDATE = "web-page/scripts/check_site.py", "podcast/scripts/join.py", "skill-creator/scripts/validate.py"
@@ -97,7 +99,95 @@ class Data(unittest.TestCase):
         self.assertEqual([(cell.value, cell.data_type) for cell in cells], [(text, "s") for text in ["=x", *texts]])
         contains(succeed(PROFILE, OUT / "tidy.xlsx"), "## Totals: 3 rows", "North,4130.5", "date: date", "## 文本")
 
+    def test_headers_of_several_rows(self):
+        names = ["地区", "2024 收入", "2024 成本", "2025 收入", "2025 成本"]
+        body = "华东,1,2,3,4\n华南,5,6,7,8\n"
+        for head in (
+            "地区,2024,,2025,\n,收入,成本,收入,成本\n",
+            "销售表\n单位：万元\n,2024,,2025,\n地区,收入,成本,收入,成本\n",
+            "地区,2024,2024,2025,2025\n地区,收入,成本,收入,成本\n",
+        ):
+            frame = read_table(write("groups.csv", head + body))
+            self.assertEqual((list(frame), frame["2025 成本"].tolist()), (names, [4, 8]), head)
+        path = write("words.csv", "甲,,乙\n子,丑,寅\nx,y,z\n")
+        self.assertEqual(len(read_table(path)), 2)
+        contains(succeed(PROFILE, path, "--header", "1-2"), "Joined rows 1-2", "甲 子,甲 丑,乙 寅")
+
+    def test_merged_header_of_three_rows(self):
+        def prepare(_, sheet):
+            for area, text in {
+                "A1:F1": "销售表",
+                "A2:A4": "地区",
+                "B2:E2": "全年",
+                "B3:C3": "上",
+                "D3:E3": "下",
+            }.items():
+                sheet.merge_range(area, text)
+            sheet.merge_range("F2:F4", "备注")
+            sheet.write_row("B4", ["收入", "成本"] * 2)
+            for row in "A5", "A6":
+                sheet.write_row(row, ["华东", 1, 2, 3, 4, "无"])
+
+        frame = read_table(small("merged.xlsx", {}, prepare))
+        self.assertEqual(list(frame), ["地区", "全年 上 收入", "全年 上 成本", "全年 下 收入", "全年 下 成本", "备注"])
+        self.assertEqual(frame["全年 下 成本"].sum(), 8)
+
+    def untidy_orders(self):
+        def prepare(book, sheet):
+            sheet.write_datetime("A2", date(2025, 1, 5), book.add_format({"num_format": "yyyy-mm-dd"}))
+            sheet.write_column("A3", ["2025/1/6", "2025年1月7日", "2025-01-08", "2025-01-09"])
+            sheet.write_column("B2", ["华东", "华东 ", "\u3000华东", "华东\u00a0", "华南\u200b"])
+            sheet.write_column("C2", [1.234, "1,340,000.5", "２０", 5, "-"])
+            sheet.write_formula("D2", "=1/0", None, "#DIV/0!")
+
+        total = '=SUMIFS(C2:C6,B2:B6,"华东",A2:A6,">="&DATE(2025,1,1))'
+        cells = {"A1": "日期", "B1": "地区 ", "C1": "金额", "D1": "比率", "D3": (total, 1.234)}
+        return patch(small("orders.xlsx", cells, prepare), {"xl/workbook.xml": [('name="S"', 'name="明细"')]})
+
+    def test_every_cleaning_is_reported(self):
+        contains(
+            succeed(PROFILE, self.untidy_orders()),
+            "地区: 4 cell(s) had stray spaces removed (B3:B6; such as '华东 ', '\\u3000华东', '华东\\xa0')",
+            "SUMIFS, COUNTIF, lookups and pivot tables do not match",
+            "of the header had stray spaces removed (B1",
+            "日期: 4 cell(s) are dates stored as text (A3:A6",
+            "金额: 2 cell(s) are numbers stored as text, which add up to 1340020.5 (C3:C4",
+            "were read as missing (C6",
+            "hold an error value (D2)",
+            "sum 1340026.734",
+        )
+        notes = read_table(write("spaces.csv", "a,b\n x,1\ny,2\nz ,3\n")).attrs["notes"]
+        contains(" ".join(notes), "a: 2 cell(s) had stray spaces removed (A2, A4")
+
+    def test_text_in_a_column_that_cannot_be_converted(self):
+        cells = {
+            "A1": "金额",
+            "A2": "100",
+            "A3": "200",
+            "A4": "待定",
+            "B1": "日期",
+            "B2": "1 Feb 2025",
+            "B3": "Mar 4, 2025",
+        }
+        frame = read_table(small("mixed.xlsx", cells))
+        contains(" ".join(frame.attrs["notes"]), "stays text (A4;", "stored as text, and were left so (A2:A3;")
+        self.assertEqual(frame["日期"][:2].tolist(), [pd.Timestamp("2025-02-01"), pd.Timestamp("2025-03-04")])
+        self.assertEqual(read_table(WORK / "mixed.xlsx", header=0).shape, (4, 2))
+
+    @unittest.skipUnless(shutil.which("soffice"), "LibreOffice is not installed")
+    def test_after_the_example_formulas_agree_with_pandas(self):
+        orders = read_table(self.untidy_orders())
+        run_example("data-analysis", 1)
+        total = openpyxl.load_workbook(WORK / "outputs/orders.xlsx", data_only=True)["明细"]["D3"].value
+        self.assertAlmostEqual(total, orders.groupby("地区")["金额"].sum()["华东"])
+
+    def test_example_of_an_analysis(self):
+        write("sales.csv", (WORK / "sales-en.csv").read_bytes())
+        run_example("data-analysis", 0)
+        self.assertAlmostEqual(read_table(WORK / "outputs/sales.xlsx", sheet="Summary")["share"].sum(), 1)
+
     def test_bad_input(self):
+        refuse("rows such as 2-3", PROFILE, "sales-en.csv", "--header", "3-1")
         refuse("no data", PROFILE, write("empty.csv", "\n,,\n"))
         refuse("not really a workbook", PROFILE, write("fake.xlsx", "a,b\n"))
         refuse("row 2, is not valid CSV", PROFILE, write("quote.csv", 'a,b\n"1,2\n3,4\n'))

@@ -23,8 +23,17 @@ def describe(column: Any) -> str:
     if column.dtype.kind == "M":
         return f"date; {counts}; {short(values.min())} to {short(values.max())}"
     common = ", ".join(f"{short(value)} ({count})" for value, count in values.value_counts().head(5).items())
-    variants = values.nunique() - values.astype(str).str.normalize("NFKC").str.casefold().nunique()
-    return f"text; {counts}; {common}" + (f"; {variants} differ only in case or width" if variants > 0 else "")
+    return f"text; {counts}; {common}{near_duplicates(values)}"
+
+
+def near_duplicates(values: Any) -> str:
+    """These are not cleaned, since they may really differ, and they fall into separate groups."""
+    distinct = values.astype(str).drop_duplicates()
+    keys = distinct.str.normalize("NFKC").str.casefold().map(lambda text: "".join(text.split()))
+    if not (repeats := keys[keys.duplicated()]).size:
+        return ""
+    sample = " and ".join(map(repr, distinct[keys == repeats.iloc[0]].head(2)))
+    return f"; {len(repeats)} differ only in case, width or inner spaces, such as {sample}"
 
 
 def main() -> None:
