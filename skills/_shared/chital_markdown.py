@@ -53,6 +53,7 @@ class Document:
     language: str
     blocks: list[Block]
     references: list[list[Span]]
+    replacements: dict[str, str]  # For the fixed text of a template.
 
 
 def plain(spans: list[Span]) -> str:
@@ -70,13 +71,22 @@ def guess_language(text: str) -> str:
 
 
 def parse(path: Path) -> Document:
-    text, meta = NOT_IN_XML.sub("", decode(path)[0]), {}
+    return parse_text(decode(path)[0], path.parent, str(path))
+
+
+def parse_text(text: str, folder: Path, name: str) -> Document:
+    """Images are looked for in `folder`, and errors call the text `name`."""
+    text, meta, replacements = NOT_IN_XML.sub("", text), {}, {}
     if match := FRONT_MATTER.match(text):
-        for key, value in load_mapping(match[1], f"the front matter of {path}").items():
+        settings = load_mapping(match[1], f"the front matter of {name}")
+        replacements = settings.pop("replace", {})
+        if not isinstance(replacements, dict):
+            raise InputError("`replace` takes indented lines of `old text: new text`")
+        for key, value in settings.items():
             meta[key] = ", ".join(map(str, value)) if isinstance(value, list) else str(value)
         text = text[match.end() :]
     if not text.strip():
-        raise InputError(f"{path} has no content")
+        raise InputError(f"{name} has no content")
     language = meta.get("lang") or guess_language(text)
     if not re.fullmatch("[a-z]{2,3}(-[A-Z]{2})?", language):
         raise InputError(f"lang must look like en, zh or zh-TW, not {language!r}")
@@ -84,12 +94,12 @@ def parse(path: Path) -> Document:
     parser = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"])
     parser.use(cjk_friendly).use(footnote_plugin, inline=False, always_match_refs=True)
     found: dict[str, dict[str, dict[str, int]]] = {}
-    reader = Reader(path.parent)
+    reader = Reader(folder)
     blocks = reader.blocks(Node(parser.parse(text, found)).children)
     for label, number in found.get("footnotes", {}).get("refs", {}).items():
         if number < 0:
             warn(f"[^{label[1:]}] is defined but never cited, so it is left out")
-    return Document(meta, LANGUAGES.get(language, language), blocks, reader.references)
+    return Document(meta, LANGUAGES.get(language, language), blocks, reader.references, replacements)
 
 
 class Reader:

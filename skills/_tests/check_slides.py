@@ -26,7 +26,9 @@ class Slides(unittest.TestCase):
         self.assertEqual(deck.slide_width * 9, deck.slide_height * 16)
         contains(member(path, "ppt/theme/theme1.xml"), '<a:ea typeface="Microsoft YaHei"/>')
         for slide in deck.slides:
-            self.assertTrue(slide.shapes.title.text and all(shape.text for shape in slide.placeholders))
+            self.assertTrue(
+                slide.shapes.title.text and all(box.text for box in slide.placeholders if box.has_text_frame)
+            )
             for shape in slide.shapes:
                 self.assertLessEqual(shape.top + shape.height, deck.slide_height)
         return list(deck.slides)

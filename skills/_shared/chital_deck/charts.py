@@ -1,14 +1,13 @@
 """Native charts, whose data can be edited in PowerPoint."""
 
 import math
+from datetime import date
 from typing import Any
 
 from chital_cli import InputError
 from chital_text import load_mapping
-from chital_theme import RULE
 from pptx.chart.data import CategoryChartData
 from pptx.chart.xlsx import CategoryWorkbookWriter
-from pptx.dml.color import RGBColor
 from pptx.enum.chart import (
     XL_CHART_TYPE,
     XL_LABEL_POSITION,
@@ -18,7 +17,11 @@ from pptx.enum.chart import (
     XL_TICK_MARK,
 )
 from pptx.util import Pt
-from slides_master import Box
+
+from chital_deck.colours import solid_fill
+from chital_deck.look import Look
+from chital_deck.shapes import Box, drawing, find
+from chital_deck.styles import set_property
 
 TYPES = {
     "bar": XL_CHART_TYPE.COLUMN_CLUSTERED,
@@ -37,7 +40,7 @@ def write_literally(writer: Any, book: Any, sheet: Any) -> None:
 
 
 def number(value: Any) -> float | None:
-    if value in ("", "null", "~"):
+    if value is None or (isinstance(value, str) and value in ("", "null", "~")):
         return None
     try:
         if math.isfinite(float(value)):
@@ -55,17 +58,17 @@ def chart_data(spec: dict[str, Any]) -> Any:
         raise InputError("a chart's format cannot contain <, > or &")
     kind: Any = CategoryChartData
     data = kind(spec.get("format", "General"))
-    data.categories = [str(category) for category in categories]
+    data.categories = categories if all(isinstance(one, date) for one in categories) else list(map(str, categories))
     for name, values in series.items():
         if not isinstance(values, list) or len(values) != len(categories):
             raise InputError(f"the series {name!r} needs {len(categories)} values, one for each category")
-        data.add_series(name, [number(value) for value in values])
+        data.add_series(str(name), [number(value) for value in values])
     writer = data._workbook_writer
     writer._populate_worksheet = lambda book, sheet: write_literally(writer, book, sheet)
     return data
 
 
-def add_chart(slide: Any, source: str, box: Box) -> None:
+def add_chart(slide: Any, source: str, box: Box, look: Look) -> Any:
     spec = load_mapping(source, "the chart")
     if unknown := [key for key in spec if key not in KEYS]:
         raise InputError(f"a chart has no {unknown[0]!r}; it takes {', '.join(KEYS)}")
@@ -75,13 +78,14 @@ def add_chart(slide: Any, source: str, box: Box) -> None:
     data = chart_data(spec)
     if kind == "pie" and (len(data) > 1 or any(value is not None and value < 0 for value in data[0].values)):
         raise InputError("a pie takes one series, without negative values")
-    chart = slide.shapes.add_chart(TYPES[kind], *box.emu(), data).chart
-    chart.font.size = Pt(14)
+    frame = slide.shapes.add_chart(TYPES[kind], *box.emu(), data)
+    chart, size = frame.chart, round(look.unit * (14 if box.width > 380 * look.unit else 12))
+    chart.font.size = Pt(size)
     chart.has_title = bool(spec.get("title"))
     if chart.has_title:
         chart.chart_title.text_frame.text = str(spec["title"])
         font = chart.chart_title.text_frame.paragraphs[0].runs[0].font
-        font.size, font.bold = Pt(15), False
+        font.size, font.bold = Pt(size + 1), False
         chart.chart_title.include_in_layout = False
     chart.has_legend = kind == "pie" or len(data) > 1
     if chart.has_legend:
@@ -95,7 +99,7 @@ def add_chart(slide: Any, source: str, box: Box) -> None:
             labels = series.data_labels
             labels.show_value, labels.show_percentage = kind != "pie", kind == "pie"
             labels.number_format = "0%" if kind == "pie" else data.number_format
-            labels.position, labels.font.size = XL_LABEL_POSITION.OUTSIDE_END, Pt(14)
+            labels.position, labels.font.size = XL_LABEL_POSITION.OUTSIDE_END, Pt(size)
         if kind == "line":
             series.smooth, series.marker.style, series.marker.size = False, XL_MARKER_STYLE.CIRCLE, 7
     if kind in ("bar", "barh", "stacked"):
@@ -104,16 +108,49 @@ def add_chart(slide: Any, source: str, box: Box) -> None:
         if all(value is None or value >= 0 for series in data for value in series.values):
             chart.value_axis.minimum_scale = 0
     if kind != "pie":
-        style_axes(chart, labelled, horizontal=kind == "barh")
+        style_axes(chart, labelled, horizontal=kind == "barh", ink=look.ink)
+    colour_series(chart, kind, look)
+    for properties in find(chart._chartSpace, ".//a:defRPr | .//a:rPr"):
+        for child in solid_fill(look.ink), *look.fonts:
+            set_property(properties, drawing(child))
+    for properties in find(chart._chartSpace, ".//a:rPr | .//a:endParaRPr"):
+        properties.set("lang", look.language)
+    # Without these, PowerPoint rounds the chart's corners and may give it a background of its own.
+    space = chart._chartSpace
+    space.insert(len(find(space, "c:date1904")), drawing('<c:roundedCorners val="0"/>'))
+    space.chart.addnext(drawing("<c:spPr><a:noFill/><a:ln><a:noFill/></a:ln></c:spPr>"))
+    return frame
 
 
-def style_axes(chart: Any, labelled: bool, horizontal: bool) -> None:
+def series_fill(accents: list[str], index: int) -> str:
+    """When the colours run out, they come round again paler."""
+    return solid_fill(accents[index % len(accents)], 0.6 ** (index // len(accents)))
+
+
+def colour_series(chart: Any, kind: str, look: Look) -> None:
+    series = list(chart.plots[0].series)
+    for index, item in enumerate(series[0].points if kind == "pie" else series):
+        fill = series_fill(look.accents, index)
+        if kind == "line":
+            set_outline(item.format, fill, 2.25)
+            set_outline(item.marker.format, fill, 0.75)
+        properties = (item.marker if kind == "line" else item).format._element.get_or_add_spPr()
+        properties.insert(0, drawing(fill))
+        if kind in ("bar", "barh", "stacked"):
+            item.invert_if_negative = False
+
+
+def set_outline(chart_format: Any, fill: str, width: float) -> None:
+    chart_format.line.width = Pt(width)
+    chart_format._element.spPr.ln.insert(0, drawing(fill))
+
+
+def style_axes(chart: Any, labelled: bool, horizontal: bool, ink: str) -> None:
     categories, values = chart.category_axis, chart.value_axis
     categories.major_tick_mark = values.major_tick_mark = XL_TICK_MARK.NONE
     categories.tick_label_position, categories.reverse_order = XL_TICK_LABEL_POSITION.LOW, horizontal
-    colour: Any = RGBColor.from_string
-    categories.format.line.color.rgb = colour(RULE)
+    set_outline(categories.format, solid_fill(ink, 0.3), 0.75)
     values.format.line.fill.background()
     values.visible = values.has_major_gridlines = not labelled
     if not labelled:
-        values.major_gridlines.format.line.color.rgb = colour(RULE)
+        set_outline(values.major_gridlines.format, solid_fill(ink, 0.15), 0.75)

@@ -1,54 +1,25 @@
-"""An empty 16:9 deck. The look is in its theme, master and layouts, so slides added by hand match."""
+"""The built-in template, an empty 16:9 deck. Its look is in its master and layouts, so added slides match."""
 
 import re
 from datetime import datetime, timezone
-from typing import Any, NamedTuple
+from typing import Any
 
 import pptx
 from chital_theme import ACCENT, INK, MUTED, NAVY, OFFICE_FONT, PALETTE, TINT, east_asian
 from pptx.enum.dml import MSO_THEME_COLOR
 from pptx.opc.constants import RELATIONSHIP_TYPE
-from pptx.oxml import parse_xml
-from pptx.oxml.ns import nsdecls
 from pptx.util import Pt
 
+from chital_deck.shapes import Box, drawing, place, remove, role
+from chital_deck.slide_designs import add_placeholder
 
-class Box(NamedTuple):
-    """In points."""
-
-    left: float
-    top: float
-    width: float
-    height: float
-
-    def emu(self) -> list[Any]:
-        return [Pt(length) for length in self]
-
-    def columns(self, share: float = 0.5) -> tuple["Box", "Box"]:
-        first = (self.width - GUTTER) * share
-        return self._replace(width=first), self._replace(
-            left=self.left + first + GUTTER, width=self.width - first - GUTTER
-        )
-
-    def below(self, height: float) -> "Box":
-        return self._replace(top=self.top + height, height=self.height - height)
-
-
-GUTTER, INDENT = 36, 22
+INDENT = 22
 TITLE, BODY, SOURCE = Box(56, 26, 848, 74), Box(56, 132, 848, 358), Box(56, 496, 780, 30)
 COVER_TITLE, COVER_TEXT = Box(80, 120, 800, 160), Box(80, 316, 800, 140)
 TITLE_SIZE, COVER_SIZE, BODY_SIZE = 28, 42, 24
-# The space above a paragraph and the height of a line, as multiples of the type size.
-PARAGRAPH_GAP, LINE = 0.7, 1.3
-LAYOUTS = ["Title Slide", "Section Header", "Title and Content", "Two Content", "Title Only"]
-
-
-def drawing(xml: str) -> Any:
-    return parse_xml(re.sub(r"^<[\w:]+", rf"\g<0> {nsdecls('a', 'p')}", xml))
-
-
-def place(shape: Any, box: Box) -> None:
-    shape.left, shape.top, shape.width, shape.height = box.emu()
+# The space above a paragraph, as a multiple of the type size.
+PARAGRAPH_GAP = 0.7
+LAYOUTS = ["Title Slide", "Section Header", "Title and Content", "Two Content", "Content with Caption", "Title Only"]
 
 
 def level_style(level: int, size: int, colour: str, *, title: bool = False, bullet: str = "") -> Any:
@@ -83,6 +54,15 @@ def add_bar(layout: Any, box: Box, colour: str) -> None:
             "</p:spPr></p:sp>"
         ),
     )
+
+
+def add_source_line(layout: Any) -> None:
+    """It takes the place of the date and the footer."""
+    remove(*(shape.element for shape in layout.placeholders if role(shape) in ("dt", "ftr")))
+    shape = add_placeholder(layout, 'type="body" idx="20"', SOURCE, None)
+    style = level_style(1, 11, "tx1")
+    style.find(".//{*}schemeClr").extend([drawing('<a:lumMod val="65000"/>'), drawing('<a:lumOff val="35000"/>')])
+    restyle(shape, SOURCE, "ctr", style)
 
 
 def set_theme(master: Any, language: str) -> None:
@@ -143,4 +123,11 @@ def blank_deck(language: str) -> Any:
         if layout.name == "Two Content":
             for shape, box in zip((second, third), BODY.columns(), strict=True):
                 restyle(shape, box, "t")
+        if layout.name == "Content with Caption":
+            layout.name = "Text and Figure"
+            restyle(first, TITLE, "b")
+            restyle(third, BODY.columns(0.38)[0], "ctr")
+            restyle(second, BODY.columns(0.38)[1], "t")
+        if layout.name not in LAYOUTS[:2]:
+            add_source_line(layout)
     return deck
