@@ -1,6 +1,5 @@
 """An empty Word document with the house styles, so that a reader can restyle the report in one place."""
 
-from datetime import datetime, timezone
 from typing import Any
 
 import docx
@@ -18,10 +17,12 @@ from chital_theme import (
 )
 from docx.enum.style import WD_STYLE_TYPE
 from docx.enum.text import WD_ALIGN_PARAGRAPH
-from docx.oxml import OxmlElement, parse_xml
+from docx.oxml import parse_xml
 from docx.oxml.ns import nsdecls, qn
 from docx.shared import Pt, RGBColor
+from report_design import Design, TableDesign, set_document_properties
 from report_outline import MARGIN, Report
+from report_xml import element, field_mark, field_start
 
 # Size, colour, bold, and the space before and after.
 PARAGRAPHS = {
@@ -48,22 +49,14 @@ PARAGRAPHS = {
 }
 
 
-def element(tag: str, *children: Any, **attributes: object) -> Any:
-    made = OxmlElement(f"w:{tag}", {qn(f"w:{name}"): str(value) for name, value in attributes.items()})
-    made.extend(children)
-    return made
-
-
 def border(side: str, colour: str, eighths: int, gap: int) -> Any:
     return element("pBdr", element(side, val="single", sz=eighths, space=gap, color=colour))
 
 
-def blank_document(report: Report) -> Any:
+def built_in_design(report: Report) -> Design:
     document: Any = docx.Document()
-    properties, section = document.core_properties, document.sections[0]
-    properties.title, properties.author = report.title[:255], report.author[:255]
-    properties.comments = properties.last_modified_by = ""
-    properties.created = properties.modified = datetime.now(timezone.utc)  # noqa: UP017 - Python 3.10
+    set_document_properties(document, report)
+    section = document.sections[0]
     section.page_width, section.page_height = map(Pt, report.page)
     section.left_margin = section.right_margin = section.top_margin = section.bottom_margin = Pt(MARGIN)
     # The template would open in compatibility mode.
@@ -84,7 +77,13 @@ def blank_document(report: Report) -> Any:
             "</w:tblBorders></w:tblPr></w:style>"
         )
     )
-    return document
+    footer = section.footer.paragraphs[0]
+    footer._p.extend([*field_start("PAGE"), footer.add_run("1")._r, field_mark("end")])
+
+    ids = {style.name: style.style_id for style in document.styles if "List" not in style.name}
+    ids["List Item"] = document.styles["List Paragraph"].style_id
+    tables = TableDesign([element("tblStyle", val="ReportTable")], [element("shd", val="clear", fill=NAVY)], [[]])
+    return Design(document, ids, tables)
 
 
 def set_fonts(styles: Any, language: str) -> None:

@@ -27,17 +27,21 @@ class Report:
 
     title: str
     subtitle: str
-    byline: str
+    date: str
     author: str
     language: str
     contents: str  # The heading of the table of contents, if there is one.
+    contents_heading: str
+    contents_wanted: bool | None  # None leaves it to the template.
     page: tuple[float, float]
+    text_width: float
     blocks: list[Block]
     references: list[list[Span]]
+    replacements: dict[str, str]
 
     @property
-    def text_width(self) -> float:
-        return self.page[0] - 2 * MARGIN
+    def byline(self) -> str:
+        return "  ·  ".join(filter(None, (self.author, self.date)))
 
     def image_width(self, image: Block) -> float:
         """No wider than the text, no taller than half a page, and not blown up past 96 pixels an inch."""
@@ -80,14 +84,19 @@ def read_report(path: Path) -> Report:
     if document.references and not (blocks and blocks[-1].kind == "heading"):
         blocks.append(Block("heading", [Span(words["references"])], level=1))
 
+    wants_contents = meta["toc"].lower() in ("true", "yes") if "toc" in meta else None
     return Report(
         title=title,
         subtitle=meta.get("subtitle", ""),
-        byline="  ·  ".join(meta[key] for key in ("author", "date") if meta.get(key)),
+        date=meta.get("date", ""),
         author=meta.get("author", ""),
         language=document.language,
-        contents=words["contents"] if headings and meta.get("toc", "").lower() in ("true", "yes") else "",
+        contents=words["contents"] if headings and wants_contents else "",
+        contents_heading=words["contents"],
+        contents_wanted=wants_contents,
         page=PAPERS[paper],
+        text_width=PAPERS[paper][0] - 2 * MARGIN,
         blocks=blocks,
         references=document.references,
+        replacements=document.replacements,
     )

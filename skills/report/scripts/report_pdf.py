@@ -34,6 +34,7 @@ def write_pdf(report: Report, output: Path) -> int:
     colours = {"accent": ACCENT, "ink": INK, "muted": MUTED, "navy": NAVY, "rule": RULE, "tint": TINT}
     blocks = [measured(report, block) for block in report.blocks]
     data = {**asdict(report), "blocks": blocks, "margin": MARGIN, "font": FONT, "colours": colours}
+    data["byline"] = report.byline
     used = {
         letter for letter in set(json.dumps(data, ensure_ascii=False)) if unicodedata.category(letter)[0] not in "CMZ"
     }
