@@ -102,6 +102,14 @@ class InTemplate(unittest.TestCase):
         self.assertEqual([shape.text for shape in shapes], ["对比", "甲\n一", "乙\n二"])
         self.assertLess(shapes[1].left, shapes[2].left)
 
+    def test_titles_that_were_moved_by_hand(self):
+        deck = pptx.Presentation(WORK / "last-quarter.pptx")
+        for slide in list(deck.slides)[1:]:
+            deck_templates.move(slide.shapes.title, 48, 0, 300, 36)
+        deck.save(WORK / "moved.pptx")
+        title = self.build(WORK / "moved.pptx", write("one.md", "## 标题\n- 要点"))[0].shapes.title
+        self.assertEqual((title.top, title.width), (0, Pt(300)))
+
     def test_named_layout_and_footer(self):
         outline = "---\nfooter: 第三季度\n---\n## 对比 {layout: 比较}\n### 华东\n- 续约\n### 华南\n- 持平"
         slide = self.build(WORK / "last-quarter.pptx", write("named.md", outline), warning="")[0]

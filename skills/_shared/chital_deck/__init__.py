@@ -1,4 +1,4 @@
-"""Builds and edits PowerPoint decks. `Deck` edits a file; `slides.py` builds one from Markdown with `writer`."""
+"""Builds and edits PowerPoint decks. `Deck` edits a file; `build` makes one from Markdown."""
 
 from chital_deck.deck import Deck
 

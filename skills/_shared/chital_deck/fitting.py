@@ -22,6 +22,7 @@ from chital_deck.shapes import (
     outline_box,
     page_of,
     remove,
+    role,
     tag,
 )
 from chital_deck.styles import body_setting, insets, level_style, merge, set_property
@@ -116,7 +117,9 @@ class Text:
 
     def resize(self, scale: float) -> None:
         """Sizes are written only if they change, so that changing the layout still has an effect."""
-        for paragraph in self.paragraphs if scale != 1 else []:
+        # Where the master has no text styles, each program has a default size of its own.
+        inherits = not role(self.shape) or find(master_of(self.shape.part).element, "p:txStyles")
+        for paragraph in [] if scale == 1 and inherits else self.paragraphs:
             for run in paragraph.runs:
                 is_empty = run.element is paragraph.element
                 properties = run.element.get_or_add_endParaRPr() if is_empty else run.element.get_or_add_rPr()

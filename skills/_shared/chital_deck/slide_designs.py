@@ -53,6 +53,14 @@ def has_heading(slide: Any) -> bool:
     return title is not None and box_of(title).top < page_of(slide.part).height * 0.18
 
 
+def follows_layout(title: Any) -> bool:
+    """Whether the title is a placeholder that stands about where its layout puts it."""
+    model = Layout(title.part.slide_layout).title
+    if not role(title) or model is None:
+        return False
+    return box_of(title).overlaps(box_of(model).middle(0.3))
+
+
 def is_bare(layout: Any) -> bool:
     pages = layout, layout.slide_master
     backgrounds = [fill for page in pages for fill in find(page.element, "p:cSld/p:bg/p:bgPr")]
@@ -100,7 +108,7 @@ def has_own_design(slide: Any) -> bool:
     if title is None or find(slide.element, ".//p:graphicFrame"):
         return False
     is_drawn = is_bare(slide.slide_layout) and any(not text_of(shape.element) for shape in drawn_shapes(slide))
-    return bool(is_drawn or not role(title) or find(slide.element, "p:cSld/p:bg"))
+    return bool(is_drawn or not follows_layout(title) or find(slide.element, "p:cSld/p:bg"))
 
 
 def content_layout(slides: list[Any]) -> list[Layout]:
@@ -114,7 +122,7 @@ def content_layout(slides: list[Any]) -> list[Layout]:
         shapes = [shape for shape in shapes if not text_of(shape.element) or box_of(shape).top > page.height * 0.9]
         shapes = shapes if is_bare(slide.slide_layout) else []
     backgrounds = sum(bool(find(other.element, "p:cSld/p:bg")) for other in slides)
-    titled = sum(bool(role(title_of(other))) for other in slides)
+    titled = sum(follows_layout(title_of(other)) for other in slides)
     if not shapes and backgrounds <= len(slides) * 0.6 and titled >= len(slides) * 0.4:
         return []
 
@@ -129,7 +137,8 @@ def content_layout(slides: list[Any]) -> list[Layout]:
         left = margin if is_centred else box.left
         box = box._replace(left=left, width=max(page.width - margin - left, box.width))
     add_placeholder(layout, 'type="title"', box, title)
-    room = Layout(layout).room
+    bodies = [box_of(shape) for shape in slide.placeholders if role(shape) in ("body", "obj")]
+    room = bodies[0] if len(bodies) == 1 and bodies[0].area > page.area * 0.3 else Layout(layout).room
     kept = {signature(shape) for shape in shapes}
     texts = [s for other in slides for s in text_shapes(other) if s != title_of(other) and signature(s) not in kept]
     prose = [shape for shape in texts if box_of(shape).overlaps(room.middle(0.8))]

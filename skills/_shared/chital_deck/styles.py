@@ -55,11 +55,12 @@ def level_style(shape: Any, level: int) -> Any:
 
 def shown_style(shape: Any) -> Any:
     """The style of the shape's first line of text, with its direct formatting, as an `a:lvl1pPr`."""
-    paragraph = first(shape.element, "p:txBody/a:p[a:r]")
+    paragraph = first(shape.element, "p:txBody/a:p[a:r]", first(shape.element, "p:txBody/a:p"))
     if paragraph is None:
         return level_style(shape, 0)
     style = merge("lvl1pPr", [level_style(shape, int(first(paragraph, "a:pPr/@lvl", 0))), *find(paragraph, "a:pPr")])
-    run = merge("defRPr", [*find(style, "a:defRPr"), *find(main_run(paragraph), "a:rPr")])
+    own = find(main_run(paragraph), "a:rPr") if find(paragraph, "a:r") else find(paragraph, "a:endParaRPr")
+    run = merge("defRPr", [*find(style, "a:defRPr"), *own])
     remove(*find(run, "a:hlinkClick | a:hlinkMouseOver"))
     set_property(style, run)
     style.attrib.pop("lvl", None)

@@ -57,7 +57,9 @@ class Template:
 
     def title_format(self, layout: Layout) -> list[Any]:
         """The run properties that most of the deck's titles of this kind were given by hand, if any."""
-        formats = [] if layout in self.drawn else self.title_formats.get(family(layout), [])
+        if layout in self.drawn:
+            return []
+        formats = self.title_formats.get(family(layout), [])
         if not formats and not find(layout.source.slide_master.element, "p:txStyles/p:titleStyle/*"):
             # LibreOffice writes the look of titles only on the master's prompt.
             prompts = [merge("rPr", find(one, "(.//a:r)[1]/a:rPr")) for one in lineage(layout.title)]

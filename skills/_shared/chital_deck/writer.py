@@ -12,11 +12,12 @@ from chital_deck.charts import add_chart
 from chital_deck.colours import contrast, solid_fill
 from chital_deck.fitting import Text, loosen
 from chital_deck.footers import add_footers
+from chital_deck.layout_choice import choose_layout, is_beside
 from chital_deck.layouts import Layout
 from chital_deck.look import Look, look_of
 from chital_deck.outline import Outline, split, visual_kind
 from chital_deck.pictures import crop_to_fill, largest_inside
-from chital_deck.shapes import Box, box_of, drawing, find, first, place, remove, role, text_of
+from chital_deck.shapes import TITLES, Box, box_of, drawing, find, first, place, remove, role, text_of
 from chital_deck.slide_list import new_slide, set_notes
 from chital_deck.styles import body_setting, insets, level_style, merge, set_property
 from chital_deck.tables import add_table
@@ -39,24 +40,6 @@ def write_slides(template: Template, document: Document) -> list[Any]:
         except InputError as error:
             raise InputError(f"{name}: {error}") from None
     return slides
-
-
-def is_beside(outline: Outline) -> bool:
-    """Whether the text goes beside the slide's one picture or chart, rather than above it."""
-    lines = lines_of(outline.text)
-    is_list = len(lines) > 1 or any(line.kind == "item" for line in lines)
-    return is_list and len(outline.visuals) == 1 and outline.visuals[0].kind != "table"
-
-
-def choose_layout(template: Template, outline: Outline, is_first: bool) -> Layout:
-    if outline.layout:
-        return template.named(outline.layout)
-    if outline.heading.level == 1:
-        return template.opening(is_first)
-    needs = [visual_kind(visual) for visual in outline.visuals] or ["body"] * len(outline.columns())
-    if outline.text and outline.visuals:
-        needs = ["body", *needs] if is_beside(outline) else []
-    return (template.with_slots(needs) if needs else None) or template.general()
 
 
 class SlideWriter:
@@ -99,7 +82,9 @@ class SlideWriter:
     def placeholder(self, model: Any, box: Box | None = None) -> Any:
         """The slide's counterpart of a placeholder of the layout. It keeps following the layout unless it is moved."""
         shape = self.placeholders[model.element]
-        if (box or box_of(model)) != box_of(shape):
+        # Without an index, programs disagree about which of the layout's placeholders a shape follows.
+        is_ambiguous = role(model) not in TITLES and not model.placeholder_format.idx
+        if is_ambiguous or (box or box_of(model)) != box_of(shape):
             place(shape, box or box_of(model))
         return shape
 
