@@ -35,9 +35,13 @@ is_installed() {
     docker.io) PATH=$PATH:/usr/sbin have dockerd && have docker ;;
     dosfstools) [ -x /usr/sbin/mkfs.vfat ] ;;
     fontconfig) system_has fc-list ;;
+    fonts-crosextra-carlito) [ -n "$(find /usr/share/fonts -name 'Carlito*' 2> /dev/null)" ] ;;
+    fonts-liberation) [ -n "$(find /usr/share/fonts -name 'LiberationSans*' 2> /dev/null)" ] ;;
     fonts-noto-cjk) [ -n "$(find /usr/share/fonts -name 'NotoSans*CJK*' 2> /dev/null)" ] ;;
+    libarchive-tools) system_has bsdtar ;;
     libreoffice-calc) exists /usr/lib*/libreoffice/program/libsclo.so ;;
     libreoffice-impress) exists /usr/lib*/libreoffice/program/simpress ;;
+    libreoffice-math) exists /usr/lib*/libreoffice/program/libsmlo.so ;;
     libreoffice-writer) exists /usr/lib*/libreoffice/program/libswlo.so ;;
     npm) system_has npm ;;
     poppler-data) [ -d /usr/share/poppler/cMap ] ;;
@@ -61,6 +65,9 @@ missing() {
 package_name() {
   case $1:$2 in
     dnf:build-essential) echo gcc-c++ ;;
+    dnf:fonts-crosextra-carlito) echo google-carlito-fonts ;;
+    dnf:fonts-liberation) echo liberation-fonts ;;
+    dnf:libarchive-tools) echo bsdtar ;;
     dnf:fonts-noto-cjk) echo google-noto-sans-cjk-fonts ;;
     dnf:python3-venv) echo python3 ;;
     dnf:shellcheck) echo ShellCheck ;;
@@ -68,6 +75,9 @@ package_name() {
     dnf:tesseract-ocr-chi-sim) echo tesseract-langpack-chi_sim ;;
     dnf:procps | pacman:procps) echo procps-ng ;;
     pacman:build-essential) echo gcc ;;
+    pacman:fonts-crosextra-carlito) echo ttf-carlito ;;
+    pacman:fonts-liberation) echo ttf-liberation ;;
+    pacman:libarchive-tools) echo libarchive ;;
     pacman:fonts-noto-cjk) echo noto-fonts-cjk ;;
     pacman:libreoffice-*) echo libreoffice-fresh ;;
     pacman:poppler-utils | brew:poppler-*) echo poppler ;;

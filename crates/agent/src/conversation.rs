@@ -95,11 +95,10 @@ impl Conversation {
 
     pub fn apply(&mut self, event: &Event) {
         match event {
-            Event::UserMessage { text, images, .. } => self.say(text, images),
-            Event::Notice { text }
-            | Event::Previewed { text, .. }
-            | Event::SkillInvoked { text, .. }
-            | Event::Recalled { text, .. } => self.say(text, &[]),
+            Event::UserMessage { text, images, .. } | Event::Previewed { text, images, .. } => self.say(text, images),
+            Event::Notice { text } | Event::SkillInvoked { text, .. } | Event::Recalled { text, .. } => {
+                self.say(text, &[])
+            }
             Event::ModelReplied { step, reply } => {
                 let reply = self.sendable(*step, reply.clone());
                 let placeholder = ToolResult { text: prompt!("no_result"), is_error: true, ..ToolResult::default() };

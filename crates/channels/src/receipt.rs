@@ -57,6 +57,10 @@ fn not_checked(chat: &Chat, unchecked: &Unchecked) -> String {
         Unchecked::Formats { files } => {
             say!(chat, "Files whose format was not checked: {files}.", "{files} 个文件未检查格式。")
         }
+        Unchecked::Document { path, .. } => {
+            let name = path.rsplit('/').next().unwrap_or(path);
+            say!(chat, "The pages or formulas of {name} were not all checked.", "{name} 的页面或公式未全部检查。")
+        }
         Unchecked::Drafts { count } => {
             say!(
                 chat,

@@ -6,6 +6,7 @@ use async_trait::async_trait;
 use chital_agent::{
     CallPermit, Halt, Hooks, LastTest, Run, RunState, ThreadWriter, blocking, hooks::share_bytes, prompt,
 };
+use chital_documents::Fault;
 use chital_protocol::{
     Area, Check, CheckKind, Contract, ErrorCode, Event, Limits, NoReview, Outcome, ReviewMode, TodoStatus, Unchecked,
     text,
@@ -15,6 +16,7 @@ use itertools::Itertools;
 
 use crate::{
     deliverables::{Deliverables, is_copy_of_upload, may_have_changed_mount},
+    documents::{self, Examination, Examined},
     schema,
     sources::Attributions,
     wording::{answer::Answer, request::UserRequest},
@@ -31,6 +33,14 @@ pub trait CheckRunner: Send + Sync {
     async fn commands(&self, run: &Run<'_>, contract: &Contract) -> Result<Vec<Check>, Halt>;
     /// Extracts a document's text. Returns `None` if the document cannot be read.
     async fn text_of(&self, document: Vec<u8>, name: &str, run: &Run<'_>) -> Option<String>;
+    /// Recalculates or draws a document. An error says what it is due to, and why.
+    async fn examine(
+        &self,
+        document: Vec<u8>,
+        path: &str,
+        examination: Examination,
+        run: &Run<'_>,
+    ) -> Result<Examined, (Fault, String)>;
     /// Judges whether the goal is met, and gives the reason.
     async fn goal(&self, run: &mut Run<'_>, goal: &str) -> Result<(bool, String), Halt>;
     /// Returns a check for each of the reviewer's criteria, or the reason why there was no review.
@@ -66,7 +76,7 @@ impl Round {
         self.checks.iter().all(|check| check.passed)
     }
 
-    fn add(&mut self, (checks, unchecked): (Vec<Check>, Option<Unchecked>)) {
+    fn add(&mut self, (checks, unchecked): (Vec<Check>, impl IntoIterator<Item = Unchecked>)) {
         self.checks.extend(checks);
         self.unchecked.extend(unchecked);
     }
@@ -100,6 +110,11 @@ impl Hooks for Acceptance {
         let gives_up = is_lead && gives_up(run, &answer, round.has_passed(), has_been_told);
         let blocker = declared.or_else(|| gives_up.then(|| answer.trim().into()));
         if blocker.is_none() {
+            // A file that is not even well formed has been reported already.
+            if is_lead && round.has_passed() {
+                let request = UserRequest::new(run.session.state().request());
+                round.add(documents::check(run, &*self.check_runner, &request).await?);
+            }
             self.check_commands_and_goal(run, &current.contract, &mut round).await?;
         }
         if is_lead {

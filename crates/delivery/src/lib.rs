@@ -5,6 +5,7 @@
 mod acceptance;
 mod citations;
 mod deliverables;
+mod documents;
 mod files;
 mod formats;
 mod placeholders;
@@ -18,6 +19,7 @@ use chital_protocol::{Contract, text};
 pub use crate::{
     acceptance::{Acceptance, CheckRunner, Review},
     deliverables::likely_results,
+    documents::{Examination, Examined},
     receipt::receipt,
     schema::json_in,
     wording::request::UserRequest,

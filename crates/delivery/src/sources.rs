@@ -3,11 +3,13 @@
 //! The journal shows where the words first appeared. If that was in a tool's result or a user's message, they come from
 //! a source. If it was in a model's reply, they must be found in an upload or in a fetched page.
 
-use std::collections::BTreeSet;
+use std::{borrow::Cow, collections::BTreeSet, sync::LazyLock};
 
 use aho_corasick::AhoCorasick;
 use chital_agent::{Result, Run, ThreadState, blocking, prompt, timeline};
 use chital_protocol::{Area, Check, CheckKind, Content, Effect, Entry, Event, FilePath, Record, Unchecked};
+use itertools::Itertools;
+use regex::Regex;
 use serde_json::Value;
 
 use crate::{
@@ -21,6 +23,17 @@ const MAX_ATTRIBUTIONS: usize = 200;
 const MAX_BYTES: u64 = 40_000_000;
 /// A shorter piece of a quotation would be found anywhere.
 const SHORTEST_PIECE_BYTES: usize = 10;
+/// These are converted too, when they are sources.
+const OTHER_DOCUMENTS: [&str; 17] = [
+    "doc", "dps", "eml", "epub", "et", "ipynb", "msg", "odp", "ods", "odt", "ppt", "rtf", "wps", "xls", "xlsm", "xlsx",
+    "zip",
+];
+/// What to take out of a converted text to read it with its tracked changes accepted, and with them rejected.
+static MARKS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
+    let others = r"</?(?:ins|del|s|sup|sub|hidden)(?: by=[^<>]*)?>|\[\^\w+\]| <https?://[^<> ]*>";
+    let without = |change| Regex::new(&format!("<{change}(?: by=[^<>]*)?>.*?</{change}>|{others}")).ok();
+    ["del", "ins"].into_iter().filter_map(without).collect()
+});
 
 /// What the answer and the deliverables attribute to sources.
 #[derive(Default)]
@@ -46,6 +59,7 @@ impl Attributions {
             |thread: &ThreadState| thread.new_files(Area::Outputs).filter(|it| is_prose(it)).cloned().collect();
         let delivered = run.session.writer().with_state(new_prose);
         let (mut texts, _) = texts_of(run, check_runner, delivered).await?;
+        texts = texts.iter().filter_map(|text| readings(text).next().map(String::from)).collect();
         texts.push(answer.into());
         Ok(blocking(move || Self {
             files: texts.iter().flat_map(|text| attribution::cited_files(text)).take(MAX_ATTRIBUTIONS).collect(),
@@ -113,7 +127,7 @@ async fn texts_of(run: &Run<'_>, check_runner: &dyn CheckRunner, paths: Vec<File
     let mut room = MAX_BYTES;
     let mut documents = 0;
     for (name, content) in &files {
-        let is_document = DOCUMENTS.iter().chain(&["xlsx"]).any(|known| *known == formats::extension(name));
+        let is_document = DOCUMENTS.iter().chain(&OTHER_DOCUMENTS).any(|known| *known == formats::extension(name));
         documents += usize::from(is_document);
         let fits =
             |it: &Content| it.size <= room.min(MAX_DOCUMENT_BYTES) && (!is_document || documents <= MAX_DOCUMENTS);
@@ -197,7 +211,7 @@ impl OriginSearch {
 
     /// Sets the origin of the pieces that occur in `text`. An earlier origin is kept, unless `overrides` is true.
     fn record_origin(&mut self, text: &str, origin: Origin, overrides: bool) {
-        let letters = letters_of(text);
+        let letters = readings(text).map(|reading| letters_of(&reading)).join(" ");
         for found in self.finder.iter().flat_map(|finder| finder.find_overlapping_iter(&letters)) {
             let known = &mut self.origins[found.pattern()];
             if overrides || *known == Origin::Unseen {
@@ -219,6 +233,11 @@ fn pieces_of(text: &str) -> Vec<String> {
     let kept = text.split(['[', ']']).step_by(2).flat_map(|part| part.split('…')).flat_map(|part| part.split("..."));
     let pieces: Vec<String> = kept.map(letters_of).filter(|piece| piece.len() >= SHORTEST_PIECE_BYTES).collect();
     if pieces.is_empty() { vec![letters_of(formats::file_name(text))] } else { pieces }
+}
+
+/// The ways to read a text without its marks. The first has its changes accepted.
+fn readings(text: &str) -> impl Iterator<Item = Cow<'_, str>> {
+    MARKS.iter().map(|marks| marks.replace_all(text, "")).dedup()
 }
 
 fn letters_of(text: &str) -> String {

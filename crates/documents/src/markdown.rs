@@ -9,12 +9,20 @@ pub const MERGED_UP: &str = "[merged ↑]";
 /// The content stops short of the limit, to leave room for the notes that are added last.
 const MAX_CONTENT_BYTES: usize = MAX_TEXT_BYTES - 1_000;
 /// The start of the note that says that the text was cut.
-pub const CUT_NOTE_START: &str = "[The text is cut at the limit of";
+const CUT_NOTE_START: &str = "[The text is cut at the limit of";
+
+const NOT_READ: &str = "Not read";
+
+/// Whether a line of a document's text is a note that says what the text lacks.
+pub fn is_missing_text_note(line: &str) -> bool {
+    line.starts_with(CUT_NOTE_START) || line.strip_prefix('[').is_some_and(|note| note.starts_with(NOT_READ))
+}
 
 #[derive(Default)]
 pub struct Markdown {
     text: String,
     is_cut: bool,
+    comments: usize,
 }
 
 impl Markdown {
@@ -40,9 +48,20 @@ impl Markdown {
         }
     }
 
-    /// Puts a short note first, where a reader of the first page sees it.
-    pub fn preface(&mut self, note: &str) {
-        self.text.insert_str(0, &format!("{note}\n\n"));
+    /// The place at which the next block will begin, for [`Self::insert`].
+    pub fn position(&self) -> usize {
+        self.text.len()
+    }
+
+    /// Puts a short note before text that is already written, so that a reader of its first page sees it.
+    pub fn insert(&mut self, position: usize, note: &str) {
+        self.text.insert_str(position, &if position == 0 { format!("{note}\n\n") } else { format!("\n{note}\n") });
+    }
+
+    /// Returns the mark for the next comment, such as `[^comment3]`.
+    pub fn next_comment(&mut self) -> String {
+        self.comments += 1;
+        format!("[^comment{}]", self.comments)
     }
 
     /// Records that content was left out for lack of room.
@@ -54,7 +73,7 @@ impl Markdown {
         if self.is_cut {
             let limit = size(MAX_TEXT_BYTES as u64);
             let note = format!("{CUT_NOTE_START} {limit}. Read the rest of the file with a script.]");
-            self.preface(&note);
+            self.insert(0, &note);
             self.text.extend(["\n", &note, "\n"]);
         }
         if self.text.is_empty() { "[The document has no text.]\n".into() } else { self.text }
@@ -97,20 +116,39 @@ pub fn annotation(kind: &str, about: &str) -> String {
     }
 }
 
+/// The note for a part of a document whose text is missing. `why` names the part and the cause.
+pub fn not_read(why: &str) -> String {
+    annotation(NOT_READ, why)
+}
+
+/// A comment, or a reply to one.
+#[derive(Default)]
+pub struct Comment {
+    pub author: String,
+    /// What else is known of it, such as `resolved` or the passage that it is on.
+    pub details: Vec<String>,
+    pub text: String,
+}
+
+impl Comment {
+    pub fn on(passage: &str) -> Option<String> {
+        Some(one_line(passage, 200)).filter(|it| !it.is_empty()).map(|passage| format!("on “{passage}”"))
+    }
+
+    /// Formats it as the footnote that `mark` refers to.
+    pub fn footnote(&self, mark: &str) -> String {
+        let about: Vec<&str> = [&self.author].into_iter().chain(&self.details).map(|it| it.trim()).collect();
+        let about = about.into_iter().filter(|it| !it.is_empty()).collect::<Vec<_>>().join(", ");
+        let about = if about.is_empty() { about } else { format!("({about}) ") };
+        format!("{mark}: {about}{}", self.text.trim().lines().collect::<Vec<_>>().join("\n    ")).trim_end().into()
+    }
+}
+
 pub fn link(text: &str, url: &str) -> String {
     if text.trim().is_empty() || text.trim() == url {
         return text.into();
     }
     format!("[{text}]({})", one_line(url, 2_000).replace(' ', "%20"))
-}
-
-/// Wraps `text` in tags, or extends the same span just before it, since editors split one word into many runs.
-pub fn span(line: &mut String, open: &str, text: &str, close: &str) {
-    match line.strip_suffix(close).map(str::len) {
-        Some(length) => line.truncate(length),
-        None => line.push_str(open),
-    }
-    line.extend([text, close]);
 }
 
 /// Formats a number to the 15 digits that a spreadsheet keeps.

@@ -2,6 +2,7 @@
 
 use std::io::{Cursor, Write};
 
+use chital_documents::{Files, Job, Output};
 use chital_media::{Generated, Kind};
 use chital_web_access::{Content, ParsedBody};
 use chital_workspace::{Options, Tree, Workspace};
@@ -39,21 +40,22 @@ fn office(kinds: &[&str], input: &[u8]) {
     for (kind, xml) in kinds.iter().zip(input.split(|byte| *byte == b'\n')) {
         add(&format!("{kind}.xml"), xml);
     }
+    read_document(archive.finish().unwrap().get_ref(), "");
+}
+
+pub fn mail(input: &[u8]) {
+    read_document(input, "a.eml");
+}
+
+fn read_document(bytes: &[u8], name: &str) {
     let mut file = NamedTempFile::new().unwrap();
-    file.write_all(archive.finish().unwrap().get_ref()).unwrap();
-    match chital_documents::office_text(file.path()) {
-        Ok(text) => assert!(text.ends_with('\n') && text.len() <= chital_documents::MAX_TEXT_BYTES),
+    file.write_all(bytes).unwrap();
+    let (document, work) = (file.path(), tempfile::tempdir().unwrap());
+    match Job::Text.run(Files { document, name, rendering: document, work: work.path() }) {
+        Ok(Output { bytes, .. }) => assert!(bytes.ends_with(b"\n") && bytes.len() <= chital_documents::MAX_TEXT_BYTES),
         // A caught panic is reported with this message.
         Err(error) => assert!(!error.to_string().contains("its records contradict")),
     }
-}
-
-/// The input is Poppler's output. Checks that none of its words is lost.
-pub fn pdf(input: &[u8]) {
-    let raw = lossy(input);
-    let text = chital_documents::pdf_text(&raw);
-    assert!(raw.split_whitespace().all(|word| text.contains(word)));
-    assert!(chital_documents::pdf_failure(1, &raw).len() < 1_000);
 }
 
 pub fn html(input: &[u8]) {

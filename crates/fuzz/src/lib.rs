@@ -21,7 +21,7 @@ pub const TARGETS: &[(&str, Target)] = &[
     ("agent/arguments", texts::arguments),
     ("chats/markup", texts::markup),
     ("documents/docx", files::docx),
-    ("documents/pdf", files::pdf),
+    ("documents/mail", files::mail),
     ("documents/pptx", files::pptx),
     ("mcp/import", settings::mcp_import),
     ("mcp/schema", settings::mcp_schema),

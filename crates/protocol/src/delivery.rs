@@ -107,6 +107,10 @@ pub enum CheckKind {
     Presented,
     /// Any other file that the run made.
     Delivered,
+    /// A delivered workbook's formulas, calculated again.
+    Formulas,
+    /// A delivered deck or report, with its pages drawn.
+    Layout,
     /// The last tests or build that the agent ran.
     Test,
     /// The last tests or build failed, and the answer says so.
@@ -131,6 +135,8 @@ impl fmt::Display for Check {
             CheckKind::Requested => write!(f, "requested file {subject}"),
             CheckKind::Claimed => write!(f, "claimed file {subject}"),
             CheckKind::Presented => write!(f, "presented file {subject}"),
+            CheckKind::Formulas => write!(f, "formulas of {subject}"),
+            CheckKind::Layout => write!(f, "layout of {subject}"),
             CheckKind::Test => write!(f, "last test or build `{subject}`"),
             CheckKind::ReportedFailure => write!(f, "the answer reports that `{subject}` failed"),
             CheckKind::Source => write!(f, "cited file {subject}"),
@@ -156,6 +162,8 @@ pub enum Unchecked {
     },
     /// Some files were not parsed, because they were too large or too many.
     Formats { files: usize },
+    /// A document was not drawn or recalculated, or not all of it.
+    Document { path: String, detail: String },
     /// Some quotations were not found, but not all of their sources could be searched.
     Quotations { count: usize },
     /// A small model wrote several drafts, and no two gave the same result.
@@ -196,6 +204,9 @@ impl fmt::Display for Unchecked {
                 if detail.is_empty() { f.write_str(")") } else { write!(f, ": {detail})") }
             }
             Self::Formats { files } => write!(f, "the format of {}, over the limits", text::count(*files, "file")),
+            Self::Document { path, detail } => {
+                write!(f, "the pages or formulas of {path}: {}", detail.trim_end_matches('.'))
+            }
             Self::Drafts { count } => write!(f, "the result, which is doubtful: no two of {count} drafts agreed on it"),
             Self::Quotations { count } => {
                 write!(f, "{}, since not every source could be searched", text::count(*count, "quotation"))

@@ -75,6 +75,9 @@ pub enum Event {
         /// The files that the preview shows in full.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         whole: Vec<String>,
+        /// Pictures of a document's pages.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        images: Vec<Image>,
     },
     /// A reply that forged Chital's tags, or held a call that could not be run. It is left out of the conversation.
     ReplyDiscarded { text: String },

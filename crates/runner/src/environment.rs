@@ -9,7 +9,7 @@ use chital_agent::ThreadWriter;
 use chital_protocol::{AgentId, MountMode};
 use chital_sandbox::Sandbox;
 use chital_team::Team;
-use chital_tools::documents::Converter;
+use chital_tools::documents::{Cache, Converter};
 use chital_workspace::{Options, Workspace};
 use parking_lot::Mutex;
 
@@ -59,7 +59,7 @@ impl Environment {
     ) -> Self {
         let converted = runner.home.working_folder(writer.thread()).join("converted");
         Self {
-            converter: Arc::new(Converter::new(runner.launcher().await, runner.config.sandbox.clone(), converted)),
+            converter: Arc::new(runner.converter(converted.clone(), Cache::Folder(converted)).await),
             team: Team::new(writer.clone(), runner.config.subagents),
             sandboxes: confinement.sandboxes(runner, &writer, options, client.clone()),
             resources: Mutex::default(),

@@ -9,6 +9,7 @@ mod agent_builder;
 mod agent_factory;
 mod client;
 pub mod confinement;
+mod converters;
 mod environment;
 mod error;
 mod extension;

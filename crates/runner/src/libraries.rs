@@ -49,20 +49,31 @@ fn installed_in(parent: &Path) -> Option<fs::DirEntry> {
     fs::read_dir(parent).ok()?.flatten().find(is_wanted)
 }
 
+/// Each version of Python and of the list of libraries has a folder of its own.
+fn folder(home: &Home, launcher: &Launcher) -> PathBuf {
+    let python_in = |folder| Path::new(folder).join("python3").canonicalize().ok();
+    let python = match launcher.image() {
+        None => chital_sandbox::SYSTEM_PATH.split(':').find_map(python_in),
+        Some(image) => Some(image.into()),
+    };
+    let key = Hash::of(format!("{python:?}{REQUIREMENTS}{HOOK}").as_bytes());
+    home.cache().join("libraries").join(text::head(&key.to_string(), 16))
+}
+
 impl Libraries {
+    /// The folder of the Chinese font that comes with the libraries. An image is expected to have fonts of its own.
+    pub(crate) async fn chinese_font(runner: &Runner) -> Option<PathBuf> {
+        let launcher = runner.launcher().await.ok().filter(|it| it.is_confined() && it.image().is_none())?;
+        Some(installed_in(&folder(&runner.home, &launcher))?.path().join("noto_cjk_sans_jp_regular"))
+    }
+
     pub async fn of(runner: &Runner) -> Result<Libraries> {
         let no_sandbox = |why| Error::Usage(format!("skills' scripts need a sandbox, but {why}"));
         let launcher = runner.launcher().await.map_err(no_sandbox)?;
         if !launcher.is_confined() {
             return Err(Error::Usage("skills' scripts need a sandbox, and `sandbox.backend` is `local`".into()));
         }
-        let python_in = |folder| Path::new(folder).join("python3").canonicalize().ok();
-        let python = match launcher.image() {
-            None => chital_sandbox::SYSTEM_PATH.split(':').find_map(python_in),
-            Some(image) => Some(image.into()),
-        };
-        let key = Hash::of(format!("{python:?}{REQUIREMENTS}{HOOK}").as_bytes());
-        let folder = runner.home.cache().join("libraries").join(text::head(&key.to_string(), 16));
+        let folder = folder(&runner.home, &launcher);
         let hook = folder.join("usercustomize.py");
         if !hook.exists() {
             let prepare = || {

@@ -14,6 +14,7 @@ use chital_protocol::{Choice, Limits};
 use chital_redis::Redis;
 use chital_sandbox::Launcher;
 use chital_store::Store;
+use chital_tools::documents::Converter;
 use chital_web_access::Web;
 use tokio::sync::OnceCell;
 
@@ -39,6 +40,7 @@ pub struct Runner {
     pub(crate) extensions: Arc<[Box<dyn Extension>]>,
     pub(crate) readings: Arc<Readings>,
     pub(crate) storage_totals: Arc<Totals>,
+    pub(crate) previews: Arc<OnceCell<Arc<Converter>>>,
     launcher: Arc<OnceCell<Result<Arc<Launcher>, chital_sandbox::Error>>>,
 }
 
@@ -95,6 +97,7 @@ impl Runner {
             context: RunContext::default(),
             readings: Arc::default(),
             storage_totals: Arc::default(),
+            previews: Arc::default(),
             launcher: Arc::default(),
             home,
             store,

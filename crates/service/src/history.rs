@@ -14,6 +14,8 @@ use chital_store::{Files, Thread};
 use chital_workspace::{Difference, Exported, Tree, Workspace, encoding};
 use serde::Serialize;
 
+use crate::documents::Document;
+
 /// The limit for one file. Larger files are reported as changed, without a patch.
 const MAX_DIFF_BYTES: u64 = 4_000_000;
 /// The limit for all files together. Files beyond it get no patch either.
@@ -49,6 +51,9 @@ pub struct FileDiff {
     pub new: Option<Entry>,
     /// A unified diff, if both sides are text.
     pub patch: Option<String>,
+    /// For a PDF or an Office file that has changed, a unified diff of the text that is read from it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub text_patch: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, schemars::JsonSchema)]
@@ -156,12 +161,21 @@ impl<'a> History<'a> {
                 entry.map_or("/dev/null".into(), |_| format!("{side}/{}", path.trim_start_matches('/')))
             };
             let labels: [String; 2] = [label("a", old), label("b", new)];
-            let texts = self.text(old, &mut room).await?.zip(self.text(new, &mut room).await?);
-            let patch = match texts.filter(|(old, new)| old != new) {
-                Some((old, new)) => Some(blocking(move || patch(&old, &new, &labels, deadline)).await),
-                None => None,
+            let compare = async |texts: Option<(String, String)>| {
+                let ((old, new), labels) = (texts.filter(|(old, new)| old != new)?, labels.clone());
+                Some(blocking(move || patch(&old, &new, &labels, deadline)).await)
             };
-            diffs.push(FileDiff { path, change, old: old.cloned(), new: new.cloned(), patch });
+            let patch = compare(self.text(old, &mut room).await?.zip(self.text(new, &mut room).await?)).await;
+            let is_document = patch.is_none() && change == ChangeKind::Changed && is_named_like_document(&path);
+            let text_patch = match is_document {
+                true => {
+                    let texts =
+                        async { self.document_text(&path, old).await.zip(self.document_text(&path, new).await) };
+                    compare(tokio::time::timeout_at(deadline.into(), texts).await.ok().flatten()).await
+                }
+                false => None,
+            };
+            diffs.push(FileDiff { path, change, old: old.cloned(), new: new.cloned(), patch, text_patch });
         }
         Ok(diffs)
     }
@@ -187,6 +201,13 @@ impl<'a> History<'a> {
         Ok(model.request_body(state.next_request(self.thread.id(), &system, &tools, &images)))
     }
 
+    /// Returns `None` for a document that cannot be read, which is then only reported as changed.
+    async fn document_text(&self, path: &str, entry: Option<&Entry>) -> Option<String> {
+        let Entry::File { content, .. } = entry? else { return None };
+        let bytes = self.thread.read(Some(*content).filter(|it| it.size <= ALL_DIFF_BYTES)?).await.ok()?;
+        self.runner.previews().await.text(&Document::new(path, bytes).await?).await.ok()
+    }
+
     /// Reads an entry as text, and subtracts its size from `room`. A file that does not exist reads as empty.
     async fn text(&self, entry: Option<&Entry>, room: &mut u64) -> Result<Option<String>> {
         Ok(match entry {
@@ -202,6 +223,10 @@ impl<'a> History<'a> {
             Some(_) => None,
         })
     }
+}
+
+fn is_named_like_document(path: &str) -> bool {
+    [".docx", ".docm", ".pptx", ".pptm", ".xlsx", ".xlsm", ".pdf"].iter().any(|it| path.to_lowercase().ends_with(it))
 }
 
 fn patch(old: &str, new: &str, [old_label, new_label]: &[String; 2], deadline: Instant) -> String {

@@ -14,6 +14,7 @@ pub mod chats;
 mod command;
 mod contract_spec;
 pub mod demo;
+pub mod documents;
 mod edits;
 pub mod effort;
 mod execute;

@@ -9,6 +9,7 @@ mod interaction;
 pub mod mcp;
 pub mod media;
 pub mod preview;
+pub mod review_pages;
 pub mod shell;
 pub mod skills;
 pub mod tool_search;
@@ -25,7 +26,7 @@ use crate::documents::Converter;
 /// The most images that one result shows.
 const MAX_IMAGES: usize = 8;
 
-/// The tools that need no sandbox. A model without vision is not offered `view_image`.
+/// The tools that need no sandbox.
 pub fn plain_tools(has_vision: bool, converter: &Arc<Converter>) -> Vec<Arc<dyn Tool>> {
     let mut tools = files::tools(has_vision, converter);
     tools.extend::<[Arc<dyn Tool>; _]>([

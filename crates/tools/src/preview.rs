@@ -14,8 +14,8 @@ use chital_protocol::{Event, FilePath, text};
 use chital_workspace::{Files, Found, Kind, Walk};
 
 use crate::{
-    documents::Converter,
-    files::{Text, document, open_text},
+    documents::{Converter, Document, Format},
+    files::{Text, document},
 };
 
 /// The size limit for all previews of one step. A small context window lowers it.
@@ -80,12 +80,11 @@ pub async fn preview(
                 paths.extend(sample.filter(|_| path.starts_with("/mnt/user-data/")));
                 preview
             }
-            Some(Inspected::Document(format, bytes)) => {
+            Some(Inspected::Document(document)) => {
                 documents += 1;
-                let converted = tokio::time::timeout(DOCUMENT_TIME, converter.text(format, bytes, &run.stop));
-                let Ok(Ok(file)) = run.unless_stopped(converted).await? else { continue };
-                let Some(preview) = blocking(move || preview_text(file, false)).await else { continue };
-                preview
+                let converted = tokio::time::timeout(DOCUMENT_TIME, converter.text(&document));
+                let Ok(Ok(text)) = run.unless_stopped(converted).await? else { continue };
+                blocking(move || preview_text(Text::of_document(text), false)).await
             }
             None => continue,
         };
@@ -96,7 +95,7 @@ pub async fn preview(
         parts.push(part);
         whole.extend(preview.is_whole.then_some(path));
     }
-    Ok(Some(Event::Previewed { text: parts.join("\n"), whole }))
+    Ok(Some(Event::Previewed { text: parts.join("\n"), whole, images: Vec::new() }))
 }
 
 struct Preview {
@@ -110,7 +109,7 @@ enum Inspected {
     Text(Preview),
     /// A folder's listing, and the path of its first file, which is previewed as a sample.
     Folder(Preview, Option<String>),
-    Document(chital_documents::Format, Vec<u8>),
+    Document(Document),
 }
 
 impl Preview {
@@ -131,16 +130,17 @@ fn inspect(files: &Files<'_>, path: &str, may_convert: bool) -> Option<Inspected
         return None;
     }
     if opened.size <= DOCUMENT_BYTES
-        && let Ok(Some((_, format, bytes))) = document(files, path)
+        && let Ok(Some((_, document))) = document(files, path)
     {
-        return may_convert.then_some(Inspected::Document(format, bytes));
+        // An archive may hold private files, and a picture would keep the run waiting for OCR.
+        let is_wanted = may_convert && !matches!(document.format(), Format::Archive | Format::Image);
+        return is_wanted.then_some(Inspected::Document(document));
     }
-    preview_text(opened.file, TABLES.iter().any(|extension| name.ends_with(extension))).map(Inspected::Text)
+    let text = Text::of_file(opened.file, None).ok().filter(|text| !text.is_binary)?;
+    Some(Inspected::Text(preview_text(text, TABLES.iter().any(|extension| name.ends_with(extension)))))
 }
 
-fn preview_text(file: std::fs::File, is_table: bool) -> Option<Preview> {
-    let size = file.metadata().ok()?.len();
-    let Text { reader, charset, .. } = open_text(file, None).ok().filter(|text| !text.is_binary)?;
+fn preview_text(Text { reader, size, charset, .. }: Text, is_table: bool) -> Preview {
     let (mut shown, mut lines, mut bytes, mut is_cut) = (Vec::new(), 0_usize, 0, false);
     // The limit may cut a character in two.
     for line in reader.take(COUNTED_BYTES).split(b'\n').map_while(Result::ok) {
@@ -161,7 +161,7 @@ fn preview_text(file: std::fs::File, is_table: bool) -> Option<Preview> {
         count => format!("the first {count} of {lines} lines"),
     };
     about.extend((!charset.is_plain_utf8()).then(|| format!(", in {charset}")));
-    Some(Preview { about, text: shown.join("\n"), is_whole })
+    Preview { about, text: shown.join("\n"), is_whole }
 }
 
 fn preview_folder(files: &Files<'_>, path: &str) -> Option<Inspected> {

@@ -1,7 +1,8 @@
 //! Detects the type of a response body, and decodes the body if it is text.
 
-use std::sync::LazyLock;
+use std::{sync::LazyLock, time::Duration};
 
+use chital_html::Page;
 use chital_protocol::text;
 use encoding_rs::Encoding;
 use imagesize::ImageType;
@@ -9,8 +10,8 @@ use memchr::memmem;
 use regex::bytes::Regex;
 use url::Url;
 
-use crate::html;
-
+/// The HTML parser has a budget of its own. This timeout is a backstop for any cost that the budget misses.
+const CONVERSION_TIMEOUT: Duration = Duration::from_secs(60);
 /// How much of a body is searched for signs of its type and charset.
 const OPENING_BYTES: usize = 16 * 1024;
 /// For each Office format, a file that its archive always has, and the end of its media type.
@@ -20,8 +21,9 @@ const OFFICE_PARTS: [(&str, &str); 3] = [
     ("ppt/presentation.xml", "presentationml.presentation"),
 ];
 /// The prefixes of the media types that are returned as files.
-const FILE_TYPES: [&str; 7] = [
+const FILE_TYPES: [&str; 8] = [
     "image/",
+    "application/epub+zip",
     "application/pdf",
     "application/msword",
     "application/vnd.ms-excel",
@@ -61,7 +63,20 @@ pub fn check_type(content_type: &str) -> Result<(), String> {
 }
 
 pub async fn read(body: Vec<u8>, content_type: String, url: Url) -> Result<ParsedBody, String> {
-    html::off_thread(move || interpret(body, &content_type, &url)).await
+    off_thread(move || interpret(body, &content_type, &url)).await
+}
+
+/// Runs `work` on a thread of its own, with a deep stack. A panic in it becomes an error.
+pub async fn off_thread<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, String> + Send + 'static,
+) -> Result<T, String> {
+    let (sender, receiver) = tokio::sync::oneshot::channel();
+    let thread = std::thread::Builder::new().name("html".into()).stack_size(chital_html::STACK_BYTES);
+    thread.spawn(move || drop(sender.send(work()))).map_err(|error| error.to_string())?;
+    match tokio::time::timeout(CONVERSION_TIMEOUT, receiver).await {
+        Ok(result) => result.unwrap_or_else(|_| Err("converting it failed".into())),
+        Err(_) => Err("converting it takes too long".into()),
+    }
 }
 
 /// Parses a body. The bytes outrank the content type, since files come as `octet-stream`, and CSV as `vnd.ms-excel`.
@@ -92,7 +107,10 @@ pub fn interpret(body: Vec<u8>, content_type: &str, url: &Url) -> Result<ParsedB
     };
     // Careless servers call everything HTML, and Markdown's escapes would spoil JSON.
     if is_html && serde_json::from_str::<serde::de::IgnoredAny>(&text).is_err() {
-        return html::read(&text, url);
+        return Ok(match chital_html::web_page(&text, url)? {
+            Page::Text { title, markdown } => ParsedBody::Content { title, content: Content::Text(markdown) },
+            Page::Redirect(target) => ParsedBody::Redirect(target),
+        });
     }
     Ok(ParsedBody::Content { title: None, content: Content::Text(text) })
 }

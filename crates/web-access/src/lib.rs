@@ -1,7 +1,7 @@
 //! Searching the web and reading its pages.
 //!
 //! [`Web`] holds the configuration. `search` tries providers in turn, `fetch` gets a URL if a [`Guard`] allows it, and
-//! `content` and `html` turn the response into text. The media providers also use [`endpoint`] and [`http`].
+//! `content` turns the response into text. The media providers also use [`endpoint`] and [`http`].
 //!
 //! Internal: the Rust API may change.
 
@@ -11,7 +11,6 @@ mod content;
 pub mod endpoint;
 mod error;
 mod fetch;
-mod html;
 pub mod http;
 mod jina;
 mod paging;

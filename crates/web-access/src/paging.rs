@@ -11,12 +11,3 @@ pub fn first_page(text: &str, max_bytes: usize) -> &str {
     let after = |mark: &str| window.rfind(mark).map(|at| at + mark.len()).filter(|end| *end > capacity / 2);
     text.split_at(["\n\n", "\n", "。", " "].into_iter().find_map(after).unwrap_or(capacity)).0
 }
-
-/// Splits all of `text` into pages.
-pub(crate) fn pages(mut text: &str, max_bytes: usize) -> impl Iterator<Item = &str> {
-    std::iter::from_fn(move || {
-        let page;
-        (page, text) = text.split_at(first_page(text, max_bytes).len());
-        (!page.is_empty()).then_some(page)
-    })
-}

@@ -13,6 +13,8 @@ const KINDS: Record<Check["kind"], string> = {
   claimed: t("Claimed file", "声称的文件"),
   presented: t("Delivered file", "交付的文件"),
   delivered: t("Delivered file", "交付的文件"),
+  formulas: t("Formulas of", "公式："),
+  layout: t("Layout of", "版面："),
   test: t("Last test or build", "最后一次测试或构建"),
   reported_failure: t("The answer reports that this failed:", "回答已说明此命令失败："),
   source: t("Cited file", "引用的文件"),
@@ -48,6 +50,8 @@ function describe(unchecked: Schema["Unchecked"]): string {
     }
     case "formats":
       return t(`Files whose format was not checked: ${unchecked.files}`, `${unchecked.files} 个文件未检查格式`);
+    case "document":
+      return t(`Not fully checked: ${unchecked.path}. `, `未完整检查：${unchecked.path}。`) + unchecked.detail;
     case "drafts":
       return t(
         `The result is doubtful: no two of ${unchecked.count} drafts agreed on it`,

@@ -40,14 +40,16 @@ impl App {
         }
         for diff in &diffs {
             print_line(Style::new().bold(), &heading(diff));
-            for line in diff.patch.iter().flat_map(|patch| patch.split_terminator('\n')) {
+            // The diff of a document's text cannot be applied, so it is set off from those that can.
+            let (margin, patch) = diff.text_patch.as_ref().map_or(("", diff.patch.as_ref()), |it| ("| ", Some(it)));
+            for line in patch.iter().flat_map(|patch| patch.split_terminator('\n')) {
                 let style = match line.chars().next() {
                     Some('+') => Style::new().green(),
                     Some('-') => Style::new().red(),
                     Some('@') => Style::new().cyan(),
                     _ => Style::new(),
                 };
-                print_line(style, line);
+                print_line(style, &format!("{margin}{line}"));
             }
         }
         Ok(())

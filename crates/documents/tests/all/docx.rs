@@ -35,7 +35,7 @@ fn clauses_have_the_numbers_that_word_shows() {
     let body = [styled("1"), item(1, 1), deleted.into(), styled("a3"), styled("2"), items.concat()].concat();
     assert_eq!(
         lines(&body, &[("numbering", numbering), ("styles", styles)])[1..].join("/"),
-        "# 第一条 题/  1.1 文/# 第二条 题/题/第三条 文/  3.1 文/  3.2 文/    (i) 文/第一百零九条 文/第一百一十条 文/第十一条 文/文"
+        "# 第一条 题/  1.1 文/<del>旧</del>/# 第二条 题/题/第三条 文/  3.1 文/  3.2 文/    (i) 文/第一百零九条 文/第一百一十条 文/第十一条 文/文"
     );
 }
 
@@ -78,6 +78,12 @@ fn a_line_shows_what_a_reader_sees() {
             "[A&中](https://example.com/?a&b)",
         ),
         (run("10") + r#"<r><rPr><vertAlign val="superscript"/></rPr><t>2</t></r>"#, "10<sup>2</sup>"),
+        (
+            r#"<r><rPr><rFonts ascii="Symbol"/></rPr><t>m</t></r><r><t>g </t><sym font="Symbol" char="F0B3"/></r>"#
+                .into(),
+            "μg ≥",
+        ),
+        (r#"<r><rPr><rFonts ascii="Wingdings"/></rPr><t>!</t></r>"#.into(), "\u{FFFD}"),
         (r#"<r><sym font="Wingdings 2" char="0052"/><t>是</t></r>"#.into(), "☑是"),
         (r#"<r><drawing><inline><docPr descr="地图"/><blip/></inline></drawing></r>"#.into(), "[Image: 地图]"),
         (
@@ -87,7 +93,7 @@ fn a_line_shows_what_a_reader_sees() {
                 run("c"),
                 run("2")
             ),
-            "(a+b)/(c^2)",
+            r"$\frac{a+b}{c^{2}}$",
         ),
         (
             format!(
@@ -104,7 +110,7 @@ fn a_line_shows_what_a_reader_sees() {
 #[test]
 fn changes_notes_and_headers() {
     let body = format!(
-        r#"<p><ins>{}</ins><moveFrom>{}</moveFrom><r><footnoteReference id="5"/><endnoteReference id="5"/></r></p>"#,
+        r#"<p><ins author="甲方">{}</ins><moveFrom author="乙方">{}</moveFrom><r><footnoteReference id="5"/><endnoteReference id="5"/></r></p>"#,
         run("新"),
         run("旧")
     );
@@ -116,11 +122,45 @@ fn changes_notes_and_headers() {
     assert_eq!(
         lines(&body, &[("footnotes", &footnotes), ("endnotes", &endnotes), ("header", &header), ("header2", &header)]),
         [
-            "[The document has tracked changes. Insertions are shown, and deletions are left out.]",
-            "新[^1][^end1]",
+            "[The document has tracked changes. Text in <del> goes and text in <ins> stays, once they are accepted.]",
+            r#"<ins by="甲方">新</ins><del by="乙方">旧</del>[^1][^end1]"#,
             "[^1]: 脚注",
             "[^end1]: 尾注",
             "[Header: 机密]"
+        ]
+    );
+}
+
+#[test]
+fn a_deleted_row_and_a_style_that_hides_are_marked() {
+    let row = format!(r#"<tbl><tr><trPr><del author="乙方"/></trPr><tc>{}</tc></tr></tbl>"#, paragraph("违约金"));
+    let hidden = r#"<p><r><rPr><rStyle val="a"/></rPr><t>底</t></r><r><rPr><rStyle val="a"/></rPr><t>价</t></r></p>"#;
+    let styles = r#"<styles><style styleId="a"><rPr><vanish/></rPr></style></styles>"#;
+    assert_eq!(
+        lines(&(row + hidden), &[("styles", styles)])[1..],
+        [r#"| <del by="乙方">违约金</del> |"#, "|---|", "<hidden>底价</hidden>"]
+    );
+}
+
+#[test]
+fn a_comment_has_its_passage_its_replies_and_its_state() {
+    let body = format!(
+        r#"<p>{}<commentRangeStart id="7"/>{}<commentRangeEnd id="7"/><r><commentReference id="7"/></r></p>"#,
+        run("付款期为"),
+        run("30日")
+    );
+    let comment = |id, author, text| {
+        format!(r#"<comment id="{id}" author="{author}"><p paraId="P{id}">{}</p></comment>"#, run(text))
+    };
+    let comments = format!("<comments>{}{}</comments>", comment(7, "甲方", "太短"), comment(8, "乙方", "同意"));
+    let threads =
+        r#"<commentsEx><commentEx paraId="P7" done="1"/><commentEx paraId="P8" paraIdParent="P7"/></commentsEx>"#;
+    assert_eq!(
+        lines(&body, &[("comments", &comments), ("commentsExtended", threads)]),
+        [
+            "付款期为30日[^comment1]",
+            "[^comment1]: (甲方, on “30日”, resolved) 太短",
+            "[^comment2]: (乙方, reply to [^comment1]) 同意"
         ]
     );
 }

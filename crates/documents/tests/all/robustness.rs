@@ -1,8 +1,8 @@
-use std::io::{Cursor, Read};
+use std::io::Read;
 
-use chital_documents::{Error, MAX_INPUT_BYTES, office_text};
+use chital_documents::MAX_INPUT_BYTES;
 
-use crate::{fixture, package, text_of, word, zipped};
+use crate::*;
 
 #[test]
 fn limits_are_refusals() {
@@ -12,13 +12,15 @@ fn limits_are_refusals() {
 
     let large = tempfile::NamedTempFile::new().unwrap();
     large.as_file().set_len(MAX_INPUT_BYTES + 1).unwrap();
-    assert!(matches!(office_text(large.path()), Err(Error::Limit(_))));
+    let files = Files { document: large.path(), name: "", rendering: large.path(), work: large.path() };
+    assert!(matches!(Job::Text.run(files), Err(Error::Limit(_))));
 
     // The last entry of the directory is the main part's, and has its unpacked size at offset 24.
     let mut bomb = package("word", "document", "<document></document>", &[]);
     let entry = bomb.windows(4).rposition(|bytes| bytes == b"PK\x01\x02").unwrap();
     bomb[entry + 27] = 0x7F;
     assert!(matches!(text_of(&bomb), Err(Error::Limit(_))));
+    assert!(matches!(text_named("a.zip", &bomb), Err(Error::Limit(_))));
 }
 
 /// The changes are made inside the archive, because its checksums would stop them before any reader.
@@ -26,7 +28,7 @@ fn limits_are_refusals() {
 fn no_mutation_panics() {
     let mut random = fastrand::Rng::with_seed(6);
     for name in ["zh.docx", "zh.pptx", "zh.xlsx"] {
-        let mut archive = zip::ZipArchive::new(Cursor::new(std::fs::read(fixture(name)).unwrap())).unwrap();
+        let mut archive = zip::ZipArchive::new(Cursor::new(fixture(name))).unwrap();
         let mut members = Vec::new();
         for index in 0..archive.len() {
             let (mut member, mut text) = (archive.by_index(index).unwrap(), String::new());
@@ -52,12 +54,25 @@ fn no_mutation_panics() {
             assert!(!failure.contains("contradict"), "{name}");
         }
     }
-    for name in ["zh.xls", "zh.ods", "old.doc"] {
-        let original = std::fs::read(fixture(name)).unwrap();
-        for _ in 0..100 {
-            let mut bytes = original.clone();
-            (0..3).for_each(|_| bytes[random.usize(8..original.len())] = random.u8(..));
-            drop(text_of(&bytes));
-        }
+}
+
+#[test]
+fn no_change_to_a_pdfs_numbers_panics() {
+    let mut random = fastrand::Rng::with_seed(7);
+    let content =
+        show(50, 700, "Some words") + "q 9 0 0 9 5 5 cm 50 703 m 82 703 l 1 2 3 4 5 6 c S 1 g 4 4 90 90 re f Q";
+    let page = "/Rotate 90 /CropBox [ 0 0 500 750 ] /Annots [ <</Subtype /StrikeOut /QuadPoints [ 48 710 82 710 48 696 82 696 ] >> ]";
+    for _ in 0..60 {
+        let mut change = |text: &str| {
+            let values = ["0", "-1", "99999999999999999999999999999999999999999", "0.0000001"];
+            let is_number = |word: &str| word.parse::<u32>().is_ok();
+            let word =
+                |word| if is_number(word) && random.u8(..5) == 0 { random.choice(values).unwrap() } else { word };
+            text.split(' ').map(word).collect::<Vec<_>>().join(" ")
+        };
+        // The second line is left alone, so that no page needs OCR.
+        let pdf = Pdf { content: &(show(50, 600, "Kept") + &change(&content)), page: &change(page), ..Pdf::default() };
+        let failure = text_of(&pdf.bytes()).err().map(|error| error.to_string()).unwrap_or_default();
+        assert!(!failure.contains("contradict"), "{} {}", pdf.content, pdf.page);
     }
 }

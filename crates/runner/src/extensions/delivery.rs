@@ -2,9 +2,10 @@
 
 use async_trait::async_trait;
 use chital_agent::{Halt, Run, hooks::FinalInboxCheck};
-use chital_delivery::{Acceptance, CheckRunner, Review};
+use chital_delivery::{Acceptance, CheckRunner, Examination, Examined, Review};
 use chital_protocol::{Check, Contract, ErrorCode, Limits, ReviewMode, Unchecked};
 use chital_team::REVIEWER;
+use chital_tools::documents::{Document, Failure, Fault, Format, Layout, Recalculation};
 
 use crate::{AgentBuilder, DEMO_MODEL, Environment, Extension};
 
@@ -56,7 +57,34 @@ impl CheckRunner for Environment {
     }
 
     async fn text_of(&self, document: Vec<u8>, name: &str, run: &Run<'_>) -> Option<String> {
-        self.converter.whole_text(&document, name, &run.stop).await?.ok()
+        run.unless_stopped(self.converter.text(&Document::new(name, document).await?)).await.ok()?.ok()
+    }
+
+    async fn examine(
+        &self,
+        document: Vec<u8>,
+        path: &str,
+        examination: Examination,
+        run: &Run<'_>,
+    ) -> Result<Examined, (Fault, String)> {
+        // Many systems export a web page or a CSV under the name of an Office file, which Office opens.
+        let document =
+            Document::new(path, document).await.filter(|it| matches!(it.format(), Format::Pdf | Format::Office));
+        let document = document.ok_or((Fault::Other, "it is text under the name of an Office file".into()))?;
+        let examine = async {
+            Ok(match examination {
+                Examination::Formulas => {
+                    let Recalculation { calculated, skipped, findings } = self.converter.recalculate(&document).await?;
+                    Examined { count: calculated, skipped, findings }
+                }
+                Examination::Layout => {
+                    let Layout { count, pages, findings, .. } = self.converter.render(&document, None).await?.layout;
+                    Examined { count: pages.len(), skipped: count.saturating_sub(pages.len()), findings }
+                }
+            })
+        };
+        let examined = run.unless_stopped(examine).await.map_err(|_| (Fault::Other, "the run was stopped".into()))?;
+        examined.map_err(|Failure { fault, message }| (fault, message))
     }
 
     async fn goal(&self, run: &mut Run<'_>, goal: &str) -> Result<(bool, String), Halt> {

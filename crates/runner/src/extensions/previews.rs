@@ -1,7 +1,8 @@
-//! Shows the model the beginning of new uploads, and shows the lead what its mounts hold.
+//! Shows the model the beginning of new uploads, the lead what its mounts hold, and a reviewer the pages that it
+//! is to review.
 
 use async_trait::async_trait;
-use chital_tools::preview::UploadPreview;
+use chital_tools::{preview::UploadPreview, review_pages::DeliverablePages};
 
 use crate::{AgentBuilder, Extension};
 
@@ -10,6 +11,9 @@ pub struct Previews;
 #[async_trait]
 impl Extension for Previews {
     async fn install(&self, agent: &mut AgentBuilder<'_>) {
+        if agent.spec.is_review {
+            agent.add_hooks(DeliverablePages(agent.environment.converter.clone()));
+        }
         let mounts = agent.environment.confinement.mounts.iter().filter(|_| agent.spec.id.is_lead());
         let mounts = mounts.map(|mount| mount.path.clone()).collect();
         agent.add_hooks(UploadPreview { converter: agent.environment.converter.clone(), mounts });

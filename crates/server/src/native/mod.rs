@@ -5,6 +5,7 @@ mod archive;
 mod channels;
 mod choices;
 mod control;
+mod documents;
 mod events;
 pub mod files;
 pub mod mcp;
@@ -35,6 +36,7 @@ pub fn routes(api: &mut Api) {
         timeline::routes,
         steps::routes,
         files::routes,
+        documents::routes,
         uploads::routes,
         archive::routes,
         preview::routes,

@@ -14,7 +14,7 @@ fn the_built_in_skills_load_clean() {
     assert_eq!((catalog.usable().count(), &catalog.faults), (11, &vec![]));
     assert!(catalog.skills.iter().all(|skill| skill.warnings.is_empty()));
     let heavy = names(catalog.usable().filter(|skill| skill.needs_libraries));
-    assert_eq!(heavy, ["charts", "data-analysis", "report", "skill-creator", "slides"]);
+    assert_eq!(heavy, ["charts", "data-analysis", "excel", "pdf", "report", "skill-creator", "slides", "word"]);
     assert_eq!(catalog.get("report").unwrap().location(), "/mnt/skills/public/report/SKILL.md");
 }
 

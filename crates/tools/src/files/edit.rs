@@ -14,7 +14,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::named_charset;
-use crate::documents::SNIFFED_BYTES;
+use crate::documents::{Format, sniff};
 
 /// `replace_all` can multiply a file's size.
 const MAX_RESULT_BYTES: usize = 128_000_000;
@@ -62,7 +62,9 @@ pub fn write_file(arguments: Arguments, context: &ToolContext) -> Result<ToolOut
 
 /// Encodes `content` with the encoding and line ends of `old`. Adds a note to `kept` if either is unusual.
 fn rewrite(old: &[u8], (path, named): Target<'_>, content: &str, kept: &mut String) -> Result<Vec<u8>, ToolError> {
-    refuse_document(old, path)?;
+    if !keeps_format(old, content, path) {
+        return Err(prompt!("edit_of_document").into());
+    }
     let (text, found) = encoding::decode(old)?;
     if text.contains('\0') {
         return encode(content, named.unwrap_or(Charset::UTF_8));
@@ -141,7 +143,9 @@ fn edit_text(
     added: &str,
     edit: impl FnOnce(&str) -> Result<String, ToolError>,
 ) -> Result<Vec<u8>, ToolError> {
-    refuse_document(bytes, path)?;
+    if sniff(bytes, path).is_some_and(|format| !format.is_stored_as_text()) {
+        return Err(prompt!("edit_of_document").into());
+    }
     let charset = named.map_or_else(|| Charset::detect(&mut io::Cursor::new(bytes)), |it| Ok(it.for_file(bytes)))?;
     let text = io::read_to_string(charset.reader(bytes))?;
     if text.contains('\0') || charset.encode(&text).as_deref() != Some(bytes) {
@@ -152,9 +156,15 @@ fn edit_text(
     encode(&edited, charset)
 }
 
-fn refuse_document(bytes: &[u8], path: &str) -> Result<(), ToolError> {
-    let head = bytes.get(..SNIFFED_BYTES).unwrap_or(bytes);
-    chital_documents::sniff(head, path).map_or(Ok(()), |_| Err(prompt!("edit_of_document").into()))
+/// A model that has read a document's converted text may try to write that text back.
+fn keeps_format(old: &[u8], new: &str, path: &str) -> bool {
+    let has_parts = |mail: &[u8]| String::from_utf8_lossy(mail).to_ascii_lowercase().contains("multipart/");
+    match sniff(old, path) {
+        // Any text passes for a mail, but not for one with attachments.
+        Some(Format::Mail) => has_parts(new.as_bytes()) || !has_parts(old),
+        Some(format) => sniff(new.as_bytes(), path) == Some(format),
+        None => true,
+    }
 }
 
 /// ASCII has the same bytes in every encoding that could have been guessed. Other text would be garbled by a wrong guess.

@@ -4,28 +4,31 @@ mod edit;
 mod find;
 mod grep;
 mod read;
-mod view;
+pub(crate) mod view;
 
 use std::{
     fs::File,
     io::{self, BufRead, Read, Seek},
     sync::Arc,
+    time::Duration,
 };
 
 use async_trait::async_trait;
 use chital_agent::{Arguments, Concurrency, Tool, ToolContext, ToolError, ToolOutput, blocking, prompt};
-use chital_documents::{Format, MAX_INPUT_BYTES};
+use chital_documents::{MAX_INPUT_BYTES, SNIFFED_BYTES, TIME_LIMIT};
 use chital_policy::Action;
 use chital_protocol::{ToolSpec, text};
 use chital_workspace::{Files, Opened, encoding::Charset, read_at_most};
 use serde_json::json;
 
-use crate::documents::{Converter, SNIFFED_BYTES};
+use crate::documents::{Converter, Document};
 
 pub const NAMES: [&str; 7] = ["ls", "glob", "grep", "read_file", "write_file", "str_replace", "view_image"];
 
 /// Reserved for the note that gives a file's exact name.
 const NAME_NOTE_BYTES: usize = 400;
+/// A conversion has a time limit of its own, with a better message, and may first have to wait for others.
+const DEADLINE: Duration = TIME_LIMIT.saturating_mul(3);
 
 pub fn tools(has_vision: bool, converter: &Arc<Converter>) -> Vec<Arc<dyn Tool>> {
     let tool = |spec, operation| Arc::new(FileTool { spec, operation, converter: converter.clone() }) as Arc<dyn Tool>;
@@ -33,8 +36,8 @@ pub fn tools(has_vision: bool, converter: &Arc<Converter>) -> Vec<Arc<dyn Tool>>
     let mut tools = vec![
         tool(ToolSpec::of::<find::LsInput>("ls", prompt!("ls")), Operation::Lists(find::ls)),
         tool(ToolSpec::of::<find::GlobInput>("glob", prompt!("glob")), Operation::Lists(find::glob)),
-        tool(ToolSpec::of::<grep::Input>("grep", prompt!("grep")), Operation::Reads(grep::grep)),
-        tool(ToolSpec::of::<read::Input>("read_file", prompt!("read_file")), Operation::Reads(read::read)),
+        tool(ToolSpec::of::<grep::Input>("grep", prompt!("grep")), Operation::Grep),
+        tool(ToolSpec::of::<read::Input>("read_file", prompt!("read_file")), Operation::Read),
         tool(
             ToolSpec::of::<edit::WriteFileInput>("write_file", prompt!("write_file")),
             Operation::Writes(edit::write_file, replaces_unless_appending),
@@ -44,7 +47,7 @@ pub fn tools(has_vision: bool, converter: &Arc<Converter>) -> Vec<Arc<dyn Tool>>
             Operation::Writes(edit::str_replace, |_| false),
         ),
     ];
-    tools.extend(has_vision.then(|| Arc::new(view::ViewImage(converter.clone())) as Arc<dyn Tool>));
+    tools.push(Arc::new(view::ViewImage { converter: converter.clone(), has_vision }));
     tools
 }
 
@@ -60,8 +63,9 @@ type Handler = fn(Arguments, &ToolContext) -> Result<ToolOutput, ToolError>;
 #[derive(Clone, Copy)]
 enum Operation {
     Lists(Handler),
-    /// If the path names a document, the handler also gets the document's converted text.
-    Reads(fn(Arguments, &ToolContext, Option<Opened>) -> Result<ToolOutput, ToolError>),
+    /// These two convert the documents that they come upon.
+    Read,
+    Grep,
     /// The second function says whether a call replaces the file's whole content.
     Writes(Handler, fn(&Arguments) -> bool),
 }
@@ -79,6 +83,10 @@ impl Tool for FileTool {
     fn actions(&self, arguments: &Arguments) -> Vec<Action> {
         let action = if let Operation::Writes(..) = self.operation { Action::Write } else { Action::Read };
         arguments.texts("path").take(1).map(action).collect()
+    }
+
+    fn deadline(&self) -> Duration {
+        DEADLINE
     }
 
     fn max_result_bytes(&self) -> usize {
@@ -107,42 +115,25 @@ impl FileTool {
                 let _lock = context.lock_for_write(replaces(&arguments)).await?;
                 blocking(move || handler(arguments, &own)).await
             }
-            Operation::Reads(handler) => {
-                // Most files are not documents, and are read without a second hop to a blocking thread.
-                let first = blocking(move || {
-                    let path = arguments.texts("path").next();
-                    match path.map(|path| document(&own.files(), &path)).transpose()?.flatten() {
-                        Some(document) => Ok(Err((document, arguments, own))),
-                        None => handler(arguments, &own, None).map(Ok),
-                    }
-                });
-                let ((opened, format, bytes), arguments, own) = match first.await? {
-                    Ok(output) => return Ok(output),
-                    Err(rest) => rest,
-                };
-                let text = self.converter.text(format, bytes, &context.stop).await;
-                let file = text.map_err(|ToolError(why)| format!("{} cannot be read: {why}", opened.path))?;
-                blocking(move || {
-                    handler(arguments, &own, Some(Opened { size: file.metadata()?.len(), file, ..opened }))
-                })
-                .await
-            }
+            Operation::Read => read::read(arguments.parse()?, context, &self.converter).await,
+            Operation::Grep => grep::grep(arguments.parse()?, context, &self.converter).await,
         }
     }
 }
 
-/// Returns the file with its format and bytes if it is a document. The caller reports a path that cannot be opened.
-pub(crate) fn document(files: &Files<'_>, path: &str) -> Result<Option<(Opened, Format, Vec<u8>)>, ToolError> {
-    let Ok(mut opened) = files.open_file(path) else { return Ok(None) };
-    let head = read_at_most(&opened.file, SNIFFED_BYTES as u64)?;
-    let Some(format) = chital_documents::sniff(&head, &opened.path) else { return Ok(None) };
-    if opened.size > MAX_INPUT_BYTES {
-        let (path, size, limit) = (opened.path, text::size(opened.size), text::size(MAX_INPUT_BYTES));
+/// Returns the file's real path and its content if it is a document. The caller reports a path that cannot be opened.
+pub(crate) fn document(files: &Files<'_>, path: &str) -> Result<Option<(String, Document)>, ToolError> {
+    let Ok(Opened { mut file, size, path, .. }) = files.open_file(path) else { return Ok(None) };
+    let Some(format) = chital_documents::sniff(&read_at_most(&file, SNIFFED_BYTES as u64)?, &path) else {
+        return Ok(None);
+    };
+    if size > MAX_INPUT_BYTES {
+        let (size, limit) = (text::size(size), text::size(MAX_INPUT_BYTES));
         return Err(format!("{path} is {size}, and documents are converted up to {limit}; use the shell").into());
     }
-    opened.file.rewind()?;
-    let bytes = read_at_most(&opened.file, opened.size)?;
-    Ok(Some((opened, format, bytes)))
+    file.rewind()?;
+    let document = Document::of_format(&path, format, read_at_most(file, size)?);
+    Ok(Some((path, document)))
 }
 
 /// The encoding that a call names. Models send an empty string for an argument that they do not need.
@@ -150,18 +141,31 @@ fn named_charset(encoding: Option<String>) -> Result<Option<Charset>, ToolError>
     Ok(encoding.filter(|name| !name.trim().is_empty()).map(|name| Charset::named(&name)).transpose()?)
 }
 
-/// A file's text as UTF-8.
-pub(crate) struct Text<R> {
-    pub reader: R,
+/// The text of a file or of a converted document, as UTF-8.
+pub(crate) struct Text {
+    pub reader: Box<dyn BufRead>,
+    /// How many bytes it is stored in.
+    pub size: u64,
     pub charset: Charset,
     /// Whether the start of the file contains a NUL.
     pub is_binary: bool,
 }
 
-pub(crate) fn open_text(mut file: File, named: Option<Charset>) -> io::Result<Text<impl BufRead>> {
-    let charset = named.map_or_else(|| Charset::detect(&mut file), Ok)?;
-    let mut reader = charset.reader(file);
-    let opening = read_at_most(&mut reader, 8192)?;
-    let is_binary = opening.contains(&0);
-    Ok(Text { reader: io::Cursor::new(opening).chain(reader), charset, is_binary })
+impl Text {
+    pub fn of_file(mut file: File, named: Option<Charset>) -> io::Result<Self> {
+        let (size, charset) = (file.metadata()?.len(), named.map_or_else(|| Charset::detect(&mut file), Ok)?);
+        let mut reader = charset.reader(file);
+        let opening = read_at_most(&mut reader, 8192)?;
+        let is_binary = opening.contains(&0);
+        Ok(Self { reader: Box::new(io::Cursor::new(opening).chain(reader)), size, charset, is_binary })
+    }
+
+    pub fn of_document(text: String) -> Self {
+        Self {
+            size: text.len() as u64,
+            reader: Box::new(io::Cursor::new(text)),
+            charset: Charset::UTF_8,
+            is_binary: false,
+        }
+    }
 }

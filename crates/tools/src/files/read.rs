@@ -1,21 +1,25 @@
 //! `read_file`.
 
-use std::io::{self, BufRead, Read};
+use std::{
+    io::{self, BufRead, Read},
+    ops::ControlFlow,
+};
 
-use chital_agent::{Arguments, ToolContext, ToolError, ToolOutput, prompt};
+use chital_agent::{ToolContext, ToolError, ToolOutput, blocking, prompt};
 use chital_protocol::text;
 use chital_workspace::Opened;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Text, named_charset, open_text};
+use super::{Text, document, named_charset};
+use crate::{documents::Converter, unless_stopped};
 
 /// Reserved for the note at the end of a page.
-const NOTE_BYTES: usize = 300;
+const NOTE_BYTES: usize = 400;
 /// The lines of a larger file are not counted.
 const COUNTED_BYTES: u64 = 50_000_000;
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Clone, Deserialize, JsonSchema)]
 pub struct Input {
     path: String,
     start_line: Option<u64>,
@@ -25,22 +29,43 @@ pub struct Input {
     encoding: Option<String>,
 }
 
-pub fn read(arguments: Arguments, context: &ToolContext, document: Option<Opened>) -> Result<ToolOutput, ToolError> {
-    let Input { path, start_line, end_line, skip_bytes, encoding } = arguments.parse()?;
-    // A document's text is always UTF-8.
-    let named = named_charset(encoding)?.filter(|_| document.is_none());
+pub async fn read(input: Input, context: ToolContext, converter: &Converter) -> Result<ToolOutput, ToolError> {
+    let (named, max_bytes) = (named_charset(input.encoding.clone())?, context.max_bytes);
+    let (wanted, own) = (input.clone(), context.clone());
+    // Most files are not documents, and are read without a second hop to a blocking thread.
+    let first = blocking(move || -> Result<_, ToolError> {
+        let found = document(&own.files(), &wanted.path)?;
+        if let Some(found) = found.filter(|(_, it)| named.is_none() || !it.format().is_stored_as_text()) {
+            return Ok(ControlFlow::Continue(found));
+        }
+        let Opened { file, size, path, .. } = own.files().open_file(&wanted.path)?;
+        let text = Text::of_file(file, named)?;
+        if text.is_binary && named.is_none() {
+            return Err(prompt!("binary_file", path = path, size = text::size(size)).into());
+        }
+        read_lines(text, &Input { path, ..wanted }, max_bytes, None).map(ControlFlow::Break)
+    });
+    let (path, document) = match first.await? {
+        ControlFlow::Break(output) => return Ok(output),
+        ControlFlow::Continue(found) => found,
+    };
+    let note = document.format().is_stored_as_text().then(|| prompt!("converted_view"));
+    let text = unless_stopped(&context.stop, converter.text(&document)).await?;
+    let text = text.map_err(|why| {
+        format!("{path} cannot be read: {why} {}", note.as_deref().unwrap_or("")).trim_end().to_owned()
+    })?;
+    blocking(move || read_lines(Text::of_document(text), &Input { path, ..input }, max_bytes, note)).await
+}
+
+fn read_lines(text: Text, input: &Input, max_bytes: usize, note: Option<String>) -> Result<ToolOutput, ToolError> {
+    let (Text { mut reader, size, charset, .. }, &Input { ref path, start_line, end_line, skip_bytes, .. }) =
+        (text, input);
     // Models send -1 for the last line, as other agents' tools accept it.
     let last = end_line.and_then(|line| u64::try_from(line).ok()).unwrap_or(u64::MAX);
     let first = start_line.unwrap_or(1).max(1);
     if last < first {
         return Err(format!("end_line {last} is before start_line {first}").into());
     }
-    let Opened { file, size, path, .. } = document.map_or_else(|| context.files().open_file(&path), Ok)?;
-    let Text { mut reader, charset, is_binary } = open_text(file, named)?;
-    if is_binary && named.is_none() {
-        return Err(prompt!("binary_file", path = path, size = text::size(size)).into());
-    }
-
     if reader.fill_buf()?.is_empty() {
         return Ok("(empty file)".to_owned().into());
     }
@@ -57,7 +82,7 @@ pub fn read(arguments: Arguments, context: &ToolContext, document: Option<Opened
     }
 
     let Page { mut text, lines, rest_of_line, held_back } =
-        page(&mut reader, (last - first).saturating_add(1), context.max_bytes - NOTE_BYTES)?;
+        page(&mut reader, (last - first).saturating_add(1), max_bytes - NOTE_BYTES)?;
     let next = first + lines;
     let has_more = held_back.is_some() || !reader.fill_buf()?.is_empty();
     let mut notes = Vec::new();
@@ -76,6 +101,7 @@ pub fn read(arguments: Arguments, context: &ToolContext, document: Option<Opened
     } else if !charset.is_plain_utf8() {
         notes.push(format!("The file's encoding is {charset}."));
     }
+    notes.extend(note);
     if !notes.is_empty() {
         text += &format!("\n[{}]", notes.join(" "));
     }

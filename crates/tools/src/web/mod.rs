@@ -17,7 +17,10 @@ use serde_json::json;
 use url::Url;
 
 pub use self::{given::GivenUrls, model_search::ModelSearch};
-use crate::{documents::Converter, unless_stopped};
+use crate::{
+    documents::{Converter, Document, Format},
+    unless_stopped,
+};
 
 pub const NAMES: [&str; 3] = ["web_search", "image_search", "web_fetch"];
 
@@ -191,8 +194,12 @@ impl WebContext {
         let (whole, saved) = match content {
             Content::Text(text) => (text, String::new()),
             Content::File { media_type, bytes } => {
-                let text = self.converter.whole_text(&bytes, "", &context.stop).await.transpose();
-                let text = text.map_err(|ToolError(why)| format!("{url} cannot be read: {why}"))?.unwrap_or_default();
+                let document = Document::new("", bytes.clone()).await.filter(|it| it.format() != Format::Image);
+                let text = match &document {
+                    Some(document) => unless_stopped(&context.stop, self.converter.text(document)).await?,
+                    None => Ok(String::new()),
+                };
+                let text = text.map_err(|why| format!("{url} cannot be read: {why}"))?;
                 let note = crate::save_binary(bytes, &media_type, self.has_vision, context, &mut output).await;
                 (text, format!("\n{note}"))
             }

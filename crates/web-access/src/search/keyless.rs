@@ -13,8 +13,8 @@ use url::Url;
 
 use super::{HostCheck, MAX_ANSWER_BYTES, RawHit};
 use crate::{
+    content::off_thread,
     endpoint::Endpoint,
-    html::{self, Budget},
     http::{self, HttpError},
 };
 
@@ -107,7 +107,8 @@ pub async fn parse(
     body: Vec<u8>,
     read_hits: fn(&Document) -> Result<Vec<RawHit>, Problem>,
 ) -> Result<Vec<RawHit>, Problem> {
-    html::off_thread(move || Ok(read_hits(&html::parse(&String::from_utf8_lossy(&body), &Budget::new())?))).await?
+    let page = move || chital_html::parse(&String::from_utf8_lossy(&body), &Default::default());
+    off_thread(move || Ok(read_hits(&page()?))).await?
 }
 
 /// Returns each cookie's name with its `name=value`.

@@ -1,0 +1,89 @@
+//! Detects whether a file is a document, and of which format.
+
+/// How much of a file [`sniff`] needs.
+pub const SNIFFED_BYTES: usize = 1024;
+
+pub(crate) const ZIP: &[u8] = b"PK\x03\x04";
+pub(crate) const COMPOUND_FILE: &[u8] = b"\xD0\xCF\x11\xE0\xA1\xB1\x1A\xE1";
+pub(crate) const GZIP: &[u8] = b"\x1F\x8B\x08";
+pub(crate) const RTF: &[u8] = br"{\rtf";
+/// 7-Zip, RAR, XZ, bzip2 and Zstandard.
+const OTHER_ARCHIVES: [&[u8]; 5] =
+    [b"7z\xBC\xAF\x27\x1C", b"Rar!\x1A\x07", b"\xFD7zXZ\0", b"BZh9", b"\x28\xB5\x2F\xFD"];
+/// PNG, JPEG, GIF, and TIFF in either byte order.
+const IMAGES: [&[u8]; 6] = [b"\x89PNG", b"\xFF\xD8\xFF", b"GIF87a", b"GIF89a", b"II*\0", b"MM\0*"];
+
+const OFFICE_EXTENSIONS: &str = "doc docm docx dot dotm dotx dps dpt epub et ett msg odg odp ods odt otp ots ott pdf pot \
+                                 potm potx pps ppsm ppsx ppt pptm pptx rtf wps wpt xls xlsb xlsm xlsx xlt xltm xltx";
+/// Downloads and the scripts that serve them have these extensions, whatever the file holds.
+const GENERIC_EXTENSIONS: &str = "action ashx asp aspx bak bin cgi dat do download jsp php tmp";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    Pdf,
+    /// A ZIP or compound file of an office program, or RTF. Its parts tell which program's it is.
+    Office,
+    Mail,
+    Notebook,
+    /// A web page under the name of an Office file, which is how many systems export a table.
+    Html,
+    Archive,
+    Image,
+}
+
+impl Format {
+    /// Whether a file of this format can also be read and edited as the text that it is stored as.
+    pub fn is_stored_as_text(self) -> bool {
+        matches!(self, Self::Mail | Self::Notebook | Self::Html)
+    }
+}
+
+/// Detects a file's format from its first [`SNIFFED_BYTES`] and its name. Returns `None` if it is not a document.
+pub fn sniff(bytes: &[u8], name: &str) -> Option<Format> {
+    let head = bytes.get(..SNIFFED_BYTES).unwrap_or(bytes);
+    let extension = extension(name);
+    let is_among = |list: &str| list.split(' ').any(|known| known == extension);
+    let starts_with_any = |signatures: &[&[u8]]| signatures.iter().any(|signature| head.starts_with(signature));
+    let may_be_office = extension.is_empty() || is_among(OFFICE_EXTENSIONS) || is_among(GENERIC_EXTENSIONS);
+    let text = head.strip_prefix("\u{FEFF}".as_bytes()).unwrap_or(head).trim_ascii_start();
+    let has = |word: &[u8]| memchr::memmem::find(&text.to_ascii_lowercase(), word).is_some();
+
+    if may_be_office && starts_with_any(&[ZIP, COMPOUND_FILE, RTF]) {
+        Some(Format::Office)
+    } else if starts_with_any(&[ZIP, GZIP]) || starts_with_any(&OTHER_ARCHIVES) || is_tar(head) {
+        Some(Format::Archive)
+    } else if starts_with_any(&IMAGES) || is_webp(head) || extension == "bmp" && head.starts_with(b"BM") {
+        Some(Format::Image)
+    } else if is_pdf(text) || extension == "pdf" && has(b"%pdf-") {
+        Some(Format::Pdf)
+    } else if is_among("eml mht mhtml") && !text.is_empty() || is_among("doc xls") && has(b"mime-version:") {
+        Some(Format::Mail)
+    } else if extension == "ipynb" && text.starts_with(b"{") {
+        Some(Format::Notebook)
+    } else {
+        (is_among("doc xls") && (has(b"<html") || has(b"<table"))).then_some(Format::Html)
+    }
+}
+
+/// The extension in lower case. What follows the dot in `2024.03` or `1.合同` is not one.
+pub(crate) fn extension(name: &str) -> String {
+    let last = name.rsplit_once('.').map_or("", |(_, last)| last);
+    let is_extension =
+        last.bytes().all(|byte| byte.is_ascii_alphanumeric()) && last.bytes().any(|byte| byte.is_ascii_alphabetic());
+    if is_extension { last.to_ascii_lowercase() } else { String::new() }
+}
+
+pub(crate) fn is_tar(head: &[u8]) -> bool {
+    head.get(257..262) == Some(b"ustar") && head.contains(&0)
+}
+
+fn is_webp(head: &[u8]) -> bool {
+    head.starts_with(b"RIFF") && head.get(8..12) == Some(b"WEBP")
+}
+
+/// A text that only mentions `%PDF-` is not a PDF.
+fn is_pdf(start: &[u8]) -> bool {
+    let is_header =
+        |rest: &[u8]| rest.iter().find(|byte| !b"0123456789. ".contains(byte)).is_none_or(|it| b"\r\n%".contains(it));
+    start.strip_prefix(b"%PDF-").is_some_and(is_header)
+}

@@ -1,0 +1,53 @@
+//! Erases a table's lines from a picture. Tesseract reads them as signs, and drops the cells that they touch.
+
+use std::io::Cursor;
+
+use image::{GrayImage, ImageFormat, imageops};
+
+/// A line is longer and thinner, in pixels, than any stroke of ordinary type.
+const SHORTEST: usize = 90;
+const THICKEST: usize = 5;
+const DARK: u8 = 190;
+
+/// Returns a grey picture, or `None` if there are no lines or the format is one that only Tesseract reads.
+pub fn erase(image: &[u8]) -> Option<Vec<u8>> {
+    // What is transparent would turn black.
+    let decoded = image::load_from_memory(image).ok().filter(|it| !it.color().has_alpha())?;
+    let mut grey = decoded.into_luma8();
+    // Both directions are judged on the original, since each line is broken where it crosses an erased one.
+    let (across, down) =
+        (horizontal_lines(&grey), horizontal_lines(&imageops::flip_horizontal(&imageops::rotate90(&grey))));
+    if across.is_empty() && down.is_empty() {
+        return None;
+    }
+    for (x, y) in across.into_iter().chain(down.into_iter().map(|(y, x)| (x, y))) {
+        grey[(x, y)].0 = [u8::MAX];
+    }
+    let mut file = Cursor::new(Vec::new());
+    grey.write_to(&mut file, ImageFormat::Png).ok().map(|()| file.into_inner())
+}
+
+/// The pixels of the long and thin dark runs.
+fn horizontal_lines(image: &GrayImage) -> Vec<(u32, u32)> {
+    let (width, pixels) = (image.width() as usize, image.as_raw());
+    let is_dark = |x: usize, y: usize| pixels.get(y * width + x).is_some_and(|it| *it < DARK);
+    let thickness = |x, y: usize| {
+        let (above, below) = ((0..y).rev().take(THICKEST), (y..).take(THICKEST + 1));
+        above.take_while(|y| is_dark(x, *y)).count() + below.take_while(|y| is_dark(x, *y)).count()
+    };
+    let mut found = Vec::new();
+    for (y, row) in pixels.chunks(width.max(1)).enumerate() {
+        let mut start = 0;
+        for run in row.split(|pixel| *pixel >= DARK) {
+            if run.len() >= SHORTEST {
+                let thin: Vec<usize> = (start..start + run.len()).filter(|x| thickness(*x, y) <= THICKEST).collect();
+                // The strokes that cross a line are left whole.
+                if thin.len() * 10 >= run.len() * 8 {
+                    found.extend(thin.into_iter().map(|x| (x as u32, y as u32)));
+                }
+            }
+            start += run.len() + 1;
+        }
+    }
+    found
+}

@@ -1,0 +1,9 @@
+//! What the formats of Word, PowerPoint and Excel have in common.
+
+pub mod drawing;
+pub mod math;
+pub mod numerals;
+pub mod package;
+pub mod rewrite;
+pub mod symbols;
+pub mod xml;

@@ -1,0 +1,97 @@
+//! Chooses the parts of a PDF that are read by OCR, and reads them.
+
+use std::{collections::HashMap, path::Path};
+
+use itertools::Itertools;
+
+use super::{page::Page, picture};
+use crate::{Error, conversion::Conversion, geometry::Rect, ocr, programs::in_parallel};
+
+const DOTS_PER_POINT: f32 = 250.0 / 72.0;
+/// The longer side of a page, in pixels. A photo that is saved as a PDF may have any size in points.
+const PAGE_PIXELS: (f32, f32) = (2000.0, 4200.0);
+/// A page with no more characters than these may be a scan with a stamp, a header or a page number.
+const STAMP_CHARACTERS: usize = 300;
+/// A page with this many curves and little text probably has its letters drawn as outlines.
+const OUTLINE_CURVES: usize = 1000;
+
+#[derive(Clone, Copy)]
+enum Need {
+    /// The page's text is in its picture, or is unusable.
+    Scan,
+    /// The page has text, and a large picture that may hold more.
+    Picture(Rect),
+}
+
+/// Returns for each page what OCR adds to it, with its mark, or a note that says why that is missing.
+pub fn recognise(file: &Path, pages: &mut [Page], conversion: &mut Conversion) -> Vec<Option<String>> {
+    let uses = pages.iter().flat_map(|page| page.graphics.pictures.iter().filter_map(|(_, id)| *id).unique()).counts();
+    let mut results: Vec<Option<Result<String, Error>>> = pages.iter().map(|_| None).collect();
+    let mut wanted = Vec::new();
+    for (index, page) in pages.iter().enumerate() {
+        match need(page, &uses) {
+            Some(Need::Picture(_)) if let Err(error) = conversion.count_picture() => results[index] = Some(Err(error)),
+            Some(need) => wanted.push((index, need)),
+            None => {}
+        }
+    }
+    let (shared, all) = (&*conversion, &*pages);
+    let read = in_parallel(&wanted, |(index, need)| read(file, index + 1, &all[*index], *need, shared));
+    for ((index, _), result) in wanted.into_iter().zip(read) {
+        if is_garbled(&pages[index]) && result.as_ref().is_ok_and(|text| !text.is_empty()) {
+            pages[index].lines.clear();
+            pages[index].graphics.unmapped_glyphs = 0;
+        }
+        results[index] = Some(result);
+    }
+    let mark = |(result, number): (Option<Result<String, Error>>, usize)| match result? {
+        Ok(text) => (!text.is_empty()).then(|| ocr::marked(&text)),
+        Err(error) => Some(
+            conversion.note_for(&format!("any text in the picture on page {number}, which view_image shows"), &error),
+        ),
+    };
+    results.into_iter().zip(1..).map(mark).collect()
+}
+
+/// `uses` says on how many pages each picture is. One that is on several is a background or a letterhead.
+fn need(page: &Page, uses: &HashMap<hayro_syntax::object::ObjectIdentifier, usize>) -> Option<Need> {
+    let characters: usize = page.words().map(|word| word.text.chars().count()).sum();
+    let own = page.graphics.pictures.iter().filter(|(_, id)| characters == 0 || id.is_none_or(|id| uses[&id] == 1));
+    let pictures = own.map(|(rect, _)| rect.intersection(page.bounds)).filter(|rect| rect.area() > 0.0).collect_vec();
+    let share = pictures.iter().map(|rect| rect.area()).sum::<f32>() / page.bounds.area();
+    let has_little_text = characters <= STAMP_CHARACTERS;
+    let is_scan = characters == 0
+        && (!pictures.is_empty() || page.graphics.curves.0 > 0 || !page.graphics.runs.is_empty())
+        || has_little_text && (share > 0.5 || page.graphics.curves.0 > OUTLINE_CURVES);
+    match () {
+        () if is_garbled(page) => Some(Need::Scan),
+        () if page.has_earlier_ocr() => None,
+        () if is_scan => Some(Need::Scan),
+        () if share > 0.08 => Rect::around(pictures).map(Need::Picture),
+        () => None,
+    }
+}
+
+/// Whether its fonts do not say which characters many of their glyphs are.
+fn is_garbled(page: &Page) -> bool {
+    let characters = || page.words().flat_map(|word| word.text.chars());
+    let unmapped = characters().filter(|it| *it == char::REPLACEMENT_CHARACTER).count();
+    let unmapped = unmapped.max(page.graphics.unmapped_glyphs);
+    unmapped * (if unmapped > 10 { 8 } else { 2 }) > characters().count()
+}
+
+fn read(file: &Path, number: usize, page: &Page, need: Need, conversion: &Conversion) -> Result<String, Error> {
+    conversion.check_time()?;
+    let side = page.bounds.width().max(page.bounds.height()).max(1.0);
+    let scale = (side * DOTS_PER_POINT).clamp(PAGE_PIXELS.0, PAGE_PIXELS.1) / side;
+    let area = if let Need::Picture(area) = need { area } else { page.bounds };
+    let image = picture::draw(file, number, picture::Size::Part { area, scale }, picture::Colour::Grey)?;
+    let is_known = |found: Rect| {
+        let (x, y) = found.centre();
+        let centre = (area.left + x / scale, area.top + y / scale);
+        page.lines.iter().any(|line| line.rect.grown(2.0, 0.0).contains(centre))
+    };
+    let keeps_all = is_garbled(page);
+    let certainty = if page.lines.is_empty() || keeps_all { ocr::Certainty::Any } else { ocr::Certainty::High };
+    ocr::text(&image, certainty, &|found| keeps_all || !is_known(found), conversion.work)
+}

@@ -1,0 +1,81 @@
+//! The text of a shape or of a table's cell, with its bullets and marks.
+
+use crate::{
+    markdown::link,
+    marks::{Mark, MarkedText},
+    ooxml::{math, numerals::numeral, package::Relationships, symbols, xml::Node},
+};
+
+/// `has_bullets` says whether a paragraph has a bullet unless it says otherwise.
+pub fn text(rels: &Relationships, shape: &Node, has_bullets: bool) -> String {
+    let (mut lines, mut counts) = (Vec::new(), [0_u32; 9]);
+    for paragraph in shape.all("txBody").flat_map(|body| body.all("p")) {
+        let line = line(rels, paragraph);
+        if line.trim().is_empty() {
+            continue;
+        }
+        let depth = paragraph.at("pPr").and_then(|format| format.number("lvl")).unwrap_or(0_usize).min(8);
+        let before = counts[depth];
+        counts[depth..].fill(0);
+        let label = match paragraph.at("pPr/buAutoNum") {
+            Some(rule) => {
+                counts[depth] = before + 1;
+                let number = rule.number("startAt").unwrap_or(1_u32).saturating_add(before);
+                label(number, rule.attribute("type").unwrap_or(""))
+            }
+            None if paragraph.at("pPr/buNone").is_some() => String::new(),
+            None if has_bullets || paragraph.at("pPr/buChar").or(paragraph.at("pPr/buBlip")).is_some() => "- ".into(),
+            None => String::new(),
+        };
+        lines.push(format!("{}{label}{}", "  ".repeat(depth), line.trim()));
+    }
+    lines.join("\n")
+}
+
+/// The address that a run's or a shape's properties link to, unless it is another slide.
+pub fn link_target<'a>(rels: &'a Relationships, properties: &Node) -> Option<&'a str> {
+    rels.target(properties.at("hlinkClick")?.relation()?).filter(|url| url.contains(':'))
+}
+
+fn line(rels: &Relationships, paragraph: &Node) -> String {
+    let (mut line, plain) = (MarkedText::default(), Node::default());
+    for run in &paragraph.children {
+        let format = run.at("rPr").unwrap_or(&plain);
+        let font = |name| format.at(name).and_then(|font| font.attribute("typeface")).unwrap_or_default();
+        let text = match run.name.as_str() {
+            "br" => "\n".into(),
+            "m" => run.children.iter().map(math::formula).collect(),
+            _ => symbols::translate(run.at("t").map_or("", |text| &text.text), font("latin")).into_owned(),
+        };
+        let text = symbols::translate_private(&text, font("sym"));
+        let struck = format.attribute("strike").filter(|kind| *kind != "noStrike").map(|_| Mark::Struck);
+        // The strict form of the format writes `30%` where the usual one writes `30000`.
+        let position = match format.attribute("baseline").and_then(|it| it.trim_end_matches('%').parse().ok()) {
+            Some(1_i32..) => Some(Mark::Raised),
+            Some(..=-1) => Some(Mark::Lowered),
+            _ => None,
+        };
+        let text = link_target(rels, format).map(|url| link(&text, url)).unwrap_or(text);
+        line.push(&text, &struck.into_iter().chain(position).collect::<Vec<_>>());
+    }
+    line.finish()
+}
+
+/// `scheme` names the digits and then the punctuation, as in `alphaLcParenR`.
+fn label(number: u32, scheme: &str) -> String {
+    let formats = [
+        ("alphaLc", "lowerLetter"),
+        ("alphaUc", "upperLetter"),
+        ("romanLc", "lowerRoman"),
+        ("romanUc", "upperRoman"),
+        ("circleNum", "decimalEnclosedCircle"),
+        ("ea1", "chineseCounting"),
+    ];
+    let number = numeral(number, formats.iter().find(|(name, _)| scheme.starts_with(name)).map_or("", |pair| pair.1));
+    match scheme {
+        _ if scheme.ends_with("ParenBoth") => format!("({number}) "),
+        _ if scheme.ends_with("ParenR") => format!("{number}) "),
+        _ if scheme.ends_with("Plain") => format!("{number} "),
+        _ => format!("{number}. "),
+    }
+}

@@ -1,0 +1,175 @@
+//! A Word document as Markdown: its body, and then its notes, comments, headers and footers.
+
+mod notes;
+mod numbering;
+mod paragraph;
+mod styles;
+
+use std::collections::HashSet;
+
+use self::{notes::Notes, numbering::Numbering, paragraph::Field, styles::Styles};
+use crate::{
+    Error,
+    conversion::Conversion,
+    markdown::{self, MERGED_LEFT, MERGED_UP, Markdown, annotation},
+    marks::Mark,
+    ooxml::{
+        math,
+        package::{Package, Relationships},
+        xml::{self, Node},
+    },
+};
+
+/// Word allows no more columns in a table.
+const MAX_COLUMNS: usize = 63;
+const HAS_CHANGES: &str =
+    "[The document has tracked changes. Text in <del> goes and text in <ins> stays, once they are accepted.]";
+
+pub fn read(conversion: &mut Conversion, mut package: Package, out: &mut Markdown) -> Result<(), Error> {
+    let (main, rels) = package.main()?;
+    let styles = package.related_tree(&rels, "styles")?.map(|root| Styles::new(&root)).unwrap_or_default();
+    let numbering = package.related_tree(&rels, "numbering")?.map(|root| Numbering::new(&root)).unwrap_or_default();
+    let (body, start) = (package.bytes(&main)?, out.position());
+    let mut reader = Reader {
+        conversion,
+        rels: package.relationships(&main)?,
+        package,
+        styles,
+        numbering,
+        fields: Vec::new(),
+        notes: Notes::default(),
+        changes: Vec::new(),
+        is_nested: false,
+        has_changes: false,
+    };
+    xml::parse(&body, "body", |node| {
+        reader.blocks(&node, &mut |block| out.block(&block))?;
+        Ok(out.has_room())
+    })?;
+    drop(body);
+    reader.write_notes(&rels, out)?;
+    reader.write_margins(&rels, out)?;
+    if reader.has_changes {
+        out.insert(start, HAS_CHANGES);
+    }
+    Ok(())
+}
+
+struct Reader<'a, 'w> {
+    conversion: &'a mut Conversion<'w>,
+    package: Package,
+    /// The relationships of the part that is being read.
+    rels: Relationships,
+    styles: Styles,
+    numbering: Numbering,
+    fields: Vec<Field>,
+    notes: Notes,
+    /// The tracked changes that enclose what is being read.
+    changes: Vec<Mark>,
+    /// True inside a table cell or a note, where Markdown has no headings or tables.
+    is_nested: bool,
+    has_changes: bool,
+}
+
+impl Reader<'_, '_> {
+    fn blocks(&mut self, node: &Node, emit: &mut dyn FnMut(String)) -> Result<(), Error> {
+        match node.name.as_str() {
+            "p" => self.paragraph(node)?.into_iter().for_each(emit),
+            "tbl" => emit(self.table(node)?),
+            "oMath" | "oMathPara" => emit(math::formula(node)),
+            "altChunk" => emit(self.embedded_document(node)),
+            _ => {
+                self.within_change(Some(node), |it| node.children.iter().try_for_each(|child| it.blocks(child, emit)))?
+            }
+        }
+        Ok(())
+    }
+
+    /// Runs `read` with the mark of `change` in force, if that element is a tracked change.
+    fn within_change<T>(&mut self, change: Option<&Node>, read: impl FnOnce(&mut Self) -> T) -> T {
+        let (outer, mark) = (self.changes.len(), change.and_then(change_mark));
+        self.has_changes |= mark.is_some();
+        let mark = mark.filter(|mark| !self.changes.contains(mark));
+        self.changes.extend(mark);
+        let result = read(self);
+        self.changes.truncate(outer);
+        result
+    }
+
+    fn nested_text(&mut self, node: &Node) -> Result<String, Error> {
+        let was_nested = std::mem::replace(&mut self.is_nested, true);
+        let mut blocks = Vec::new();
+        self.blocks(node, &mut |block| blocks.push(block))?;
+        self.is_nested = was_nested;
+        Ok(blocks.join("\n"))
+    }
+
+    fn table(&mut self, table: &Node) -> Result<String, Error> {
+        let mut rows = Vec::new();
+        for row in table.find_all("tr") {
+            rows.push(self.within_change(row.at("trPr/del").or(row.at("trPr/ins")), |it| it.cells(row))?);
+        }
+        if !self.is_nested {
+            return Ok(markdown::table(&rows));
+        }
+        let rows: String = rows.iter().map(|cells| format!("<tr><td>{}</td></tr>", cells.join("</td><td>"))).collect();
+        Ok(format!("<table>{rows}</table>"))
+    }
+
+    fn cells(&mut self, row: &Node) -> Result<Vec<String>, Error> {
+        let mut cells = vec![String::new(); row.number_at("trPr/gridBefore").unwrap_or(0).min(MAX_COLUMNS)];
+        for cell in row.find_all("tc") {
+            let continues = |path| cell.at(path).is_some() && cell.value(path) != Some("restart");
+            let change = cell.at("tcPr/cellDel").or(cell.at("tcPr/cellIns"));
+            cells.push(match self.within_change(change, |it| it.nested_text(cell))? {
+                text if text.is_empty() && continues("tcPr/vMerge") => MERGED_UP.into(),
+                text if text.is_empty() && continues("tcPr/hMerge") => MERGED_LEFT.into(),
+                text => text,
+            });
+            let width = cell.number_at("tcPr/gridSpan").unwrap_or(1).min(MAX_COLUMNS);
+            cells.extend((1..width).map(|_| MERGED_LEFT.into()));
+        }
+        Ok(cells)
+    }
+
+    /// Word merges such a part, often a web page, into the text when it opens the document.
+    fn embedded_document(&mut self, chunk: &Node) -> String {
+        let path = chunk.relation().and_then(|id| self.rels.target(id)).unwrap_or_default();
+        let mut text = Markdown::default();
+        match self.package.bytes(path) {
+            Ok(bytes) => self.conversion.read_enclosed(path, &bytes, &mut text),
+            Err(error) => text.block(&self.conversion.note_for("an embedded document", &error)),
+        }
+        text.finish().trim_end().into()
+    }
+
+    /// Writes each distinct header and footer once.
+    fn write_margins(&mut self, main: &Relationships, out: &mut Markdown) -> Result<(), Error> {
+        let mut seen = HashSet::new();
+        for (kind, label) in [("header", "Header"), ("footer", "Footer")] {
+            for path in main.related(kind) {
+                let Some(root) = self.enter(path)? else { continue };
+                let text = self.nested_text(&root)?;
+                if !text.is_empty() && seen.insert(annotation(label, &text)) {
+                    out.block(&annotation(label, &text));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Parses another part, and reads on with its relationships. Returns `None` if the part is missing.
+    fn enter(&mut self, path: &str) -> Result<Option<Node>, Error> {
+        self.rels = self.package.relationships(path)?;
+        self.package.has(path).then(|| self.package.tree(path)).transpose()
+    }
+}
+
+fn change_mark(node: &Node) -> Option<Mark> {
+    let author = || node.attribute("author").unwrap_or_default().to_owned();
+    match node.name.as_str() {
+        "ins" | "moveTo" | "cellIns" => Some(Mark::Inserted(author())),
+        "del" | "moveFrom" | "cellDel" => Some(Mark::Deleted(author())),
+        _ => None,
+    }
+}

@@ -1,0 +1,101 @@
+//! What Word's styles say about headings and lists, and about the formatting that changes a text's meaning.
+
+use std::collections::HashMap;
+
+use chital_protocol::text::head;
+
+use crate::{marks::Mark, ooxml::xml::Node};
+
+/// This limit also ends a cycle of styles that are based on each other.
+const MAX_ANCESTORS: usize = 16;
+
+/// What a paragraph, a run or a style sets.
+#[derive(Clone, Default)]
+pub struct Properties {
+    /// The outline level, counted from 0. Level 9 is body text.
+    pub outline: Option<usize>,
+    pub list: Option<u32>,
+    pub level: Option<usize>,
+    /// The font of Latin letters.
+    pub font: Option<String>,
+    is_hidden: Option<bool>,
+    is_struck: Option<bool>,
+    /// The inner `None` is a run that is set back on the baseline.
+    position: Option<Option<Mark>>,
+}
+
+impl Properties {
+    fn of(node: &Node) -> Self {
+        let switch = |path| node.at(path).map(|_| node.is_on(path));
+        let position = |value| match value {
+            "superscript" => Some(Mark::Raised),
+            "subscript" => Some(Mark::Lowered),
+            _ => None,
+        };
+        Self {
+            outline: node.number_at("pPr/outlineLvl"),
+            list: node.number_at("pPr/numPr/numId"),
+            level: node.number_at("pPr/numPr/ilvl"),
+            font: node.at("rPr/rFonts").and_then(|fonts| fonts.attribute("ascii")).map(|font| head(font, 64).into()),
+            is_hidden: switch("rPr/vanish"),
+            is_struck: switch("rPr/strike").max(switch("rPr/dstrike")),
+            position: node.value("rPr/vertAlign").map(position),
+        }
+    }
+
+    /// The properties that a style has by its name alone, such as `Heading 1`.
+    fn named(name: &str) -> Self {
+        Self { outline: outline(name), ..Self::default() }
+    }
+
+    pub fn or(self, base: &Self) -> Self {
+        Self {
+            outline: self.outline.or(base.outline),
+            list: self.list.or(base.list),
+            level: self.level.or(base.level),
+            font: self.font.or_else(|| base.font.clone()),
+            is_hidden: self.is_hidden.or(base.is_hidden),
+            is_struck: self.is_struck.or(base.is_struck),
+            position: self.position.or_else(|| base.position.clone()),
+        }
+    }
+
+    pub fn marks(&self) -> impl Iterator<Item = Mark> {
+        let marks = [(self.is_hidden, Mark::Hidden), (self.is_struck, Mark::Struck)];
+        let marks = marks.into_iter().filter(|(is_on, _)| *is_on == Some(true)).map(|(_, mark)| mark);
+        marks.chain(self.position.clone().flatten())
+    }
+}
+
+/// Each style's properties and the style that it is based on, by id.
+#[derive(Default)]
+pub struct Styles(HashMap<String, (Properties, Option<String>)>);
+
+impl Styles {
+    pub fn new(styles: &Node) -> Self {
+        let style = |style: &Node| {
+            // Chinese Word and WPS use meaningless ids such as `1` and `a3`, so a heading is recognised by its name.
+            let named = Properties::named(style.value("name").unwrap_or_default());
+            let base = style.value("basedOn").map(|id| head(id, 256).into());
+            Some((style.attribute("styleId")?.into(), (named.or(&Properties::of(style)), base)))
+        };
+        Self(styles.all("style").filter_map(style).collect())
+    }
+
+    /// The properties of a paragraph or a run, with those of its style.
+    pub fn properties(&self, node: &Node) -> Properties {
+        let id = node.value("pPr/pStyle").or(node.value("rPr/rStyle")).unwrap_or_default();
+        let styles = std::iter::successors(self.0.get(id), |(_, base)| self.0.get(base.as_ref()?));
+        let inherited = styles.take(MAX_ANCESTORS).map(|(properties, _)| properties);
+        inherited.fold(Properties::of(node), Properties::or).or(&Properties::named(id))
+    }
+}
+
+fn outline(name: &str) -> Option<usize> {
+    let name = name.to_lowercase();
+    if ["title", "标题", "標題"].contains(&name.as_str()) {
+        return Some(0);
+    }
+    let level = ["heading", "标题", "標題"].iter().find_map(|word| name.strip_prefix(word))?;
+    level.trim().parse::<usize>().ok()?.checked_sub(1)
+}

@@ -1,0 +1,235 @@
+//! A workbook's sheets and cells.
+
+pub mod grid;
+mod notes;
+pub mod numbers;
+pub mod printing;
+pub mod recalculation;
+mod references;
+pub mod text;
+
+use std::collections::{BTreeSet, HashMap};
+
+use self::{numbers::NumberFormat, references::Address};
+use crate::{
+    Error,
+    marks::{Mark, MarkedText},
+    ooxml::{
+        package::{Package, Relationships},
+        symbols,
+        xml::{self, Node},
+    },
+};
+
+const COLUMNS: u32 = 16_384;
+
+pub struct Workbook {
+    package: Package,
+    /// The main part's name.
+    main: String,
+    rels: Relationships,
+    root: Node,
+    sheets: Vec<Sheet>,
+    /// The shared strings, with their marks.
+    strings: Vec<String>,
+    styles: Vec<Style>,
+    is_1904: bool,
+}
+
+#[derive(Clone)]
+struct Sheet {
+    name: String,
+    path: String,
+    is_hidden: bool,
+}
+
+#[derive(Clone, Default)]
+struct Style {
+    format: NumberFormat,
+    marks: Vec<Mark>,
+    font: String,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+enum Value {
+    /// The cell has no value. If it has a formula, no result was saved.
+    Empty,
+    Number(f64),
+    Text(String),
+    Boolean(bool),
+    Error(String),
+}
+
+struct Cell<'a> {
+    address: Address,
+    value: Value,
+    /// Without its equals sign.
+    formula: Option<String>,
+    style: &'a Style,
+    is_1904: bool,
+}
+
+/// What a sheet has besides its cells.
+struct SheetParts {
+    root: Node,
+    hidden_rows: BTreeSet<u32>,
+}
+
+impl Workbook {
+    pub fn open(mut package: Package) -> Result<Self, Error> {
+        let (main, rels) = package.main()?;
+        let root = package.tree(&main)?;
+        let sheet = |node: &Node| Sheet {
+            name: node.attribute("name").unwrap_or_default().into(),
+            path: node.relation().and_then(|id| rels.target(id)).unwrap_or_default().into(),
+            is_hidden: node.attribute("state").is_some_and(|state| state != "visible"),
+        };
+        // A module of macros is listed as a sheet with no part.
+        let sheets = root.find_all("sheet").into_iter().map(sheet).filter(|sheet| !sheet.path.is_empty()).collect();
+        let mut strings = Vec::new();
+        if let Some(path) = rels.related("sharedStrings").find(|path| package.has(path)) {
+            xml::parse(&package.bytes(path)?, "sst", |item| {
+                strings.push(rich_text(&item));
+                Ok(true)
+            })?;
+        }
+        let styles = package.related_tree(&rels, "styles")?.map(|root| styles(&root)).unwrap_or_default();
+        let is_1904 = root.at("workbookPr").is_some_and(|properties| properties.flag("date1904"));
+        Ok(Self { package, main, rels, root, sheets, strings, styles, is_1904 })
+    }
+
+    /// Gives each cell that has a value or a formula to `visit`, row by row, until that returns false.
+    fn read_sheet(&mut self, sheet: &Sheet, mut visit: impl FnMut(Cell<'_>) -> bool) -> Result<SheetParts, Error> {
+        let (mut hidden_rows, mut shared, plain) = (BTreeSet::new(), HashMap::new(), Style::default());
+        let (mut next_row, mut is_wanted) = (0_u32, true);
+        let root = xml::parse(&self.package.bytes(&sheet.path)?, "sheetData", |node| {
+            let row = node.number::<u32>("r").and_then(|number| number.checked_sub(1)).unwrap_or(next_row);
+            next_row = row.saturating_add(1);
+            hidden_rows.extend((node.flag("hidden") || node.attribute("ht") == Some("0")).then_some(row));
+            let mut next_column = 0;
+            for node in node.all("c") {
+                let address =
+                    node.attribute("r").and_then(Address::parse).unwrap_or(Address { row, column: next_column });
+                next_column = address.column + 1;
+                let (value, formula) = (self.value(node), formula(node, address, &mut shared));
+                if is_wanted && (value != Value::Empty || formula.is_some()) {
+                    let style = self.styles.get(node.number("s").unwrap_or(0_usize)).unwrap_or(&plain);
+                    is_wanted = visit(Cell { address, value, formula, style, is_1904: self.is_1904 });
+                }
+            }
+            Ok(is_wanted)
+        })?;
+        Ok(SheetParts { root, hidden_rows })
+    }
+
+    fn value(&self, cell: &Node) -> Value {
+        let saved = cell.at("v").map(|value| value.text.as_str());
+        match (cell.attribute("t"), saved) {
+            (Some("inlineStr"), _) => Value::Text(cell.at("is").map(rich_text).unwrap_or_default()),
+            (Some("str"), Some(text)) => Value::Text(unescape(text)),
+            (_, None | Some("")) => Value::Empty,
+            (Some("s"), Some(index)) => {
+                let text = index.trim().parse().ok().and_then(|index: usize| self.strings.get(index));
+                text.map_or_else(
+                    || Value::Error("[the text is missing from the file]".into()),
+                    |it| Value::Text(it.clone()),
+                )
+            }
+            (Some("b"), Some(flag)) => Value::Boolean(matches!(flag, "1" | "true")),
+            (Some("e"), Some(error)) => Value::Error(error.into()),
+            (_, Some(text)) => match text.trim().parse::<f64>() {
+                Ok(number) if number.is_finite() => Value::Number(number),
+                _ => Value::Text(text.into()),
+            },
+        }
+    }
+}
+
+impl Cell<'_> {
+    /// What the cell shows, and no more.
+    fn shown(&self) -> String {
+        match &self.value {
+            Value::Empty => String::new(),
+            Value::Number(number) => self.style.format.shown(*number, self.is_1904),
+            Value::Text(text) => symbols::translate(text, &self.style.font).into(),
+            Value::Boolean(flag) => flag.to_string().to_uppercase(),
+            Value::Error(error) => error.clone(),
+        }
+    }
+}
+
+impl SheetParts {
+    fn hidden_columns(&self) -> BTreeSet<u32> {
+        let is_hidden = |columns: &&Node| columns.flag("hidden") || columns.attribute("width") == Some("0");
+        let range =
+            |it: &Node| it.number("min").unwrap_or(1_u32).saturating_sub(1)..it.number("max").unwrap_or(0).min(COLUMNS);
+        self.root.find_all("col").into_iter().take(COLUMNS as usize).filter(is_hidden).flat_map(range).collect()
+    }
+
+    fn merged_ranges(&self) -> Vec<&str> {
+        self.root.find_all("mergeCell").into_iter().filter_map(|merge| merge.attribute("ref")).collect()
+    }
+}
+
+/// Only the first cell of a shared formula has its text. `shared` holds those cells, by the formula's id.
+fn formula(cell: &Node, address: Address, shared: &mut HashMap<u32, (Address, String)>) -> Option<String> {
+    let node = cell.at("f")?;
+    match (node.number("si"), node.text.as_str()) {
+        (Some(id), "") => shared.get(&id).map(|(first, text)| references::copied(text, *first, address)),
+        (_, "") => None,
+        (id, text) => {
+            shared.extend(id.map(|id| (id, (address, text.to_owned()))));
+            Some(text.into())
+        }
+    }
+}
+
+fn styles(root: &Node) -> Vec<Style> {
+    let list = |name| root.at(name).map_or(&[][..], |list| &list.children);
+    let own = |format: &Node| Some((format.number("numFmtId")?, NumberFormat::new(format.attribute("formatCode")?)));
+    let formats: HashMap<u32, NumberFormat> = list("numFmts").iter().filter_map(own).collect();
+    let style = |style: &Node| {
+        let (id, font) =
+            (style.number("numFmtId").unwrap_or(0), list("fonts").get(style.number("fontId").unwrap_or(0_usize)));
+        Style {
+            format: formats.get(&id).cloned().unwrap_or_else(|| NumberFormat::built_in(id)),
+            marks: font.map(font_marks).unwrap_or_default(),
+            font: font.and_then(|font| font.value("name")).unwrap_or_default().into(),
+        }
+    };
+    list("cellXfs").iter().map(style).collect()
+}
+
+fn font_marks(font: &Node) -> Vec<Mark> {
+    let position = match font.value("vertAlign") {
+        Some("superscript") => Some(Mark::Raised),
+        Some("subscript") => Some(Mark::Lowered),
+        _ => None,
+    };
+    font.is_on("strike").then_some(Mark::Struck).into_iter().chain(position).collect()
+}
+
+/// The text of a string or a note. Its phonetic guides are left out, as Excel leaves them.
+fn rich_text(item: &Node) -> String {
+    let mut text = MarkedText::default();
+    for run in std::iter::once(item).chain(item.all("r")) {
+        let words = run.at("t").map(|words| unescape(&words.text)).unwrap_or_default();
+        let words = symbols::translate(&words, run.value("rPr/rFont").unwrap_or_default());
+        text.push(&words, &run.at("rPr").map(font_marks).unwrap_or_default());
+    }
+    text.finish()
+}
+
+/// Excel writes a character that XML forbids by its code, as in `_x000D_`.
+fn unescape(text: &str) -> String {
+    let (mut plain, mut rest) = (String::new(), text);
+    while let Some((before, after)) = rest.split_once("_x") {
+        plain += before;
+        let code = after.split_at_checked(4).and_then(|(code, after)| {
+            Some((char::from_u32(u32::from_str_radix(code, 16).ok()?)?, after.strip_prefix('_')?))
+        });
+        rest = code.map_or(after, |(_, after)| after);
+        plain += &code.map_or("_x".into(), |(character, _)| character.to_string());
+    }
+    plain + rest
+}

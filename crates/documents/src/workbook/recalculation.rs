@@ -1,0 +1,192 @@
+//! Has LibreOffice calculate a workbook's formulas, and compares the results with those that the file has saved.
+
+use std::{
+    collections::{BTreeMap, HashMap, HashSet},
+    path::Path,
+};
+
+use chital_protocol::text::{count, one_line};
+use serde::{Deserialize, Serialize};
+
+use super::{Cell, Sheet, Value, Workbook, references, references::Address};
+use crate::{
+    Error, Finding, FindingKind, libreoffice,
+    markdown::number,
+    ooxml::{
+        package::Package,
+        rewrite::{Edit, rewrite},
+    },
+};
+
+/// These give another result each time or on each machine, or are missing from the LibreOffice that systems ship. A
+/// cell that calls one keeps its saved result, so that the cells which depend on it can still be checked.
+const NOT_REPRODUCIBLE: &str = "NOW TODAY RAND RANDBETWEEN RANDARRAY CELL INFO WEBSERVICE RTD STOCKHISTORY GETPIVOTDATA \
+    XLOOKUP XMATCH LET LAMBDA FILTER SORT SORTBY UNIQUE SEQUENCE ANCHORARRAY SINGLE TEXTSPLIT TEXTBEFORE TEXTAFTER \
+    VSTACK HSTACK TAKE DROP CHOOSECOLS CHOOSEROWS TOCOL TOROW WRAPROWS WRAPCOLS EXPAND GROUPBY PIVOTBY IMAGE \
+    REGEXTEST REGEXEXTRACT REGEXREPLACE DISPIMG NUMBERSTRING DATESTRING";
+/// Two programs round differently in the last digits.
+const TOLERANCE: f64 = 1e-9;
+const MAX_FINDINGS: usize = 2000;
+const UNKNOWN_NAME: &str = "#NAME?";
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Recalculation {
+    /// How many formulas were calculated.
+    pub calculated: usize,
+    /// How many were not, since LibreOffice cannot reproduce them.
+    pub skipped: usize,
+    pub findings: Vec<Finding>,
+}
+
+/// A cell with a formula, or with an error in place of a value.
+struct Saved {
+    address: Address,
+    formula: String,
+    value: Value,
+    is_reproducible: bool,
+}
+
+pub fn check(mut book: Workbook, work: &Path) -> Result<Recalculation, Error> {
+    let mut sheets = Vec::new();
+    for sheet in book.sheets.clone() {
+        let mut cells = Vec::new();
+        book.read_sheet(&sheet, |cell| {
+            cells.extend(Saved::of(cell));
+            true
+        })?;
+        sheets.push((sheet, cells));
+    }
+    let has_formulas = sheets.iter().flat_map(|(_, cells)| cells).any(|cell| !cell.formula.is_empty());
+    let mut fresh = has_formulas.then(|| recalculate(&mut book, &sheets, work)).transpose()?;
+    // With iteration, a circular formula's result depends on the result before.
+    let iterates = book.root.at("calcPr").is_some_and(|settings| settings.flag("iterate"));
+
+    let mut results = Vec::new();
+    for (index, (sheet, cells)) in sheets.iter().enumerate() {
+        let mut values = fresh.as_mut().map(|fresh| values(fresh, index, cells)).transpose()?.unwrap_or_default();
+        results.extend(cells.iter().map(|cell| (sheet, cell, values.remove(&cell.address).unwrap_or(Value::Empty))));
+    }
+    let is_unknown = |value: &Value| matches!(value, Value::Error(error) if error == UNKNOWN_NAME);
+    // An unknown function spreads its error to each cell that depends on it, so those errors prove nothing.
+    let lacks_functions = results.iter().any(|(_, cell, result)| is_unknown(result) && cell.works_in_excel());
+
+    let (mut report, mut findings) = (Recalculation::default(), BTreeMap::new());
+    for (sheet, cell, result) in results {
+        let is_skipped = cell.is_frozen() || iterates || lacks_functions && matches!(result, Value::Error(_));
+        if !cell.formula.is_empty() {
+            *(if is_skipped { &mut report.skipped } else { &mut report.calculated }) += 1;
+        }
+        let result = if is_skipped || cell.formula.is_empty() { &cell.value } else { &result };
+        if let Some(finding) = cell.finding(sheet, result).filter(|_| findings.len() < MAX_FINDINGS) {
+            let key = (finding.kind, finding.subject.clone());
+            findings.entry(key).and_modify(|first: &mut Finding| first.count += 1).or_insert(finding);
+        }
+    }
+    report.findings = findings.into_values().collect();
+    for finding in report.findings.iter_mut().filter(|finding| finding.count > 1) {
+        finding.message += &format!(", and likewise {}", count(finding.count - 1, "more cell"));
+    }
+    Ok(report)
+}
+
+impl Saved {
+    fn of(Cell { address, value, formula, .. }: Cell) -> Option<Self> {
+        let formula = formula.or_else(|| matches!(value, Value::Error(_)).then(String::new))?;
+        let is_listed = |name: String| NOT_REPRODUCIBLE.split(' ').any(|listed| listed == name);
+        // A reference to another file begins with that file's number, as in `[1]Sheet1!A1`.
+        let is_linked =
+            formula.split('[').skip(1).any(|it| it.split(']').next().is_some_and(|it| it.parse::<u16>().is_ok()));
+        let is_reproducible = !is_linked && !references::functions(&formula).any(is_listed);
+        Some(Self { address, formula, value, is_reproducible })
+    }
+
+    fn is_frozen(&self) -> bool {
+        !self.is_reproducible && self.value != Value::Empty
+    }
+
+    /// Whether it calls one of Excel's newer functions, or has a result that a spreadsheet must have calculated.
+    fn works_in_excel(&self) -> bool {
+        self.formula.contains("_xl") || !matches!(self.value, Value::Empty | Value::Number(0.0) | Value::Error(_))
+    }
+
+    fn finding(&self, sheet: &Sheet, result: &Value) -> Option<Finding> {
+        let formula = format!("={}", one_line(&self.formula, 200));
+        // Without its row numbers, a formula is the same after rows are inserted, and all down a column.
+        let shape = self.formula.replace(|c: char| c.is_ascii_digit(), "");
+        let (kind, subject, message) = match (&self.value, result) {
+            // A chart leaves a gap for NA().
+            (_, Value::Error(_)) if references::functions(&self.formula).any(|name| name == "NA") => return None,
+            (_, Value::Error(error)) if self.formula.is_empty() => {
+                (FindingKind::ErrorValue, error.clone(), format!("it holds {error}"))
+            }
+            (saved, Value::Error(error)) => {
+                // The two programs have different errors for some faults.
+                let error = if let Value::Error(saved) = saved { saved } else { error };
+                (FindingKind::ErrorValue, format!("{error} {shape}"), format!("{formula} gives {error}"))
+            }
+            (saved, result) if agree(saved, result) => return None,
+            (Value::Empty, _) => (FindingKind::MissingResult, String::new(), format!("{formula} has no saved result")),
+            (saved, result) => {
+                let (saved, result) = (describe(saved), describe(result));
+                let message = format!("{formula} gives {result}, but its saved result is {saved}");
+                (FindingKind::StaleResult, format!("{saved} {result} {shape}"), message)
+            }
+        };
+        let (place, subject) = (format!("{}!{}", sheet.name, self.address), format!("{} {subject}", sheet.name));
+        Some(Finding { kind, page: None, place, subject, count: 1, message })
+    }
+}
+
+/// Returns the workbook as LibreOffice saves it, after it has calculated all but the frozen cells.
+fn recalculate(book: &mut Workbook, sheets: &[(Sheet, Vec<Saved>)], work: &Path) -> Result<Workbook, Error> {
+    let frozen =
+        |cells: &[Saved]| cells.iter().filter(|it| it.is_frozen()).map(|it| it.address).collect::<HashSet<_>>();
+    let mut frozen: HashMap<&str, _> = sheets.iter().map(|(sheet, cells)| (&*sheet.path, frozen(cells))).collect();
+    frozen.retain(|_, cells| !cells.is_empty());
+    let copy = work.join("recalculated.xlsx");
+    book.package.save_edited(&copy, &frozen.keys().copied().collect::<Vec<_>>(), |part, xml| {
+        let mut is_frozen = false;
+        rewrite(xml, "", |tag| {
+            if tag.name() == "c" {
+                is_frozen =
+                    tag.attribute("r").and_then(|it| Address::parse(&it)).is_some_and(|it| frozen[part].contains(&it));
+            }
+            if is_frozen && tag.name() == "f" { Edit::Remove } else { Edit::Keep }
+        })
+    })?;
+    Workbook::open(Package::open(&libreoffice::convert(&copy, "xlsx", &libreoffice::RECALCULATE, work)?)?)
+}
+
+/// The values of `cells` on a sheet of the recalculated workbook.
+fn values(fresh: &mut Workbook, index: usize, cells: &[Saved]) -> Result<HashMap<Address, Value>, Error> {
+    let mut values: HashMap<_, _> = cells.iter().map(|cell| (cell.address, Value::Empty)).collect();
+    if let Some(sheet) = fresh.sheets.get(index).filter(|_| !cells.is_empty()).cloned() {
+        fresh.read_sheet(&sheet, |cell| {
+            values.entry(cell.address).and_modify(|value| *value = cell.value);
+            true
+        })?;
+    }
+    Ok(values)
+}
+
+fn agree(saved: &Value, result: &Value) -> bool {
+    let as_number = |value: &Value| match value {
+        Value::Number(number) => Some(*number),
+        Value::Boolean(flag) => Some(f64::from(u8::from(*flag))),
+        _ => None,
+    };
+    match as_number(saved).zip(as_number(result)) {
+        Some((saved, result)) => (saved - result).abs() <= TOLERANCE * saved.abs().max(result.abs()).max(1.0),
+        None => saved == result || describe(saved) == describe(result),
+    }
+}
+
+fn describe(value: &Value) -> String {
+    match value {
+        Value::Empty => "\"\"".into(),
+        Value::Number(value) => number(*value),
+        Value::Text(text) => format!("\"{}\"", one_line(text, 100)),
+        Value::Boolean(flag) => flag.to_string().to_uppercase(),
+        Value::Error(error) => error.clone(),
+    }
+}

@@ -1,0 +1,79 @@
+//! Cell addresses, and the references to them in formulas.
+
+use std::{fmt, sync::LazyLock};
+
+use regex::{Captures, Regex};
+
+const LAST: Address = Address { row: 1_048_575, column: 16_383 };
+
+/// Matches text in quotes or brackets and the names of functions and sheets, so that none is taken for a reference.
+static TOKEN: LazyLock<Option<Regex>> = LazyLock::new(|| {
+    Regex::new(r#""[^"]*"|'[^']*'|\[[^\]]*\]|[\w.]+[(!]|(\$?)\b([A-Z]{1,3})(\$?)([0-9]{1,7})\b|[\w.]+"#).ok()
+});
+
+/// Rows and columns count from 0.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Address {
+    pub row: u32,
+    pub column: u32,
+}
+
+impl Address {
+    pub fn parse(text: &str) -> Option<Self> {
+        let text = text.trim().replace('$', "");
+        let (letters, digits) = text.split_at(text.find(|c: char| !c.is_ascii_alphabetic())?);
+        let add =
+            |sum: u32, letter: u8| sum.checked_mul(26)?.checked_add(u32::from(letter.to_ascii_uppercase() - b'A') + 1);
+        let column = letters.bytes().try_fold(0, add)?.checked_sub(1)?;
+        let row = digits.parse::<u32>().ok()?.checked_sub(1)?;
+        (row <= LAST.row && column <= LAST.column).then_some(Self { row, column })
+    }
+
+    pub fn above(self) -> Option<Self> {
+        Some(Self { row: self.row.checked_sub(1)?, ..self })
+    }
+
+    pub fn to_the_left(self) -> Option<Self> {
+        Some(Self { column: self.column.checked_sub(1)?, ..self })
+    }
+
+    /// The bottom right corner of the smallest range from A1 that holds both.
+    pub fn furthest(self, other: Self) -> Self {
+        Self { row: self.row.max(other.row), column: self.column.max(other.column) }
+    }
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}{}", letters(self.column), u64::from(self.row) + 1)
+    }
+}
+
+pub fn letters(column: u32) -> String {
+    let last = char::from(b'A' + (column % 26) as u8);
+    if column < 26 { last.into() } else { format!("{}{last}", letters(column / 26 - 1)) }
+}
+
+/// The formula of cell `from`, as it reads when it is copied to cell `to`.
+pub fn copied(formula: &str, from: Address, to: Address) -> String {
+    let moved = |token: &Captures| {
+        let (column_sign, row_sign) = (token.get(1)?.as_str(), token.get(3)?.as_str());
+        let old = Address::parse(&token[0])?;
+        let step = |sign: &str, old: u32, from: u32, to: u32| match sign {
+            "" => old.checked_add(to)?.checked_sub(from),
+            _ => Some(old),
+        };
+        let column = step(column_sign, old.column, from.column, to.column)?;
+        let row = step(row_sign, old.row, from.row, to.row)?;
+        Some(format!("{column_sign}{}{row_sign}{}", letters(column), u64::from(row) + 1))
+    };
+    let replace =
+        |tokens: &Regex| tokens.replace_all(formula, |it: &Captures| moved(it).unwrap_or_else(|| it[0].into()));
+    TOKEN.as_ref().map_or(formula.into(), replace).into()
+}
+
+/// The functions that a formula calls, in upper case and without a prefix such as `_xlfn.`.
+pub fn functions(formula: &str) -> impl Iterator<Item = String> {
+    let calls = TOKEN.iter().flat_map(move |it| it.find_iter(formula)).filter_map(|it| it.as_str().strip_suffix('('));
+    calls.map(|name| name.trim_start_matches("_xlfn.").trim_start_matches("_xlws.").to_ascii_uppercase())
+}

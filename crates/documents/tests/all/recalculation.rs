@@ -1,0 +1,40 @@
+use chital_documents::{Job, Recalculation};
+
+use crate::*;
+
+/// Each cell is a formula and its saved result, and they go down column A.
+fn recalculate(cells: &[(&str, &str)]) -> (Vec<String>, usize, usize) {
+    let row = |((formula, saved), row): (&(&str, &str), u32)| {
+        let kind = if saved.starts_with('#') { "e" } else { "n" };
+        format!(r#"<row r="{row}"><c r="A{row}" t="{kind}"><f>{formula}</f><v>{saved}</v></c></row>"#)
+    };
+    let book = workbook(&format!("<sheetData>{}</sheetData>", cells.iter().zip(1..).map(row).collect::<String>()), &[]);
+    let Recalculation { findings, calculated, skipped } =
+        serde_json::from_slice(&run(Job::Recalculation, "", &book, &[]).unwrap()).unwrap();
+    (findings.iter().map(ToString::to_string).collect(), calculated, skipped)
+}
+
+#[test]
+fn errors_and_stale_or_missing_results_are_found() {
+    let cells =
+        [("0.1+0.2", "0.3"), ("A1*100", "134"), ("A1*2", ""), ("A1/B1", "5"), ("A1/B2", "#DIV/0!"), ("NA()", "#N/A")];
+    let expected = [
+        "S!A4: =A1/B1 gives #DIV/0!, and likewise 1 more cell",
+        "S!A2: =A1*100 gives 30, but its saved result is 134",
+        "S!A3: =A1*2 has no saved result",
+    ];
+    assert_eq!(recalculate(&cells), (expected.map(String::from).into(), 6, 0));
+}
+
+#[test]
+fn what_cannot_be_reproduced_keeps_its_result_and_its_dependents_are_still_checked() {
+    let cells =
+        [("TODAY()", "45000"), ("A1+1", "45001"), ("IFERROR(_xlfn.XLOOKUP(1,C1:C2,D1:D2),0)", "7"), ("A3*2", "15")];
+    assert_eq!(recalculate(&cells), (vec!["S!A4: =A3*2 gives 14, but its saved result is 15".into()], 2, 2));
+}
+
+#[test]
+fn a_misspelled_function_is_an_error_and_a_newer_one_is_not() {
+    assert_eq!(recalculate(&[("SUMM(1)", "")]).0, ["S!A1: =SUMM(1) gives #NAME?"]);
+    assert_eq!(recalculate(&[("_xlfn.PERCENTOF(1,2)", "0.5"), ("A1*2", "1")]), (Vec::new(), 0, 2));
+}

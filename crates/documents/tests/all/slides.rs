@@ -1,0 +1,57 @@
+use crate::*;
+
+fn shape((x, y): (u32, u32), properties: &str, runs: &str) -> String {
+    let [x, y] = [x, y].map(|inches| inches * 914_400);
+    let runs = if runs.starts_with('<') { runs.into() } else { format!("<r><t>{runs}</t></r>") };
+    format!(
+        r#"<sp><nvSpPr><cNvPr {properties}/></nvSpPr><spPr><xfrm><off x="{x}" y="{y}"/><ext cx="1500000" cy="500000"/></xfrm></spPr>
+           <txBody><p>{runs}</p></txBody></sp>"#
+    )
+}
+
+fn slide(shapes: &[String], parts: &[(&str, &str)]) -> String {
+    let main =
+        r#"<presentation><sldIdLst><sldId r:id="slide"/></sldIdLst><sldSz cx="9144000" cy="6858000"/></presentation>"#;
+    let slide = format!("<sld><cSld><spTree>{}</spTree></cSld></sld>", shapes.concat());
+    let text = text_of(&package("ppt", "presentation", main, &[&[("slide", &*slide)], parts].concat())).unwrap();
+    text.strip_prefix("## Slide 1\n\n").unwrap().trim_end().into()
+}
+
+#[test]
+fn shapes_are_read_as_they_are_seen_and_a_grid_becomes_a_table() {
+    let shapes =
+        [((4, 3), "8%"), ((1, 5), "Source"), ((1, 3), "12%"), ((4, 2), "South"), ((1, 2), "North"), ((1, 0), "Growth")];
+    assert_eq!(
+        slide(&shapes.map(|(at, text)| shape(at, "", text)), &[]),
+        "Growth\n\n| North | South |\n|---|---|\n| 12% | 8% |\n\nSource"
+    );
+}
+
+#[test]
+fn a_group_moves_its_members() {
+    let moved = r#"<grpSpPr><xfrm><off x="0" y="5000000"/><ext cx="9" cy="9"/><chOff x="0" y="0"/><chExt cx="9" cy="9"/></xfrm></grpSpPr>"#;
+    let group = format!("<grpSp>{moved}{}</grpSp>", shape((1, 0), "", "below"));
+    assert_eq!(slide(&[group, shape((1, 2), "", "above")], &[]), "above\n\nbelow");
+}
+
+#[test]
+fn struck_raised_hidden_and_symbol_text_is_marked() {
+    let runs = r#"<r><rPr strike="sngStrike"/><t>90</t></r><r><t> 5 </t></r><r><rPr><sym typeface="Symbol"/></rPr><t>&#xF06D;m</t></r>
+                  <r><rPr baseline="30000"/><t>2</t></r>"#;
+    let shapes = [shape((1, 1), r#"hidden="1""#, "draft"), shape((20, 1), "", "parked"), shape((1, 2), "", runs)];
+    assert_eq!(slide(&shapes, &[]), "<s>90</s> 5 μm<sup>2</sup>\n\n<hidden>draft</hidden>\n\n<hidden>parked</hidden>");
+}
+
+#[test]
+fn comments_have_their_authors_and_replies() {
+    let body = |text| format!("<txBody><p><r><t>{text}</t></r></p></txBody>");
+    let comments = format!(
+        r#"<cmLst><cm authorId="a" status="resolved"><replyLst><reply authorId="a">{}</reply></replyLst>{}</cm></cmLst>"#,
+        body("已改"),
+        body("请核对")
+    );
+    assert_eq!(
+        slide(&[], &[("comments", &comments), ("authors", r#"<authorLst><author id="a" name="财务"/></authorLst>"#)]),
+        "[^comment1]: (财务, resolved) 请核对\n\n[^comment2]: (财务, reply to [^comment1]) 已改"
+    );
+}

@@ -1,0 +1,83 @@
+//! Making tables fit for Markdown, which has neither merged cells nor blocks inside cells.
+
+use dom_query::{Document, NodeRef};
+
+use crate::{Budget, is_one_of};
+
+/// The HTML standard sets this limit.
+const MAX_COLUMN_SPAN: usize = 1000;
+/// A table that holds one of these is there for layout.
+const LAYOUT_SIGNS: [&str; 4] = ["table", "h1", "h2", "pre"];
+
+pub fn regularise(page: &Document, budget: &Budget) -> Result<(), String> {
+    for table in page.select("table").nodes() {
+        budget.spend(0)?;
+        let groups: Vec<_> =
+            table.children_it(false).filter(|it| is_one_of(it, &["thead", "tbody", "tfoot"])).collect();
+        let rows: Vec<_> =
+            groups.iter().flat_map(|group| group.children_it(false)).filter(|it| it.has_name("tr")).collect();
+        let is_layout = table.attr("role").as_deref() == Some("presentation")
+            || rows.len() < 2 && rows.iter().all(|row| cells(row).count() < 2)
+            || table.descendants_it().any(|node| is_one_of(&node, &LAYOUT_SIGNS));
+        if is_layout {
+            let cells: Vec<_> = rows.iter().flat_map(cells).collect();
+            [table].into_iter().chain(&groups).chain(&rows).chain(&cells).for_each(|part| part.rename("div"));
+        } else {
+            unmerge(page, &rows, budget)?;
+        }
+    }
+    Ok(())
+}
+
+/// Repeats a merged cell's text in each row that it covers, so that every row reads on its own, and pads short rows.
+fn unmerge(page: &Document, rows: &[NodeRef], budget: &Budget) -> Result<(), String> {
+    let filler = |name: &str, text: &str| {
+        budget.spend_on_node(text.len())?;
+        let cell = page.tree.new_element(name);
+        cell.set_text(text);
+        Ok::<_, String>(cell)
+    };
+    // For each column: the first row that the cell above does not cover, and that cell's text.
+    let mut above: Vec<(usize, String)> = Vec::new();
+    let mut widths = Vec::new();
+    for (index, row) in rows.iter().enumerate() {
+        let mut own = cells(row).collect::<Vec<_>>().into_iter();
+        let mut column = 0;
+        loop {
+            if let Some((_, text)) = above.get(column).filter(|(end, _)| *end > index) {
+                row.append_child(&filler("td", text)?);
+                column += 1;
+                continue;
+            }
+            let Some(cell) = own.next() else { break };
+            let span = |name| cell.attr(name).and_then(|span| span.trim().parse().ok()).unwrap_or(1_usize).max(1);
+            let across = span("colspan").min(MAX_COLUMN_SPAN);
+            let end = index.saturating_add(span("rowspan"));
+            let text = if across > 1 || end > index + 1 { cell.text().to_string() } else { String::new() };
+            cell.remove_attrs(&["colspan", "rowspan"]);
+            row.append_child(&cell);
+            above.resize(above.len().max(column + across), Default::default());
+            for offset in 0..across {
+                // A heading is repeated over each of its columns. A data cell is not, or its figure would count twice.
+                let text = if offset == 0 || cell.has_name("th") { text.as_str() } else { "" };
+                if offset > 0 {
+                    row.append_child(&filler(if cell.has_name("th") { "th" } else { "td" }, text)?);
+                }
+                above[column + offset] = (end, text.into());
+            }
+            column += across;
+        }
+        widths.push(column);
+    }
+    for (row, width) in rows.iter().zip(widths) {
+        let name = if cells(row).all(|cell| cell.has_name("th")) { "th" } else { "td" };
+        for _ in width..above.len() {
+            row.append_child(&filler(name, "")?);
+        }
+    }
+    Ok(())
+}
+
+fn cells<'a>(row: &NodeRef<'a>) -> impl Iterator<Item = NodeRef<'a>> + use<'a> {
+    row.children_it(false).filter(|child| is_one_of(child, &["td", "th"]))
+}

@@ -1,0 +1,24 @@
+//! Carries text through the Markdown writer unescaped.
+//!
+//! Unicode has 32 noncharacters for a program's own use, and each stands in for one of ASCII's 32 punctuation marks.
+
+use dom_query::NodeRef;
+
+const FIRST_STAND_IN: u32 = 0xFDD0;
+const PUNCTUATION: &str = r##"!"#$%&'()*+,-./:;<=>?@[\]^_`{|}~"##;
+
+/// A bar is left as it is, because it has to be escaped in a table.
+pub fn protect(text: &str) -> String {
+    let stand_in = |c| char::from_u32(FIRST_STAND_IN + PUNCTUATION.find(c).filter(|_| c != '|')? as u32);
+    text.chars().map(|c| stand_in(c).unwrap_or(c)).collect()
+}
+
+pub fn restore(text: &str) -> String {
+    let original = |c: char| PUNCTUATION.as_bytes().get(u32::from(c).checked_sub(FIRST_STAND_IN)? as usize);
+    text.chars().map(|c| original(c).map_or(c, |byte| char::from(*byte))).collect()
+}
+
+/// Makes a text node in the tree of `beside`.
+pub fn node<'a>(beside: &NodeRef<'a>, text: &str) -> NodeRef<'a> {
+    beside.tree.new_text(protect(text))
+}
