@@ -35,8 +35,9 @@ export async function openPage(browser, server, options = {}) {
   // An error that React catches at a boundary is only logged.
   context.on("console", (message) => {
     // Tests provoke refusals and outages. A preview is an agent's page, which is there to be refused.
+    // Chromium's own PDF viewer logs an error when it asks for a password.
     const isExpected =
-      message.text().startsWith("Failed to load resource") ||
+      /^(Failed to load resource|Blocked autofocusing)/.test(message.text()) ||
       /\/preview\/(?!probe)/.test(message.location().url + message.text());
     if (message.type() === "error" && !isExpected) faults.push(message.text());
   });

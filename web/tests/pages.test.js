@@ -34,7 +34,7 @@ const PAGES = {
   table: file("sales", "sales.csv", "td"),
   image: file("sales", "chart.svg", "img"),
   audio: file("media", "note.wav", "audio"),
-  pdf: file("media", "blank.pdf", ":is(iframe, .lucide-file-question-mark)"),
+  pdf: file("media", "blank.pdf", ":is([data-page] img, iframe, [role=alert])"),
   binary: file("media", "data.bin", ".lucide-file-question-mark"),
   plan: [`${THREAD}?panel=plan`, "aside svg path[d^=M]"],
   agent: [`${THREAD}?panel=plan&agent=a4`, "aside [data-index]"],

@@ -23,10 +23,11 @@ interface Props {
   /** It changes when the files do. */
   version?: string;
   file?: string;
+  startsWithChanges?: boolean;
   open: (file?: string) => void;
 }
 
-export function Files({ at, version, file, open }: Props): ReactNode {
+export function Files({ at, version, file, startsWithChanges, open }: Props): ReactNode {
   const { id } = useThread();
   const files = useGet<Schema["FileInfo"][]>(`${threadUrl(id)}/files${query({ at })}`, { version });
   const root = useMemo(() => treeOf(files.data ?? []), [files.data]);
@@ -36,7 +37,12 @@ export function Files({ at, version, file, open }: Props): ReactNode {
       {(list) => {
         if (file)
           return (
-            <Preview key={file} path={file} info={list.find(({ path }) => path === file)} {...{ at, version, open }} />
+            <Preview
+              key={file}
+              path={file}
+              info={list.find(({ path }) => path === file)}
+              {...{ at, version, startsWithChanges, open }}
+            />
           );
         if (!list.length)
           return (

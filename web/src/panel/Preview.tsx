@@ -1,18 +1,23 @@
 // One file, shown as what it is.
 
-import { ArrowLeft, CodeXml, Download, FileQuestion, FileX } from "lucide-react";
+import { AppWindow, ArrowLeft, CodeXml, Download, FileQuestion, FileX, GitCompareArrows } from "lucide-react";
 import Papa from "papaparse";
 import { useMemo, useState, type ReactNode } from "react";
 
 import { fileUrl } from "../api/client";
 import { useGet } from "../api/queries";
 import type { Schema } from "../api/types";
+import { BrowserViewer } from "../documents/BrowserViewer";
+import { Changes } from "../documents/Changes";
+import { documentKind } from "../documents/kinds";
+import { Pages } from "../documents/Pages";
+import { Workbook } from "../documents/Workbook";
 import { baseName, size } from "../format";
 import { Code } from "../markdown/Code";
 import { Markdown, OriginContext } from "../markdown/Markdown";
 import { t } from "../preferences";
 import { useThread } from "../thread/state";
-import { ICON_BUTTON, IconButton, buttonStyle } from "../ui/controls";
+import { Button, ICON_BUTTON, IconButton, buttonStyle } from "../ui/controls";
 import { Empty, Loaded, Notice } from "../ui/states";
 import { PagePreview } from "./PagePreview";
 
@@ -27,23 +32,32 @@ const KINDS = Object.entries({
   image: /\.(png|jpe?g|gif|webp|svg|avif|bmp|ico)$/i,
   audio: /\.(mp3|wav|ogg|oga|opus|m4a|flac|aac)$/i,
   video: /\.(mp4|webm|mov|m4v)$/i,
-  pdf: /\.pdf$/i,
-  opaque: /\.(docx?|xlsx?|pptx?|od[tsp]|zip|gz|xz|7z|rar|tar|skill|parquet|sqlite3?|pyc)$/i,
+  opaque: /\.(zip|gz|xz|7z|rar|tar|skill|parquet|sqlite3?|pyc)$/i,
 });
+
+type View = "usual" | "source" | "changes" | "browser";
 
 interface Props {
   path: string;
   info?: Schema["FileInfo"];
   at?: string;
   version?: string;
+  /** A document opens with its changes, and not with its pages. */
+  startsWithChanges?: boolean;
   open: (file?: string) => void;
 }
 
 export function Preview(props: Props): ReactNode {
   const { id } = useThread();
-  const { path, info, at, version, open } = props;
-  const [isSource, setSource] = useState(false);
+  const { path, info, at, version, startsWithChanges, open } = props;
+  const [view, setView] = useState<View>(startsWithChanges ? "changes" : "usual");
+  const isSource = view === "source";
+  const toggle = (other: View): { "aria-pressed": boolean; onClick: () => void } => ({
+    "aria-pressed": view === other,
+    onClick: () => setView(view === other ? "usual" : other),
+  });
   const [isBroken, setBroken] = useState(false);
+  const kindOfDocument = documentKind(path);
   const kind = KINDS.find(([, pattern]) => pattern.test(path))?.[0] ?? "text";
   const [src, download] = [fileUrl(id, path, { at, version }), fileUrl(id, path, { at, download: true })];
   const opaque = (
@@ -65,13 +79,15 @@ export function Preview(props: Props): ReactNode {
           {t("It was moved or deleted, or a rewind took it back.", "它已被移动、删除，或已随回退撤销。")}
         </Empty>
       );
+    const source = { path, at, version };
+    if (view === "changes") return <Changes source={source} />;
+    if (view === "browser") return <BrowserViewer source={source} />;
+    if (kindOfDocument) return kindOfDocument === "workbook" ? <Workbook source={source} /> : <Pages source={source} />;
     if (kind === "opaque" || isBroken) return opaque;
     if (kind === "image")
       return <img {...media} alt={baseName(path)} className="m-auto max-w-[calc(100%-2rem)] rounded border bg-white" />;
     if (kind === "audio") return <audio {...media} controls aria-label={path} className="m-auto max-w-full" />;
     if (kind === "video") return <video {...media} controls aria-label={path} className="m-auto max-h-full" />;
-    if (kind === "pdf")
-      return navigator.pdfViewerEnabled ? <iframe src={`${src}#navpanes=0`} title={path} className="flex-1" /> : opaque;
     if (kind === "page" && !isSource) return <PagePreview {...props} />;
     return <Text {...props} kind={isSource ? "text" : kind} opaque={opaque} />;
   };
@@ -84,12 +100,20 @@ export function Preview(props: Props): ReactNode {
         </p>
         <p className="mr-auto ml-1 shrink-0 text-xs text-dim">{info?.size != null && size(info.size)}</p>
         {["markdown", "table", "page"].includes(kind) && (
-          <IconButton
-            icon={CodeXml}
-            label={t("Source", "源码")}
-            aria-pressed={isSource}
-            onClick={() => setSource(!isSource)}
-          />
+          <IconButton icon={CodeXml} label={t("Source", "源码")} {...toggle("source")} />
+        )}
+        {info && kindOfDocument && (
+          <Button
+            kind="quiet"
+            icon={GitCompareArrows}
+            className="aria-pressed:bg-hover aria-pressed:text-ink"
+            {...toggle("changes")}
+          >
+            {t("Compare", "对比")}
+          </Button>
+        )}
+        {info && kindOfDocument === "pdf" && navigator.pdfViewerEnabled && (
+          <IconButton icon={AppWindow} label={t("The browser's viewer", "浏览器的阅读器")} {...toggle("browser")} />
         )}
         {info && (
           <a

@@ -1,12 +1,14 @@
 // One step: what it changed, the files after it, and the request that led to it.
 
-import { Download, FileCheck, GitFork, Undo2 } from "lucide-react";
+import { Download, FileCheck, GitCompareArrows, GitFork, Undo2 } from "lucide-react";
 import { useState, type ReactNode } from "react";
 import { useLocation } from "wouter";
 
 import { api, query, threadUrl } from "../api/client";
 import { useAction, useGet } from "../api/queries";
 import type { Schema, Status } from "../api/types";
+import { documentKind } from "../documents/kinds";
+import { listedPath } from "../documents/places";
 import { Code } from "../markdown/Code";
 import { t } from "../preferences";
 import { Chevron, useOpened } from "../thread/rows";
@@ -25,7 +27,12 @@ export function StepDetails({ step, changes, status }: { step: string; changes?:
   const { id, show } = useThread();
   const [, navigate] = useLocation();
   const [dialog, open] = useDialog();
-  const [file, setFile] = useState<string>();
+  const [tab, setTab] = useState("changes");
+  const [opened, setOpened] = useState<{ file?: string; startsWithChanges?: boolean }>({});
+  const compare = (path: string): void => {
+    setOpened({ file: listedPath(path), startsWithChanges: true });
+    setTab("files");
+  };
   const fork = useAction(async () =>
     navigate(`/app/threads/${(await api<Schema["Position"]>(`POST ${threadUrl(id)}/fork`, { at: step })).thread_id}`),
   );
@@ -47,11 +54,11 @@ export function StepDetails({ step, changes, status }: { step: string; changes?:
   // A step that is still going on has more to come.
   const version = `${changes} ${status}`;
   const tabs = [
-    { id: "changes", name: t("Changes", "改动"), content: <Changes step={step} version={version} /> },
+    { id: "changes", name: t("Changes", "改动"), content: <Changes {...{ step, version, compare }} /> },
     {
       id: "files",
       name: t("Files then", "当时的文件"),
-      content: <Files at={step} version={version} file={file} open={setFile} />,
+      content: <Files at={step} version={version} {...opened} open={(file) => setOpened({ file })} />,
     },
     { id: "request", name: t("Request", "请求"), content: <Request step={step} /> },
   ];
@@ -71,7 +78,7 @@ export function StepDetails({ step, changes, status }: { step: string; changes?:
           {t("Fork from here", "从这里分叉")}
         </Button>
       </div>
-      <Tabs label={t(`Step ${step}`, `第 ${step} 步`)} tabs={tabs} />
+      <Tabs label={t(`Step ${step}`, `第 ${step} 步`)} tabs={tabs} value={tab} onChange={setTab} />
       {dialog}
     </>
   );
@@ -83,7 +90,9 @@ const CHANGES: Record<Schema["ChangeKind"], [string, Tone]> = {
   deleted: [t("Deleted", "删除"), "bad"],
 };
 
-function Changes({ step, version }: { step: string; version: string }): ReactNode {
+type Compare = (path: string) => void;
+
+function Changes({ step, version, compare }: { step: string; version: string; compare: Compare }): ReactNode {
   const diffs = useGet<Schema["FileDiff"][]>(`${threadUrl(useThread().id)}/diff${query({ at: step })}`, { version });
   const [limit, setLimit] = useState(AT_ONCE);
   return (
@@ -94,7 +103,13 @@ function Changes({ step, version }: { step: string; version: string }): ReactNod
         ) : (
           <div className="space-y-2 p-3">
             {all.slice(0, limit).map((diff, index) => (
-              <Change key={diff.path} diff={diff} id={`${step} ${diff.path}`} isEarly={index < OPEN_AT_FIRST} />
+              <Change
+                key={diff.path}
+                diff={diff}
+                id={`${step} ${diff.path}`}
+                isEarly={index < OPEN_AT_FIRST}
+                compare={compare}
+              />
             ))}
             {all.length > limit && (
               <Button onClick={() => setLimit(limit + AT_ONCE)}>{t("Show more", "显示更多")}</Button>
@@ -107,28 +122,41 @@ function Changes({ step, version }: { step: string; version: string }): ReactNod
 }
 
 function Change({
-  diff: { path, change, patch },
+  diff,
   id,
   isEarly,
+  compare,
 }: {
   diff: Schema["FileDiff"];
   id: string;
   isEarly: boolean;
+  compare: Compare;
 }): ReactNode {
-  const [isOpen, toggle] = useOpened(id, isEarly);
+  const { path, change } = diff;
+  const patch = diff.patch ?? diff.text_patch;
+  const isComparable = change === "changed" && documentKind(path) !== undefined;
+  // The patch of a document's text is Markdown, so it starts closed in favour of the comparison.
+  const [isOpen, toggle] = useOpened(id, isEarly && !isComparable);
   const [name, tone] = CHANGES[change];
   return (
     <div className="card overflow-hidden">
-      <button
-        disabled={!patch}
-        aria-expanded={patch ? isOpen : undefined}
-        onClick={toggle}
-        className="flex h-9 pointer-coarse:h-11 w-full items-center gap-2 px-3 text-left"
-      >
-        {patch && <Chevron isOpen={isOpen} />}
-        <span className="flex-1 truncate font-mono text-xs">{path}</span>
-        <Badge tone={tone}>{name}</Badge>
-      </button>
+      <div className="flex items-center">
+        <button
+          disabled={!patch}
+          aria-expanded={patch ? isOpen : undefined}
+          onClick={toggle}
+          className="flex h-9 pointer-coarse:h-11 min-w-0 flex-1 items-center gap-2 px-3 text-left"
+        >
+          {patch && <Chevron isOpen={isOpen} />}
+          <span className="flex-1 truncate font-mono text-xs">{path}</span>
+          <Badge tone={tone}>{name}</Badge>
+        </button>
+        {isComparable && (
+          <Button kind="quiet" icon={GitCompareArrows} className="mr-0.5 text-[13px]" onClick={() => compare(path)}>
+            {t("Compare", "对比")}
+          </Button>
+        )}
+      </div>
       {patch && isOpen && <Patch patch={patch.slice(patch.indexOf("\n@@") + 1)} className="border-t" />}
     </div>
   );

@@ -5,6 +5,8 @@ import { Fragment, memo, useMemo, type ReactNode } from "react";
 
 import { fileUrl } from "../api/client";
 import type { Call } from "../api/types";
+import { documentKind } from "../documents/kinds";
+import { documentUrl } from "../documents/requests";
 import { duration } from "../format";
 import { Code } from "../markdown/Code";
 import { ExternalLink } from "../markdown/Markdown";
@@ -13,7 +15,7 @@ import { t } from "../preferences";
 import { Button, Listing, Spinner } from "../ui/controls";
 import { Patch, Replacement } from "../ui/Patch";
 import { StatusIcon, statusName } from "../ui/status";
-import { asPrinted, describe, parseArguments, searchHits, textOf, type Arguments } from "./calls";
+import { asPrinted, describe, parseArguments, searchHits, textOf, viewedPart, type Arguments } from "./calls";
 import { allSpelledOut, spelledOut } from "./invisible";
 import { FileChip } from "./Receipt";
 import { Chevron, useOpened } from "./rows";
@@ -123,12 +125,15 @@ function Result({ call, given }: { call: Call; given: Arguments }): ReactNode {
   const { id, show } = useThread();
   const text = result?.text ?? "";
   const hits = tool.endsWith("_search") ? searchHits(text) : [];
-  const image =
-    result?.images &&
-    tool === "view_image" &&
-    !/\.pdf$/i.test(textOf(given.image_path)) &&
-    pathInThread(textOf(given.image_path), "workspace");
+  const viewed = tool === "view_image" && !result?.is_error && pathInThread(textOf(given.image_path), "workspace");
+  const isDocument = viewed && documentKind(viewed);
+  const part = viewedPart(given);
   const changed = changes.filter(({ path, entry }) => entry?.kind === "file" && !path.includes("/.git/"));
+  const picture = (src: string): ReactNode => (
+    <div>
+      <img src={src} alt={viewed || ""} className="mx-auto max-h-80 p-3" />
+    </div>
+  );
   const content = (): ReactNode => {
     if (effect && "todos" in effect)
       return (
@@ -136,7 +141,7 @@ function Result({ call, given }: { call: Call; given: Arguments }): ReactNode {
           <Todos todos={effect.todos} />
         </div>
       );
-    if (image) return <img src={fileUrl(id, image, { at: step })} alt={image} className="mx-auto max-h-80 p-3" />;
+    if (viewed && !isDocument && result?.images) return picture(fileUrl(id, viewed, { at: step }));
     if (!hits.length) return text && <Listing className="max-h-80 bg-side">{asPrinted(text)}</Listing>;
     return (
       <ol className="space-y-3 p-3">
@@ -154,8 +159,13 @@ function Result({ call, given }: { call: Call; given: Arguments }): ReactNode {
   };
   return (
     <>
+      {isDocument &&
+        result &&
+        (part.page || part.sheet) &&
+        picture(documentUrl(id, "page", { path: viewed, at: step }, part))}
       {content()}
       <div className="flex flex-wrap items-center gap-1.5 p-1.5 text-xs">
+        {isDocument && <FileChip path={viewed} />}
         {changed.slice(0, SHOWN_CHANGES).map(({ path }) => (
           <FileChip key={path} path={path} />
         ))}

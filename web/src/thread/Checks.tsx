@@ -13,8 +13,8 @@ const KINDS: Record<Check["kind"], string> = {
   claimed: t("Claimed file", "声称的文件"),
   presented: t("Delivered file", "交付的文件"),
   delivered: t("Delivered file", "交付的文件"),
-  formulas: t("Formulas of", "公式："),
-  layout: t("Layout of", "版面："),
+  formulas: t("Formulas of", "公式"),
+  layout: t("Layout of", "版面"),
   test: t("Last test or build", "最后一次测试或构建"),
   reported_failure: t("The answer reports that this failed:", "回答已说明此命令失败："),
   source: t("Cited file", "引用的文件"),
@@ -42,6 +42,16 @@ export function Assurance({ checks }: { checks: Check[] }): ReactNode {
   return <Badge tone="info">{t("Checked, not reviewed", "已检查，未复核")}</Badge>;
 }
 
+const shortPath = (path: string): string => path.replace("/mnt/user-data/", "");
+
+/** The evidence of a document's check says how much was examined, and then lists the faults that were let pass. */
+function examined(evidence = ""): string {
+  const chinese = evidence
+    .replace(/^([\d,]+) formulas? recalculated/, "已重新计算 $1 个公式")
+    .replace(/^([\d,]+) pages? drawn/, "已检查 $1 页");
+  return t(evidence, chinese);
+}
+
 function describe(unchecked: Schema["Unchecked"]): string {
   switch (unchecked.what) {
     case "review": {
@@ -51,7 +61,7 @@ function describe(unchecked: Schema["Unchecked"]): string {
     case "formats":
       return t(`Files whose format was not checked: ${unchecked.files}`, `${unchecked.files} 个文件未检查格式`);
     case "document":
-      return t(`Not fully checked: ${unchecked.path}. `, `未完整检查：${unchecked.path}。`) + unchecked.detail;
+      return `${t("Not fully checked: ", "未完整检查：")}${shortPath(unchecked.path)} (${unchecked.detail})`;
     case "drafts":
       return t(
         `The result is doubtful: no two of ${unchecked.count} drafts agreed on it`,
@@ -76,15 +86,16 @@ export function Checks({ checks, unchecked = [] }: { checks: Check[]; unchecked?
               className={`mt-0.5 shrink-0 ${passed ? "text-good" : "text-bad"}`}
             />
             <div className="min-w-0 flex-1 wrap-anywhere">
-              <span className="text-dim">{KINDS[kind]}</span> {subject.replace("/mnt/user-data/", "")}
+              <span className="text-dim">{KINDS[kind]}</span> {shortPath(subject)}
               {passed && kind === "review" && <p className="text-dim">{evidence}</p>}
+              {passed && (kind === "formulas" || kind === "layout") && <p className="text-dim">{examined(evidence)}</p>}
               {!passed && evidence && <Listing className="mt-1 max-h-40 rounded-lg bg-side">{evidence}</Listing>}
             </div>
           </li>
         );
       })}
-      {unchecked.map((it) => (
-        <li key={it.what} className="flex gap-2 text-dim">
+      {unchecked.map((it, index) => (
+        <li key={index} className="flex gap-2 text-dim">
           <CircleDashed size={15} className="mt-0.5 shrink-0" />
           <span className="min-w-0 flex-1 wrap-anywhere">{describe(it)}</span>
         </li>

@@ -1,7 +1,17 @@
 // Writing a message: its text, files, skill and terms.
 
 import { ArrowUp, File as FileIcon, ListPlus, Paperclip, Square, X } from "lucide-react";
-import { useEffect, useLayoutEffect, useRef, useState, type KeyboardEvent, type ReactNode } from "react";
+import {
+  useEffect,
+  useImperativeHandle,
+  useLayoutEffect,
+  useRef,
+  useState,
+  type KeyboardEvent,
+  type ReactNode,
+  type Ref,
+} from "react";
+import { flushSync } from "react-dom";
 
 import { api, threadUrl } from "../api/client";
 import { useAction, useChoices } from "../api/queries";
@@ -18,7 +28,14 @@ import { TermsBar, type Terms } from "./Terms";
 const MAX_FILES = 100;
 const MAX_KEPT_DRAFT = 100_000;
 
+export interface ComposerHandle {
+  isShown: () => boolean;
+  /** Puts the text after the draft, and the caret after that. */
+  add: (text: string) => void;
+}
+
 interface Props {
+  ref?: Ref<ComposerHandle>;
   /** Without one, the message starts a thread. */
   thread?: string;
   terms: Terms;
@@ -48,7 +65,7 @@ function useDrop(onDrop: (files: File[]) => void): boolean {
   return isOver;
 }
 
-export function Composer({ thread, terms, answers, hasWaitingCall, isRunning, onSent }: Props): ReactNode {
+export function Composer({ ref, thread, terms, answers, hasWaitingCall, isRunning, onSent }: Props): ReactNode {
   const isAnswer = answers !== undefined;
   const draft = useDraftName(thread);
   const [text, setText] = useState(recall(draft) ?? "");
@@ -67,6 +84,16 @@ export function Composer({ thread, terms, answers, hasWaitingCall, isRunning, on
     write(`/${name} `);
     box.current?.focus();
   });
+  useImperativeHandle(ref, () => ({
+    isShown: () => box.current!.offsetParent !== null,
+    add: (more) => {
+      flushSync(() => write(text.trim() ? `${text.trimEnd()}\n\n${more}` : more));
+      const field = box.current!;
+      field.focus();
+      field.setSelectionRange(field.value.length, field.value.length);
+      field.scrollTop = field.scrollHeight;
+    },
+  }));
   useLayoutEffect(() => {
     box.current!.style.height = "auto";
     box.current!.style.height = `${box.current!.scrollHeight || 44}px`;

@@ -1,7 +1,7 @@
 // The lead's transcript, what is going on after it, and the composer.
 
 import { Play, X } from "lucide-react";
-import { useDeferredValue, type ReactNode } from "react";
+import { useDeferredValue, type ReactNode, type Ref } from "react";
 
 import { api, threadUrl, url } from "../api/client";
 import { useAction } from "../api/queries";
@@ -11,7 +11,7 @@ import { Button, IconButton, Spinner } from "../ui/controls";
 import { Problem } from "../ui/Problem";
 import { Notice } from "../ui/states";
 import { ApprovalCard, QuestionCard, isOfHost } from "./Asks";
-import { Composer } from "./Composer";
+import { Composer, type ComposerHandle } from "./Composer";
 import { LEAD } from "./items";
 import { Reasoning } from "./rows";
 import { useThread, type Situation } from "./state";
@@ -19,7 +19,13 @@ import type { Terms } from "./Terms";
 import { TodoStrip } from "./Todos";
 import { Transcript } from "./Transcript";
 
-export function Conversation({ situation, terms }: { situation: Situation; terms: Terms }): ReactNode {
+interface Props {
+  situation: Situation;
+  terms: Terms;
+  composer: Ref<ComposerHandle>;
+}
+
+export function Conversation({ situation, terms, composer }: Props): ReactNode {
   const { id } = useThread();
   const { followed, details, status } = situation;
   return (
@@ -39,6 +45,7 @@ export function Conversation({ situation, terms }: { situation: Situation; terms
         )}
         {status !== "done" && <TodoStrip todos={details.todos} />}
         <Composer
+          ref={composer}
           thread={id}
           terms={terms}
           answers={details.questions.find(({ from }) => !from)?.seq}

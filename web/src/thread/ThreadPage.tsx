@@ -12,6 +12,7 @@ import {
   X,
 } from "lucide-react";
 import { Suspense, lazy, useEffect, useMemo, useRef, useState, type ReactNode } from "react";
+import { flushSync } from "react-dom";
 import { Link, useLocation } from "wouter";
 
 import { api, threadUrl } from "../api/client";
@@ -25,6 +26,7 @@ import { FormDialog, Menu, useDialog } from "../ui/overlays";
 import { Boundary, Empty, Loading } from "../ui/states";
 import { StatusBadge } from "../ui/status";
 import { toast } from "../ui/toasts";
+import type { ComposerHandle } from "./Composer";
 import { Conversation, Disconnected } from "./Conversation";
 import { forgetDraft, useDraftName } from "./drafts";
 import { Gauge } from "./Gauge";
@@ -42,11 +44,17 @@ export function ThreadPage({ id }: { id: string }): ReactNode {
   const [opened] = useState(() => new Map<string, boolean>());
   const [dialog, openDialog] = useDialog();
   const terms = useTerms(id, { choice: details?.choice, no_memory: details?.no_memory, limits: lastLimits(id) });
+  const composer = useRef<ComposerHandle>(null);
   const newest = useRef({ setPlace, terms });
   useEffect(() => void (newest.current = { setPlace, terms }));
   const context = useMemo(() => {
     const show = (wanted: Place): void => newest.current.setPlace(wanted);
-    return { id, opened, openDialog, show, terms: () => newest.current.terms.body };
+    const addToDraft = (text: string): void => {
+      // On a narrow screen the panel hides the composer. A phone shows its keyboard only for a focus during the tap.
+      if (!composer.current?.isShown()) flushSync(() => show({}));
+      composer.current?.add(text);
+    };
+    return { id, opened, openDialog, show, addToDraft, terms: () => newest.current.terms.body };
   }, [id, opened, openDialog]);
   const origin = useMemo(
     () => ({ thread: id, folder: "outputs", open: (file: string) => context.show({ panel: "files", file }) }),
@@ -102,7 +110,7 @@ export function ThreadPage({ id }: { id: string }): ReactNode {
             {situation && <Actions situation={situation} />}
           </Header>
           {situation ? (
-            <Conversation situation={situation} terms={terms} />
+            <Conversation situation={situation} terms={terms} composer={composer} />
           ) : (
             <div className="mx-auto w-full max-w-3xl flex-1">
               <Loading />
@@ -112,7 +120,10 @@ export function ThreadPage({ id }: { id: string }): ReactNode {
           {dialog}
         </div>
         {place.panel && (
-          <aside aria-label={t("Details", "详情")} className="flex min-w-0 flex-1 flex-col xl:max-w-[46%] xl:border-l">
+          <aside
+            aria-label={t("Details", "详情")}
+            className="flex min-w-0 flex-1 flex-col xl:max-w-[46%] xl:border-l xl:has-data-wide:max-w-none xl:has-data-wide:flex-2"
+          >
             <Boundary>
               <Suspense fallback={<Loading />}>
                 {situation ? <Panel situation={situation} place={place} /> : <Loading />}

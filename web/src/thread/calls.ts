@@ -68,11 +68,19 @@ const TOOLS: Record<string, [LucideIcon, string, string]> = {
   schedule: [CalendarClock, t("Schedule", "定时任务"), "prompt"],
 };
 
+/** The part of a document that `view_image` was asked for. Models send 0 or an empty string for what they do not need. */
+export function viewedPart(given: Arguments): { sheet?: string; page?: number } {
+  const [sheet, page] = [textOf(given.sheet).trim(), Number(given.page)];
+  return sheet ? { sheet } : page > 0 ? { page } : {};
+}
+
 export function describe(tool: string, given: Arguments): { icon: LucideIcon; verb: string; subject: string } {
   const [icon, verb, key] = Object.hasOwn(TOOLS, tool) ? TOOLS[tool]! : [Wrench, tool, undefined];
   const subject =
     key === "" ? "" : textOf((key && given[key]) ?? Object.values(given).find((value) => typeof value === "string"));
-  return { icon, verb, subject: subject.slice(0, 400).replaceAll("/mnt/user-data/", "").replace(/\s+/g, " ").trim() };
+  const { sheet, page } = tool === "view_image" ? viewedPart(given) : {};
+  const whole = [subject, sheet, page && t(`page ${page}`, `第 ${page} 页`)].filter(Boolean).join(" · ");
+  return { icon, verb, subject: whole.slice(0, 400).replaceAll("/mnt/user-data/", "").replace(/\s+/g, " ").trim() };
 }
 
 /** As a terminal would leave it: without escapes, and of a line that was written over, only the last. */

@@ -31,6 +31,8 @@ export const ThreadContext = createContext<{
   opened: Map<string, boolean>;
   /** For a row's dialog, which has to outlast the row when that scrolls out of view. */
   openDialog: (make: (onClose: () => void) => ReactNode) => void;
+  /** Adds to what the composer holds, and takes the user there. */
+  addToDraft: (text: string) => void;
   /** As the composer has them now. */
   terms: () => Body;
 } | null>(null);

@@ -3,7 +3,7 @@ import type { ReactNode } from "react";
 
 interface Props {
   label: string;
-  tabs: { id: string; name: string; content: ReactNode }[];
+  tabs: { id: string; name: ReactNode; content: ReactNode }[];
   value?: string;
   onChange?: (id: string) => void;
   beside?: ReactNode;
@@ -19,12 +19,12 @@ export function Tabs({ label, tabs, value, onChange, beside, height = "h-10 poin
       className="flex min-h-0 min-w-0 flex-1 flex-col"
     >
       <div className={`flex shrink-0 items-center border-b px-2 ${height}`}>
-        <Radix.List aria-label={label} className="flex h-full flex-1">
+        <Radix.List aria-label={label} className="-mb-px flex min-w-0 flex-1 self-stretch overflow-x-auto">
           {tabs.map(({ id, name }) => (
             <Radix.Trigger
               key={id}
               value={id}
-              className="-mb-px border-b-2 border-transparent px-3 font-medium text-dim hover:text-ink aria-selected:border-accent aria-selected:text-ink"
+              className="shrink-0 border-b-2 border-transparent px-3 font-medium text-dim hover:text-ink aria-selected:border-accent aria-selected:text-ink"
             >
               {name}
             </Radix.Trigger>
