@@ -26,9 +26,6 @@ const JOBS = {
     edit("uploads/zh.docx", "workspace/report.docx", { 西南: "西北" }),
     edit("uploads/zh.pptx", "outputs/review.pptx", { 华东领先: "华南领先" }),
     edit("uploads/zh.xlsx", "workspace/sales.xlsx", {
-      // LibreOffice is slow to draw a workbook that uses a sheet's very last cell.
-      XFD1048576: "A1001",
-      '"1048576"': '"1001"',
       "<t>&#22791;&#27880;</t>": '<r><t>&lt;b&gt;m</t></r><r><rPr><vertAlign val="superscript"/></rPr><t>2</t></r>',
     }),
     bash("echo damaged > /mnt/user-data/workspace/damaged.docx"),

@@ -139,7 +139,7 @@ impl<'a> Conversion<'a> {
         let format = sniff(bytes, name);
         let read = match format {
             None => plain_text(bytes, name).map(|text| out.block(&text)),
-            Some(Format::Image) => Ok(out.block(&self.picture("", bytes))),
+            Some(Format::Image) => return out.block(&self.picture("", bytes)),
             Some(_) if self.depth >= MAX_DEPTH => Err(Error::Limit(format!("it is within {MAX_DEPTH} other files"))),
             Some(_) => self.check_time().and_then(|()| {
                 let mut file = tempfile::NamedTempFile::new_in(self.work)?;

@@ -26,6 +26,7 @@ pub enum FindingKind {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "LayoutFinding")]
 pub struct Finding {
     pub kind: FindingKind,
     /// The page of the rendering, counted from 1.

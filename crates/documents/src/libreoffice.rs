@@ -18,7 +18,9 @@ const SAFE: [Setting; 4] = [
 ];
 /// Calc calculates every formula when it loads a workbook, and ignores the saved results.
 pub const RECALCULATE: [Setting; 1] = [("Calc/Formula/Load", "OOXMLRecalcMode", "0")];
-pub const COMMENTS_IN_MARGIN: [Setting; 1] = [("Common/Filter/PDF/Export", "ExportNotesInMargin", "true")];
+/// A Word document is drawn with its comments. Version 7.4 knows only the second of these.
+pub const COMMENTS_IN_MARGIN: [Setting; 2] =
+    [("Common/Filter/PDF/Export", "ExportNotesInMargin", "true"), ("Writer/Print/Content", "Note", "4")];
 
 /// Free fonts of about the same widths as those of Office and WPS. Without them, the stand-in is far wider.
 const STAND_INS: [(&str, &str); 3] = [

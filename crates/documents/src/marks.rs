@@ -68,8 +68,9 @@ impl MarkedText {
         self.text += text;
     }
 
-    pub fn ends_with(&self, text: &str) -> bool {
-        self.text.ends_with(text)
+    /// The text so far, in which marks may still be open.
+    pub fn as_str(&self) -> &str {
+        &self.text
     }
 
     pub fn finish(mut self) -> String {

@@ -28,6 +28,7 @@ pub const LIBREOFFICE: Program = Program {
     name: "LibreOffice",
     packages: "libreoffice-writer, libreoffice-calc and libreoffice-impress",
 };
+pub const FC_LIST: Program = Program { command: "fc-list", name: "Fontconfig", packages: "fontconfig" };
 pub const BSDTAR: Program = Program { command: "bsdtar", name: "libarchive", packages: "libarchive-tools" };
 
 /// No more than this many programs run at once, however many cores there are.

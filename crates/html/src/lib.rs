@@ -86,6 +86,9 @@ fn prepare(page: &Document, base: Option<&Url>, budget: &Budget) -> Result<(), S
 }
 
 fn markdown(page: &Document) -> Result<String, String> {
+    // As in other formats, emphasis is dropped and text is not escaped, so that a passage can be searched for and quoted.
+    page.select("b, strong, i, em").rename("span");
+    verbatim::protect_prose(page);
     let markdown = page.md(None);
     if markdown.len() > MAX_MARKDOWN_BYTES {
         return Err(format!("its text is over {}", text::size(MAX_MARKDOWN_BYTES as u64)));

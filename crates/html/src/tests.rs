@@ -20,6 +20,7 @@ fn formatting_that_changes_the_meaning_is_marked() {
         ("<style>.a,.was{text-decoration:line-through}</style><span class=was>90</span>70", "<s>90</s>70"),
         ("<style>@media print{.a{top:0}.b{display:none}}</style><span class=b>seen</span>", "seen"),
         ("<font style='DISPLAY: none !important'>7003</font>1,200", "<hidden>7003</hidden>1,200"),
+        ("a <em>net</em> price_list of 2*3 <b>[sic]</b>", "a net price_list of 2*3 [sic]"),
         ("<span hidden>a<span hidden>b</span></span>c", "<hidden>ab</hidden>c"),
         ("<span class='hidden md:inline'>seen</span>", "seen"),
         ("<ul hidden><li>one</ul>", "- <hidden>one</hidden>"),
@@ -58,7 +59,7 @@ fn lines_of_code_stay_apart() {
 fn what_is_not_text_leaves_a_note() {
     for (html, expected) in [
         ("<svg><title>Included</title><path/></svg>", "[Icon: Included]"),
-        ("<i class=cross aria-label='Not included'></i>", "*[Icon: Not included]*"),
+        ("<i class=cross aria-label='Not included'></i>", "[Icon: Not included]"),
         ("<svg><text>North</text><text>12%</text></svg>", "[Image: North; 12%]"),
         ("<iframe src=map></iframe>", "[Frame: https://site.test/a/map]"),
         ("<select><option>S<option selected>M</select><input type=checkbox checked>gift", "[Choice: M]☑ gift"),

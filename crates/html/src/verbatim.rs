@@ -2,7 +2,7 @@
 //!
 //! Unicode has 32 noncharacters for a program's own use, and each stands in for one of ASCII's 32 punctuation marks.
 
-use dom_query::NodeRef;
+use dom_query::{Document, NodeRef};
 
 const FIRST_STAND_IN: u32 = 0xFDD0;
 const PUNCTUATION: &str = r##"!"#$%&'()*+,-./:;<=>?@[\]^_`{|}~"##;
@@ -21,4 +21,16 @@ pub fn restore(text: &str) -> String {
 /// Makes a text node in the tree of `beside`.
 pub fn node<'a>(beside: &NodeRef<'a>, text: &str) -> NodeRef<'a> {
     beside.tree.new_text(protect(text))
+}
+
+/// Protects all text but code, which the writer leaves alone.
+pub fn protect_prose(page: &Document) {
+    let mut pending = vec![page.root()];
+    while let Some(node) = pending.pop() {
+        if node.is_text() {
+            node.set_text(protect(&node.text()));
+        } else if !crate::is_one_of(&node, &["pre", "code"]) {
+            pending.extend(node.children_it(false));
+        }
+    }
 }

@@ -3,13 +3,12 @@
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
-use chital_http::{Clients, read_some};
+use chital_http::Clients;
 use serde::Deserialize;
 use serde_json::json;
 
 use crate::{
-    ConfigError, Env, ModelConfig, ModelError, Protocol, endpoint::Endpoint, failure::Failure, refusal::Refusal,
-    settings::Settings,
+    ConfigError, Env, ModelConfig, ModelError, Protocol, endpoint::Endpoint, failure::Failure, settings::Settings,
 };
 
 const RETRIES: usize = 3;
@@ -77,14 +76,8 @@ impl EmbeddingsApi {
         if let Some(dimensions) = self.dimensions {
             body["dimensions"] = dimensions.into();
         }
-        let response = endpoint.post(&self.clients, body.to_string().into(), config.stall_timeout()).await?;
-        let (status, headers) = (response.status(), response.headers().clone());
-        let body = read_some(response, MAX_REPLY_BYTES, config.stall_timeout()).await;
-        if !status.is_success() {
-            return Err(Failure::Refused(Refusal::new(status.as_u16(), &headers, &String::from_utf8_lossy(&body))));
-        }
         let Answer { mut data } =
-            serde_json::from_slice(&body).map_err(|error| Failure::Malformed(error.to_string()))?;
+            endpoint.post_json(&self.clients, &body, config.stall_timeout(), MAX_REPLY_BYTES).await?;
         data.sort_by_key(|item| item.index);
         if data.len() != texts.len() {
             return Err(Failure::Malformed(format!("it has {} vectors for {} texts", data.len(), texts.len())));

@@ -3,15 +3,18 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use chital_http::{Clients, Credentials, Route, cause, http_url, referenced_variable};
+use chital_http::{Clients, Credentials, Route, cause, http_url, read_some, referenced_variable};
 use itertools::Itertools;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::{Response, Url, header::HeaderValue};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
 
 use crate::{
     ConfigError, Env, ModelConfig, Protocol, Provider,
     cloud::{self, CloudSigner},
     failure::Failure,
+    refusal::Refusal,
     settings::Settings,
     variable,
 };
@@ -82,6 +85,23 @@ impl Endpoint {
             Ok(Err(error)) => Err(Failure::Interrupted(cause(error))),
             Err(_) => Err(Failure::Stalled),
         }
+    }
+
+    /// Sends a request whose reply is one JSON value of at most `max_bytes`.
+    pub async fn post_json<T: DeserializeOwned>(
+        &self,
+        clients: &Clients,
+        body: &Value,
+        timeout: Duration,
+        max_bytes: usize,
+    ) -> Result<T, Failure> {
+        let response = self.post(clients, body.to_string().into(), timeout).await?;
+        let (status, headers) = (response.status(), response.headers().clone());
+        let body = read_some(response, max_bytes, timeout).await;
+        if !status.is_success() {
+            return Err(Failure::Refused(Refusal::new(status.as_u16(), &headers, &String::from_utf8_lossy(&body))));
+        }
+        serde_json::from_slice(&body).map_err(|error| Failure::Malformed(error.to_string()))
     }
 
     /// The same server's `route`, such as `/models`, in place of the route for replies.

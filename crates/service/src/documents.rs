@@ -51,8 +51,11 @@ pub enum Change {
 pub fn compare(old: &str, new: &str) -> Comparison {
     let [old, new] =
         [old, new].map(|text| text.split_inclusive('\n').filter(|line| !line.trim().is_empty()).collect_vec());
+    let [old_keys, new_keys] = [&old, &new].map(|lines| lines.iter().map(|line| unnumbered(line)).collect_vec());
     let deadline = Instant::now() + TIME_LIMIT;
-    let diff = TextDiff::configure().deadline(deadline).diff_slices(&old, &new);
+    let diff = TextDiff::configure().deadline(deadline).diff_slices(&old_keys, &new_keys);
+    let table_heads =
+        new.iter().positions(|line| line.starts_with("|---")).filter_map(|rule| rule.checked_sub(1)).collect_vec();
     let headings = new.iter().positions(|line| line.starts_with('#') || line.starts_with("[Page ")).collect_vec();
     let (mut comparison, mut room) = (Comparison::default(), MAX_PIECES);
     for group in diff.grouped_ops(CONTEXT_LINES) {
@@ -60,8 +63,16 @@ pub fn compare(old: &str, new: &str) -> Comparison {
         let heading = headings[..headings.partition_point(|line| *line <= first)].last();
         let heading = heading.map_or("", |line| new[*line].trim_matches(['#', '[', ']', ' ', '\n'])).into();
         let mut pieces = Vec::new();
+        // A change deep in a table needs the table's header.
+        let start = group.first().map_or(0, |it| it.new_range().start);
+        let head = table_heads[..table_heads.partition_point(|line| *line < start)].last();
+        if let Some(head) = head.filter(|_| new.get(start).is_some_and(|line| line.starts_with('|'))) {
+            pieces.push(Piece { change: Change::Same, text: new[*head..start.min(head + 2)].concat() });
+        }
         for operation in group {
-            let (before, after) = (old[operation.old_range()].concat(), new[operation.new_range()].concat());
+            let after = new[operation.new_range()].concat();
+            let before =
+                if operation.tag() == DiffTag::Equal { after.clone() } else { old[operation.old_range()].concat() };
             compare_words(&before, &after, deadline, &mut pieces);
         }
         comparison.is_cut = pieces.len() > room;
@@ -73,6 +84,11 @@ pub fn compare(old: &str, new: &str) -> Comparison {
         }
     }
     comparison
+}
+
+/// A slide that has only got another number has not changed.
+fn unnumbered(line: &str) -> &str {
+    line.strip_prefix("## Slide ").map_or(line, |rest| rest.trim_start_matches(|it: char| it.is_ascii_digit()))
 }
 
 fn compare_words(old: &str, new: &str, deadline: Instant, pieces: &mut Vec<Piece>) {
@@ -118,5 +134,13 @@ mod tests {
             pieces.iter().filter(|it| it.change != Change::Same).map(|it| (it.change, &*it.text)).collect_vec();
         assert_eq!(changed, [(Change::Removed, "1,200.5"), (Change::Added, "1,340.5")]);
         assert!(compare(&text("1"), &text("1")).passages.is_empty());
+    }
+
+    #[test]
+    fn a_changed_row_has_its_header_and_a_renumbered_slide_is_unchanged() {
+        let text =
+            |slide, last| format!("## Slide {slide}: A\n| 区域 |\n|---|\n| 1 |\n| 2 |\n| 3 |\n| 4 |\n| {last} |\n");
+        let Comparison { passages, .. } = compare(&text(1, 5), &text(2, 6));
+        assert_eq!((passages.len(), &*passages[0].pieces[0].text), (1, "| 区域 |\n|---|\n| 3 |\n| 4 |\n| "));
     }
 }

@@ -69,3 +69,10 @@ INSERT INTO runs (root, owner, id, request, about, created_at, updated_at, endin
         'null', active_at, active_at,
         CASE WHEN has_ended AND NOT is_due THEN '{"spent":{},"lead_tokens":0,"subagent_tokens":0,' || substr(ending, 2) END, TRUE
     FROM judged WHERE is_due OR has_ended OR status IN ('running', 'crashed') ORDER BY root;
+
+-- The first release told a failed command only by the last line of its result.
+WITH endings AS (SELECT root, seq, substr(body ->> '$.result.text', -200) AS tail FROM events WHERE kind = 'call_finished'),
+     last_lines AS (SELECT root, seq, substr(tail, length(rtrim(tail, replace(tail, char(10), ''))) + 1) AS line FROM endings)
+UPDATE events SET body = replace(body, '"result":{', '"result":{"command_failed":true,') WHERE (root, seq) IN (
+    SELECT root, seq FROM last_lines WHERE line GLOB 'Exit Code: [0-9]*' OR line LIKE '[The user stopped %' OR line LIKE '[Stopped after %'
+);

@@ -59,7 +59,9 @@ impl Charset {
         if str::from_utf8(&sample).err().is_none_or(|error| error.error_len().is_none()) {
             return Ok(Self::UTF_8);
         }
-        let label = detect_encoding(&sample, DetectHints::default()).mime_name;
+        // With this hint, the detector prefers GBK and Western encodings where the bytes leave a doubt.
+        let hints = DetectHints { url_hint: "http://example.cn/", ..DetectHints::default() };
+        let label = detect_encoding(&sample, hints).mime_name;
         // The detector mistakes some binary files for UTF-16.
         let encoding = Encoding::for_label(label.as_bytes()).filter(|encoding| encoding.is_ascii_compatible());
         Ok(Self { encoding: encoding.unwrap_or(UTF_8), has_bom: false, is_guess: true })

@@ -15,10 +15,6 @@ export type Task = Schema["PlannedTask"];
 export type ThreadEvent = Schema["Event"];
 export type Todo = Schema["Todo"];
 
-/** The server has two types named `Finding`, which the document numbers, so these are taken from where they are used. */
-export type LayoutFinding = Schema["Layout"]["findings"][number];
-export type TrialResult = Omit<Schema["ModelTrial"], "facts">;
-
 /** The generator drops the `kind` of a call, because the document has it beside a `$ref`. */
 export type Call = Extract<Schema["Item"], Schema["Call"]> & { kind: "call" };
 export type Item = Exclude<Schema["Item"], Schema["Call"]> | Call;

@@ -2,11 +2,11 @@
 
 import type { ReactNode } from "react";
 
-import type { LayoutFinding } from "../api/types";
+import type { Schema } from "../api/types";
 import { t } from "../preferences";
 import { Notice } from "../ui/states";
 
-const KINDS: Record<LayoutFinding["kind"], string> = {
+const KINDS: Record<Schema["FindingKind"], string> = {
   overflow: t("Text runs out of its box", "文字超出文本框"),
   clipped: t("Content is cut off", "内容被截断"),
   overlap: t("Content overlaps", "内容相互重叠"),
@@ -19,11 +19,11 @@ const KINDS: Record<LayoutFinding["kind"], string> = {
 };
 
 /** The English message has the affected texts in quotes, and those need no translation. */
-function affected({ message }: LayoutFinding): string {
+function affected({ message }: Schema["LayoutFinding"]): string {
   return message.match(/“.*?”(?=,? [a-z]|$)/g)?.join(" ") ?? "";
 }
 
-export function Findings({ findings }: { findings: LayoutFinding[] }): ReactNode {
+export function Findings({ findings }: { findings: Schema["LayoutFinding"][] }): ReactNode {
   if (!findings.length) return null;
   return (
     <Notice tone="warn">

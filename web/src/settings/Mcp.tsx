@@ -5,7 +5,7 @@ import type { ReactNode } from "react";
 import { changeNewest, requireUnchanged } from "../api/changes";
 import { api } from "../api/client";
 import { useAction, useGet } from "../api/queries";
-import type { TrialResult } from "../api/types";
+import type { Schema } from "../api/types";
 import { t } from "../preferences";
 import { Badge, Button, Input, Switch, TextArea } from "../ui/controls";
 import { FormDialog } from "../ui/overlays";
@@ -81,7 +81,7 @@ export function Mcp(): ReactNode {
   // This starts the servers, so it is done once for each configuration.
   const trial = useQuery({
     queryKey: ["mcp", servers],
-    queryFn: () => api<TrialResult[]>("POST /api/v1/trials/mcp"),
+    queryFn: () => api<Schema["Finding"][]>("POST /api/v1/trials/mcp"),
     enabled: config.isSuccess,
     staleTime: Infinity,
     gcTime: 0,

@@ -7,7 +7,7 @@ import { useState, type ReactNode } from "react";
 import { changeNewest, requireUnchanged } from "../api/changes";
 import { api, capitalised } from "../api/client";
 import { useAction, useGet } from "../api/queries";
-import type { TrialResult } from "../api/types";
+import type { Schema } from "../api/types";
 import { t } from "../preferences";
 import { Button, IconButton, Input, Select } from "../ui/controls";
 import { Dialog, Form, valuesOf, type Values } from "../ui/overlays";
@@ -49,10 +49,10 @@ function changeAt(index: number, opened: Entry, change: (newest: Entry[]) => Ent
   });
 }
 
-type Trial = UseMutationResult<TrialResult[], Error, Entries>;
+type Trial = UseMutationResult<Schema["Finding"][], Error, Entries>;
 
 function useTrial(): Trial {
-  return useMutation({ mutationFn: (entries) => api<TrialResult[]>("POST /api/v1/trials/search", entries) });
+  return useMutation({ mutationFn: (entries) => api<Schema["Finding"][]>("POST /api/v1/trials/search", entries) });
 }
 
 function TrialResults({ trial }: { trial: Trial }): ReactNode {

@@ -81,7 +81,7 @@ fn with_the_local_back_end_documents_are_read_although_there_is_no_shell() {
 
 fn deliver(fixture: &str, name: &str) -> Answer {
     // One byte is added, since a mere copy of an upload is not checked.
-    bash(&format!("cat {UPLOADS}/{fixture} <(echo) > {OUTPUTS}/{name}"))
+    bash(format!("cat {UPLOADS}/{fixture} <(echo) > {OUTPUTS}/{name}"))
 }
 
 #[test]
@@ -101,14 +101,11 @@ fn a_deck_is_shown_on_a_contact_sheet_or_else_described() {
 
 #[test]
 fn overflowing_text_and_faulty_formulas_go_back_to_the_agent() {
-    let rig = Rig::playing(vec![
-        bash(&format!(
-            "cp {UPLOADS}/deck {OUTPUTS}/deck.pptx; cp {UPLOADS}/book {OUTPUTS}/book.xlsx; echo | tee -a {OUTPUTS}/*"
-        )),
-        Answer::text("Made them."),
-        bash(&format!("rm {OUTPUTS}/*; cat {UPLOADS}/zh.pptx <(echo) > {OUTPUTS}/deck.pptx")),
-        Answer::text("Mended."),
-    ]);
+    let copy = format!(
+        "cp {UPLOADS}/deck {OUTPUTS}/deck.pptx; cp {UPLOADS}/book {OUTPUTS}/book.xlsx; echo | tee -a {OUTPUTS}/*"
+    );
+    let mend = format!("rm {OUTPUTS}/*; cat {UPLOADS}/zh.pptx <(echo) > {OUTPUTS}/deck.pptx");
+    let rig = mending(vec![bash(copy)], vec![bash(mend)]);
     rig.put("deck", std::fs::read(document("faults.pptx")).unwrap());
     rig.put("book", std::fs::read(document("zh.xlsx")).unwrap());
     let ran = rig.ok(&["run", JOB, "--file", "deck", "--file", "book", "--file", &document("zh.pptx")]);
@@ -123,7 +120,7 @@ fn overflowing_text_and_faulty_formulas_go_back_to_the_agent() {
         assert_has(&feedback, part);
     }
     assert!(!feedback.contains("empty placeholder"), "{feedback}");
-    assert_has(&ran.err, "3 pages drawn");
+    assert_has(&ran.err, "passed: layout of");
 }
 
 #[test]
@@ -132,7 +129,7 @@ fn faults_that_the_users_own_file_had_are_not_held_against_the_agent() {
         Rig::playing(vec![deliver("faults.pptx", "new.pptx"), deliver("zh.xlsx", "new.xlsx"), Answer::text("Made.")]);
     let ran = rig.ok(&["run", JOB, "--file", &document("faults.pptx"), "--file", &document("zh.xlsx")]);
     assert_eq!(rig.model.turns().len(), 3);
-    assert_has(&ran.err, "1 formula recalculated");
+    assert_has(&ran.err, "passed: formulas of");
 }
 
 #[test]
@@ -168,8 +165,8 @@ fn without_the_programs_the_model_and_the_user_are_told_what_is_missing() {
 fn a_changed_document_is_compared_by_its_text() {
     let rig = Rig::playing(vec![
         deliver("zh.docx", "a.docx"),
-        bash(&format!("cp {UPLOADS}/zh.pptx {OUTPUTS}/a.docx")),
-        bash(&format!("rm {OUTPUTS}/a.docx")),
+        bash(format!("cp {UPLOADS}/zh.pptx {OUTPUTS}/a.docx")),
+        bash(format!("rm {OUTPUTS}/a.docx")),
     ]);
     rig.run(&["--file", &document("zh.docx"), "--file", &document("zh.pptx")]);
     let printed = rig.ok(&["diff", "t", "--at", "2"]).out;

@@ -94,7 +94,7 @@ fn an_edit_that_is_ambiguous_or_would_damage_the_file_is_refused() {
 #[test]
 fn ranges_may_be_one_sided_and_odd_files_get_a_clear_answer() {
     let results = Rig::playing(vec![
-        bash(r"printf 'a\nb\nc' > f; touch empty; seq 999 | gzip > binary"),
+        bash(r"printf 'a\nb\nc' > f; touch empty; head -c 999 /bin/sh > binary"),
         read(json!({"path": "f", "start_line": 2})),
         read(json!({"path": "f", "end_line": 2})),
         read(json!({"path": "f", "start_line": 0, "end_line": -1})),
@@ -233,7 +233,7 @@ fn rewriting_a_file_keeps_its_encoding_and_line_ends_and_spares_a_document() {
     let results = rig.run(&["--file", "table.csv", "--file", &document("zh.pdf"), "--out", "out"]);
     assert_has(&results[1], "in UTF-8 with a BOM, with its CRLF line ends");
     assert_eq!(rig.read("out/table.csv"), "\u{feff}城市\r\n北京\r\n");
-    assert_has(&results[2], "Change it with a script");
+    assert_has(&results[2], "plain text would destroy it");
     assert_eq!(fs::read(rig.path("out/zh.pdf")).unwrap(), fs::read(document("zh.pdf")).unwrap());
 }
 
@@ -241,14 +241,19 @@ fn rewriting_a_file_keeps_its_encoding_and_line_ends_and_spares_a_document() {
 fn grep_names_what_it_has_not_searched() {
     let grep = |pattern: &str| Answer::call("grep", json!({"pattern": pattern}));
     let rig = Rig::playing(vec![
-        bash(format!(r"printf 'start\0\nERROR disk\n' > app.log; cp {UPLOADS}/zh.pdf .; echo ERROR | gzip > old.gz")),
+        bash(format!(
+            r"printf 'start\0\nERROR disk\n' > app.log; cp {UPLOADS}/locked.pdf .; echo ERROR | gzip > old.gz"
+        )),
         grep("ERROR"),
         grep("nowhere"),
     ]);
-    let results = rig.run(&["--file", &document("zh.pdf")]);
+    let results = rig.run(&["--file", &document("locked.pdf")]);
     assert_has(&results[1], "app.log:2: ERROR disk");
     assert!(results[2].starts_with("No matches in what was searched of "), "{}", results[2]);
     for result in &results[1..] {
-        assert!(result.contains("zh.pdf (a document)") && result.contains("old.gz (compressed)"), "{result}");
+        assert!(
+            result.contains("locked.pdf (The file is encrypted") && result.contains("old.gz (an archive)"),
+            "{result}"
+        );
     }
 }

@@ -170,7 +170,7 @@ fn hundreds_of_skills_become_a_search_and_an_agent_can_be_given_few() {
     (0..300).for_each(|n| skill(&rig, &format!("filler-number-{n}"), "", "Fill."));
     rig.put("skills/invoice/SKILL.md", "---\nname: invoice\ndescription: 核对发票\n---\nCheck.");
     assert_eq!(rig.run(&[]), ["- invoice (/mnt/skills/custom/invoice/SKILL.md): 核对发票"]);
-    assert!(rig.model.turns()[0].size <= 14_000 && rig.model.turns()[0].text().contains("There are 312 skills"));
+    assert!(rig.model.turns()[0].size <= 14_000 && rig.model.turns()[0].text().contains("There are 315 skills"));
 
     rig.ok(&["run", JOB, "--agent", "clerk"]);
     let prompt = rig.last_request().text();

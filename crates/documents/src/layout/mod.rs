@@ -1,5 +1,6 @@
 //! Renders a document as a PDF, and finds what is wrong with how it looks.
 
+mod fonts;
 mod pages;
 mod shown_text;
 mod slides;
@@ -47,6 +48,7 @@ pub enum PageKind {
 }
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "LayoutPage")]
 pub struct Page {
     /// Such as `Slide 3` or `Sales!A1:H40`.
     pub title: String,
@@ -118,7 +120,12 @@ pub fn inspect(
     let count = objects.map_or(0, |pdf| pdf.pages().len()).max(drawn.len());
     let numbered = |word: &str| (1..=count).map(|number| format!("{word} {number}")).collect_vec();
     let (mut findings, mut kind) = (Findings { titles: numbered("Page"), all: Vec::new() }, PageKind::Page);
-    match open(conversion, file, name)? {
+    let office = open(conversion, file, name)?;
+    match office {
+        Some(_) => fonts::find_undrawable(&drawn, &mut findings),
+        None => pages::find_missing_glyphs(&drawn, &mut findings),
+    }
+    match office {
         Some(Office::Slides(package)) => {
             (kind, findings.titles) = (PageKind::Slide, numbered("Slide"));
             slides::inspect(package, &drawn, &mut findings)?;
@@ -136,7 +143,6 @@ pub fn inspect(
             }
         }
     }
-    pages::find_missing_glyphs(&drawn, &mut findings);
 
     let page = |(page, index): (&pdf::page::Page, usize)| Page {
         title: findings.title(index),

@@ -32,7 +32,7 @@ pub fn save_copy(mut package: Package, copy: &Path) -> Result<(), Error> {
     let parts = package.names().filter(is_slide_or_layout).map(str::to_owned).collect_vec();
     package.save_edited(copy, &parts.iter().map(String::as_str).collect_vec(), |_, xml| {
         rewrite(xml, "", |tag| match tag.name() {
-            "sld" => Edit::Without("show"),
+            "sld" => Edit::Set("show", "1".into()),
             // LibreOffice shrinks such text as it draws it. PowerPoint does only as it is typed, and then saves the scale.
             "normAutofit" if tag.attribute("fontScale").or(tag.attribute("lnSpcReduction")).is_none() => {
                 Edit::Replace("noAutofit")

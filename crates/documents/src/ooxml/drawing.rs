@@ -80,8 +80,7 @@ fn chart(root: &Node) -> String {
             blocks.push(table(&std::iter::once(header).chain(rows.into_values()).collect::<Vec<_>>()));
         }
     }
-    let ranges =
-        series.iter().filter(|series| series.values.is_empty()).filter_map(|it| it.range.as_deref()).join(", ");
+    let ranges = series.iter().flat_map(|series| &series.unsaved).unique().join(", ");
     blocks.extend((!ranges.is_empty()).then(|| annotation("The chart has no saved values for", &ranges)));
     blocks.join("\n\n")
 }
@@ -90,8 +89,8 @@ struct Series {
     name: String,
     labels: BTreeMap<u32, String>,
     values: BTreeMap<u32, String>,
-    /// The cells that the values come from.
-    range: Option<String>,
+    /// The cells that it refers to, where the chart has no copy of their values.
+    unsaved: Vec<String>,
 }
 
 impl Series {
@@ -107,12 +106,13 @@ impl Series {
     }
 
     fn new(name: String, labels: Option<&Node>, values: Option<&Node>) -> Self {
-        let range = values.and_then(|values| values.find("f")).map(|range| range.text.clone());
+        let empty = [labels, values].into_iter().flatten().filter(|source| source.find("pt").is_none());
+        let unsaved = empty.filter_map(|source| source.find("f")).map(|range| range.text.clone()).collect();
         Self {
             name,
             labels: labels.map(points).unwrap_or_default(),
             values: values.map(points).unwrap_or_default(),
-            range,
+            unsaved,
         }
     }
 }

@@ -10,8 +10,8 @@ use crate::Error;
 pub enum Edit {
     Keep,
     Remove,
-    /// Keeps the element, without the attribute of this name.
-    Without(&'static str),
+    /// Keeps the element, and gives it an attribute of this name and value.
+    Set(&'static str, String),
     /// Puts an empty element of this name, in the same namespace, in its place.
     Replace(&'static str),
 }
@@ -42,9 +42,10 @@ pub fn rewrite(xml: &[u8], appended: &str, mut edit: impl FnMut(Tag<'_>) -> Edit
                     depth += 1;
                     writer.write_event(Event::Start(tag))?;
                 }
-                Edit::Without(name) => {
+                Edit::Set(name, value) => {
                     depth += 1;
                     let kept = tag.attributes().flatten().filter(|attribute| attribute.key.into_inner() != name);
+                    let kept = kept.chain([(name, value.as_str()).into()]);
                     writer.write_event(Event::Start(BytesStart::new(tag.name().into_inner()).with_attributes(kept)))?;
                 }
                 Edit::Remove => _ = reader.read_to_end(tag.name()).map_err(Error::damaged)?,

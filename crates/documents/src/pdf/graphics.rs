@@ -276,7 +276,7 @@ impl Font {
         let (kind, encoding) = (name("Subtype"), name("Encoding"));
         let has_notdef = match kind.as_ref().map(Name::as_str) {
             Some("Type0") => encoding.is_some_and(|encoding| encoding.as_str().starts_with("Identity")),
-            Some("TrueType") => dict.as_ref().is_some_and(|dict| !dict.contains_key("Encoding")),
+            Some("TrueType") => true,
             _ => false,
         };
         let has_two_byte_codes = kind.is_some_and(|kind| kind.as_str() == "Type0");

@@ -54,6 +54,8 @@ pub fn draw(file: &Path, page: usize, size: Size, colour: Colour) -> Result<Vec<
     };
     let output = PDFTOPPM.run(|command| {
         command.arg(if let Colour::Grey = colour { "-gray" } else { "-png" }).args(["-cropbox", "-singlefile"]);
+        // Otherwise a hairline, as in a sheet's grid, is drawn as dark as a border.
+        command.args(["-thinlinemode", "shape"]);
         command.args(options.iter().flat_map(|(name, value)| [name, value.as_str()]));
         command.args(["-f", &page.to_string(), "-l", &page.to_string()]).arg(file)
     })?;

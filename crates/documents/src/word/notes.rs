@@ -2,10 +2,13 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use chital_protocol::text::head;
+
 use super::Reader;
 use crate::{
     Error,
     markdown::{Comment, Markdown},
+    marks::{Mark, MarkedText},
     ooxml::{package::Relationships, xml::Node},
 };
 
@@ -23,7 +26,7 @@ pub struct Notes {
     /// For each kind of note, the number that each id was given when the text first referred to it.
     numbers: [HashMap<String, usize>; 3],
     /// The text that each comment is on, by the comment's id.
-    passages: HashMap<String, String>,
+    passages: HashMap<String, MarkedText>,
     /// The comments whose passage has begun and not ended.
     open: Vec<String>,
 }
@@ -43,10 +46,18 @@ impl Notes {
         Some(String::new())
     }
 
-    pub fn add_to_passages(&mut self, text: &str) {
+    pub fn add_to_passages(&mut self, text: &str, marks: &[Mark]) {
+        // The authors are named in the text itself.
+        let anonymous = |mark: &Mark| match mark {
+            Mark::Inserted(_) => Mark::Inserted(String::new()),
+            Mark::Deleted(_) => Mark::Deleted(String::new()),
+            other => other.clone(),
+        };
         for id in &self.open {
             let passage = self.passages.entry(id.clone()).or_default();
-            *passage += chital_protocol::text::head(text, MAX_PASSAGE_BYTES.saturating_sub(passage.len()));
+            if passage.as_str().len() < MAX_PASSAGE_BYTES {
+                passage.push(head(text, MAX_PASSAGE_BYTES), &marks.iter().map(anonymous).collect::<Vec<_>>());
+            }
         }
     }
 
@@ -80,9 +91,9 @@ impl Reader<'_, '_> {
             for (number, note) in notes {
                 let thread = last_paragraph(note).and_then(|id| threads.get(id));
                 let parent = thread.and_then(|it| numbers.get(&Some(it.attribute("paraIdParent")?)));
-                let passage = || self.notes.passages.get(note.attribute("id")?).filter(|_| *part == "comments");
-                let about =
-                    parent.map(|it| format!("reply to {}", mark(kind, *it))).or_else(|| Comment::on(passage()?));
+                let id = note.attribute("id").filter(|_| *part == "comments");
+                let passage = id.and_then(|id| self.notes.passages.remove(id)).map(MarkedText::finish);
+                let about = parent.map(|it| format!("reply to {}", mark(kind, *it))).or_else(|| Comment::on(&passage?));
                 let resolved = thread.filter(|it| it.flag("done")).map(|_| "resolved".to_owned());
                 let comment = Comment {
                     author: note.attribute("author").unwrap_or_default().into(),

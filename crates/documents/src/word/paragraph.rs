@@ -74,7 +74,7 @@ impl Reader<'_, '_> {
                 "t" | "delText" if self.fields.iter().any(|field| !field.is_in_result) => continue,
                 "t" | "delText" => {
                     let text = symbols::translate(&node.text, properties.font.as_deref().unwrap_or_default());
-                    self.notes.add_to_passages(&text);
+                    self.notes.add_to_passages(&text, &marks);
                     text.into()
                 }
                 "fldChar" => self.field(node, &out.line),
@@ -130,7 +130,7 @@ impl Reader<'_, '_> {
             Some("end") => {
                 let code = self.fields.pop().unwrap_or_default().code;
                 return hyperlink_url(&code)
-                    .filter(|it| !line.ends_with(it))
+                    .filter(|it| !line.as_str().ends_with(it))
                     .map_or(String::new(), |it| format!(" <{it}>"));
             }
             _ => {}

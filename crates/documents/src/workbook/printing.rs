@@ -15,8 +15,8 @@ use crate::{
 const SHOWN: Address = Address { row: 69, column: 29 };
 /// The most that can be asked for, which is also how far a picture extends to take in the sheet's charts.
 const MOST: Address = Address { row: 199, column: 59 };
-/// A drawing with no anchor at its far corner is taken to span this.
-const USUAL_DRAWING: Address = Address { row: 22, column: 10 };
+/// The height and the width of a cell that has not been resized, in the units of drawings.
+const CELL_EMU: (u32, u32) = (190_500, 609_600);
 const NAMESPACE: &str = r#"xmlns="http://schemas.openxmlformats.org/spreadsheetml/2006/main""#;
 const PAGE_SETTINGS: [&str; 7] =
     ["printOptions", "pageMargins", "pageSetup", "pageSetUpPr", "headerFooter", "rowBreaks", "colBreaks"];
@@ -85,8 +85,10 @@ fn top_left(book: &mut Workbook, index: usize) -> Result<Area, Error> {
     for anchor in book.package.related_tree(&rels, "drawing")?.unwrap_or_default().children {
         let from = corner(&anchor, "from").unwrap_or_default();
         if from.furthest(MOST) == MOST {
-            let usual = Address { row: from.row + USUAL_DRAWING.row, column: from.column + USUAL_DRAWING.column };
-            let to = corner(&anchor, "to").unwrap_or(usual);
+            let span = |name, cell| anchor.at("ext").and_then(|size| size.number::<u32>(name)).unwrap_or(0) / cell + 1;
+            let by_size =
+                Address { row: from.row + span("cy", CELL_EMU.0), column: from.column + span("cx", CELL_EMU.1) };
+            let to = corner(&anchor, "to").unwrap_or(by_size);
             last = last.furthest(Address { row: to.row.min(MOST.row), column: to.column.min(MOST.column) });
         }
     }
@@ -99,18 +101,25 @@ pub fn save_copy(book: &mut Workbook, areas: &[Area], copy: &Path) -> Result<(),
         let range = format!("'{}'!{}:{}", sheet.name.replace('\'', "''"), absolute(first), absolute(last));
         format!(r#"<definedName name="_xlnm.Print_Area" localSheetId="{index}">{}</definedName>"#, escape(range))
     };
-    let names = format!("<definedNames {NAMESPACE}>{}</definedNames>", areas.iter().map(print_area).join(""));
+    let (names, active) = (areas.iter().map(print_area).join(""), areas.first().map_or(0, |area| area.index));
+    let settings = format!(
+        r#"<definedNames {NAMESPACE}>{names}</definedNames>
+        <bookViews {NAMESPACE}><workbookView activeTab="{active}"/></bookViews>"#
+    );
     // Paper size 8 is A3.
     let page = format!(
         r#"<sheetPr {NAMESPACE}><pageSetUpPr fitToPage="1"/></sheetPr><printOptions {NAMESPACE} headings="1" gridLines="1"/>
         <pageSetup {NAMESPACE} paperSize="8" fitToWidth="1" fitToHeight="1"/>"#
     );
     let main = book.main.clone();
+    let mut is_shown = (0..).map(|index| areas.iter().any(|area| area.index == index));
     let parts = areas.iter().map(|area| area.sheet.path.as_str()).chain([main.as_str()]).collect_vec();
     book.package.save_edited(copy, &parts, |part, xml| match part == main {
-        true => rewrite(xml, &names, |tag| match tag.name() {
+        true => rewrite(xml, &settings, |tag| match tag.name() {
             "definedName" if tag.attribute("name").is_some_and(|name| name.starts_with("_xlnm.Print_")) => Edit::Remove,
-            "sheet" => Edit::Without("state"),
+            // LibreOffice prints every sheet that is not hidden, and never hides the active one.
+            "sheet" => Edit::Set("state", if is_shown.next() == Some(true) { "visible" } else { "hidden" }.into()),
+            "bookViews" => Edit::Remove,
             _ => Edit::Keep,
         }),
         false => rewrite(xml, &page, |tag| if PAGE_SETTINGS.contains(&tag.name()) { Edit::Remove } else { Edit::Keep }),

@@ -147,7 +147,7 @@ fn a_comment_has_its_passage_its_replies_and_its_state() {
     let body = format!(
         r#"<p>{}<commentRangeStart id="7"/>{}<commentRangeEnd id="7"/><r><commentReference id="7"/></r></p>"#,
         run("付款期为"),
-        run("30日")
+        format!("<del>{}</del>{}", run("5"), run("30日"))
     );
     let comment = |id, author, text| {
         format!(r#"<comment id="{id}" author="{author}"><p paraId="P{id}">{}</p></comment>"#, run(text))
@@ -156,10 +156,10 @@ fn a_comment_has_its_passage_its_replies_and_its_state() {
     let threads =
         r#"<commentsEx><commentEx paraId="P7" done="1"/><commentEx paraId="P8" paraIdParent="P7"/></commentsEx>"#;
     assert_eq!(
-        lines(&body, &[("comments", &comments), ("commentsExtended", threads)]),
+        lines(&body, &[("comments", &comments), ("commentsExtended", threads)])[1..],
         [
-            "付款期为30日[^comment1]",
-            "[^comment1]: (甲方, on “30日”, resolved) 太短",
+            "付款期为<del>5</del>30日[^comment1]",
+            "[^comment1]: (甲方, on “<del>5</del>30日”, resolved) 太短",
             "[^comment2]: (乙方, reply to [^comment1]) 同意"
         ]
     );

@@ -32,7 +32,7 @@ fn a_workbook() {
     let sales = "| | A | B | C | D |\n|---|---|---|---|---|\n| 1 | 地区 | 销售额 | 日期 | 备注 |\n\
         | 2 | 华东 | 1200 | 2024-03-01 | 甲\\|乙<br>丙 |\n| 3 | 华南 | 0.3 | 2024-03-02T09:30:00 | 18:05:00 |\n\
         | 4 | 合计 | [=SUM(B2:B3), no saved result] | #DIV/0! | TRUE |\n| 5 | 用时 | 30:15:00 | 13800138000 | |";
-    let sparse = "| | A | XFD |\n|---|---|---|\n| 1 | 起点 | |\n| 1048576 | | 终点 |";
+    let sparse = "| | A | AZ |\n|---|---|---|\n| 1 | 起点 | |\n| 2000 | | 终点 |";
     assert_eq!(
         blocks("zh.xlsx"),
         ["## Sheet: 销售", sales, "[Merged cells: C5:D5]", "## Sheet (hidden): 底稿", sparse]

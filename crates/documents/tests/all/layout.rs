@@ -39,11 +39,13 @@ fn sound_documents_have_no_findings_and_a_hidden_slide_keeps_its_page() {
     {
         let (layout, _) = render(&fixture(name), None);
         assert_eq!((layout.kind, layout.count, faults(&layout)), (kind, count, Vec::new()), "{name}");
+        let shows_comment = layout.pages[0].lines.iter().any(|line| line.text.contains("请核对数字"));
+        assert_eq!(shows_comment, name == "zh.docx");
     }
 }
 
 #[test]
-fn a_table_that_is_wider_than_its_page_is_found() {
+fn a_table_that_is_wider_than_its_page_and_a_character_without_a_font_are_found() {
     let cell = |text| {
         format!(
             r#"<w:tc><w:tcPr><w:tcW w:w="7000" w:type="dxa"/></w:tcPr><w:p><w:r><w:t>{text}</w:t></w:r></w:p></w:tc>"#
@@ -53,10 +55,13 @@ fn a_table_that_is_wider_than_its_page_is_found() {
         r#"<w:document xmlns:w="{SCHEMAS}/wordprocessingml/2006/main"><w:body><w:tbl><w:tblPr><w:tblLayout w:type="fixed"/></w:tblPr>
            <w:tblGrid>{}</w:tblGrid><w:tr>{}</w:tr></w:tbl><w:p/></w:body></w:document>"#,
         r#"<w:gridCol w:w="7000"/>"#.repeat(3),
-        ["Region", "Revenue", "Growth over the year"].map(cell).concat()
+        ["Region \u{12000}", "Revenue", "Growth over the year"].map(cell).concat()
     );
     let (layout, _) = render(&package("word", "document", &document, &[]), None);
     assert_has(&layout.findings[0].to_string(), &["“Growth over the year” is cut off in its table"]);
+    // A machine with a font for cuneiform can draw that sign.
+    let has_font = !std::process::Command::new("fc-list").arg(":charset=12000").output().unwrap().stdout.is_empty();
+    assert_eq!(faults(&layout).contains(&(Some(1), FindingKind::MissingGlyphs)), !has_font);
 }
 
 #[test]
@@ -90,4 +95,13 @@ fn a_sheet_is_one_page_and_a_narrow_column_is_named() {
     assert!(layout.findings.is_empty() && text.contains("295") && !text.contains("289"), "{text}");
     let unknown = run(Job::Pdf { cells: Some("T".into()) }, "", &book, &[]).unwrap_err();
     assert_eq!(unknown.to_string(), "There is no sheet T. The sheets are: S.");
+}
+
+#[test]
+fn a_sheet_that_is_asked_for_is_the_only_page_even_if_it_is_hidden() {
+    for (cells, shown, other) in [(None, "华东", "起点"), (Some("底稿"), "起点", "华东")] {
+        let (layout, pdf) = render(&fixture("zh.xlsx"), cells);
+        let text = text_of(&pdf).unwrap();
+        assert!(layout.count == 1 && text.contains(shown) && !text.contains(other), "{text}");
+    }
 }

@@ -2,13 +2,12 @@
 
 use std::time::Duration;
 
-use chital_http::{Clients, read_some};
+use chital_http::Clients;
 use serde_json::{Value, json};
 
 use super::Hit;
 use crate::{
-    ErrorKind, ModelError, Provider, endpoint::Endpoint, failure::Failure, providers::MAINLAND, refusal::Refusal,
-    settings::Settings, wire::Lenient,
+    ErrorKind, ModelError, Provider, endpoint::Endpoint, providers::MAINLAND, settings::Settings, wire::Lenient,
 };
 
 const TIMEOUT: Duration = Duration::from_secs(30);
@@ -62,7 +61,8 @@ impl SearchApi {
         if let Some(engine) = self.engine {
             body["search_engine"] = engine.into();
         }
-        let answer = post(&endpoint, clients, body).await.map_err(|it| it.into_error(settings, &endpoint, false))?;
+        let answer = endpoint.post_json::<Value>(clients, &body, TIMEOUT, MAX_BYTES).await;
+        let answer = answer.map_err(|it| it.into_error(settings, &endpoint, false))?;
         let hit = |entry: &Value| {
             let either = |keys: [&str; 2]| keys.iter().find_map(|key| entry[key].as_str()).unwrap_or_default().into();
             Hit {
@@ -73,14 +73,4 @@ impl SearchApi {
         };
         Ok(answer[hits_field].list().iter().map(hit).collect())
     }
-}
-
-async fn post(endpoint: &Endpoint, clients: &Clients, body: Value) -> Result<Value, Failure> {
-    let response = endpoint.post(clients, body.to_string().into(), TIMEOUT).await?;
-    let (status, headers) = (response.status(), response.headers().clone());
-    let body = read_some(response, MAX_BYTES, TIMEOUT).await;
-    if !status.is_success() {
-        return Err(Failure::Refused(Refusal::new(status.as_u16(), &headers, &String::from_utf8_lossy(&body))));
-    }
-    serde_json::from_slice(&body).map_err(|error| Failure::Malformed(error.to_string()))
 }

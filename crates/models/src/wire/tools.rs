@@ -1,8 +1,8 @@
 //! Decides how tools are declared, so that loading one does not change the start of the prompt, which is cached.
 //!
 //! A tool that `tool_search` loads is declared at that point of the conversation. Some providers have a form for that.
-//! The others get its schema as text, and the model calls it through `call_tool`, which is declared from the start. The
-//! rest of Chital never sees `call_tool`: calls are unwrapped as they arrive, and wrapped again when they are sent back.
+//! The others get its schema as text, and the model calls it through `call_tool`, which is declared from the start.
+//! Such calls are unwrapped as they arrive, and wrapped again when they are sent back.
 
 use std::borrow::Cow;
 

@@ -11,7 +11,7 @@ fn names<'a>(skills: impl IntoIterator<Item = &'a Skill>) -> Vec<&'a str> {
 #[test]
 fn the_built_in_skills_load_clean() {
     let catalog = Rig::new().library.load();
-    assert_eq!((catalog.usable().count(), &catalog.faults), (11, &vec![]));
+    assert_eq!((catalog.usable().count(), &catalog.faults), (14, &vec![]));
     assert!(catalog.skills.iter().all(|skill| skill.warnings.is_empty()));
     let heavy = names(catalog.usable().filter(|skill| skill.needs_libraries));
     assert_eq!(heavy, ["charts", "data-analysis", "excel", "pdf", "report", "skill-creator", "slides", "word"]);
@@ -96,7 +96,7 @@ fn a_thousand_skills_are_loaded_and_searched() {
     rig.write("path/周报/SKILL.md", "---\ndescription: 根据销售数据生成周报\n---\n");
     let catalog = rig.library.load();
     let find = |query| names(search(catalog.usable(), query));
-    assert_eq!(catalog.usable().count(), 1012);
+    assert_eq!(catalog.usable().count(), 1015);
     assert_eq!(find("select:slides, job-7"), ["job-7", "slides"]);
     assert_eq!((find("job-42")[0], find("job").len()), ("job-42", 5));
     assert_eq!(find("+generation video"), ["video-generation", "image-generation"]);

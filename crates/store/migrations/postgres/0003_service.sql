@@ -72,3 +72,7 @@ INSERT INTO runs (root, owner, id, request, about, created_at, updated_at, endin
         'null', active_at, active_at,
         CASE WHEN has_ended AND NOT is_due THEN '{"spent":{},"lead_tokens":0,"subagent_tokens":0,' || substr(ending, 2) END, TRUE
     FROM judged WHERE is_due OR has_ended OR status IN ('running', 'crashed') ORDER BY root;
+
+-- The body is matched as text, since PostgreSQL's JSON refuses a NUL.
+UPDATE events SET body = replace(body, '"result":{', '"result":{"command_failed":true,') WHERE kind = 'call_finished'
+    AND body ~ '"result":\{"text":"(([^"\\]|\\.)*\\n)?(Exit Code: \d|\[The user stopped |\[Stopped after )[^"\\]*"';

@@ -121,3 +121,26 @@ async fn an_event_of_an_unknown_kind_leaves_its_thread_readable() {
     assert!(matches!(&events[0], Event::Custom { name, .. } if name == "later"));
     assert_eq!(events[1], notice("two"));
 }
+
+#[tokio::test]
+async fn a_command_that_failed_is_still_marked_as_failed() {
+    let results = [
+        ("Exit Code: 1", true),
+        ("\"北京\" \\\nExit Code: 137 (killed by signal 9)", true),
+        ("so far\n[Stopped after 5 s, its time limit.]", true),
+        ("Exit Code: 1\nbut then it worked", false),
+        ("it prints Exit Code: 1", false),
+    ];
+    let site = released().await;
+    for ((text, _), seq) in results.iter().zip(1..) {
+        let body = quoted(&json!({"type": "call_finished", "call": "1.1", "result": {"text": text}}));
+        site.sql(&format!("INSERT INTO events VALUES (7, {seq}, 0, 1, 'call_finished', {body})")).await;
+    }
+    let thread = site.open().await.unwrap().find(&Owner::default(), &"t".parse().unwrap()).await.unwrap();
+    let records = thread.records().await.unwrap();
+    let marks = records.iter().filter_map(|record| match &record.event {
+        Event::CallFinished { result, .. } => Some((&*result.text, result.command_failed)),
+        _ => None,
+    });
+    assert!(marks.eq(results));
+}

@@ -94,10 +94,12 @@ impl Compactor {
     /// Summarises before the window is full, if that is due. The run can do without, so a failure does not stop it.
     async fn summarise_early(&self, run: &mut Run<'_>) -> Result<(), Halt> {
         let size = run.session.state().conversation.tokens();
-        let room = Room { instructions: self.room(run), work: size.min(self.room(run)) };
-        let Some(through_step) = due_early(run, room).filter(|_| size >= self.retry_at.load(Ordering::Relaxed)) else {
+        if size < self.retry_at.load(Ordering::Relaxed) {
             return Ok(());
-        };
+        }
+        let instructions = self.room(run);
+        let room = Room { instructions, work: size.min(instructions) };
+        let Some(through_step) = due_early(run, room) else { return Ok(()) };
         match self.summarise_within(run, through_step, room).await {
             Ok(true) => self.retry_at.store(0, Ordering::Relaxed),
             Ok(false) | Err(Halt::Stop(Outcome::Failed { .. })) => {

@@ -13,6 +13,7 @@ fn on_every_route_a_stranger_and_another_user_get_nothing_and_change_nothing() {
     let run = format!("/api/threads/{task}/runs/{task}");
     ann.ending(&run);
     ann.upload(&task, "up.txt", SECRET.as_bytes());
+    ann.upload(&task, "up.xlsx", &std::fs::read(document("zh.xlsx")).unwrap());
     ann.ok(&format!("PUT {run}/feedback"), json!({"rating": 1, "comment": SECRET}));
     ann.ok(&format!("PUT /api/threads/{task}/goal"), json!({"objective": SECRET}));
     ann.ok("POST /api/agents", json!({"name": "own", "soul": SECRET}));
@@ -69,7 +70,8 @@ fn on_every_route_a_stranger_and_another_user_get_nothing_and_change_nothing() {
     // All that the owner can read, but for the streams, which do not end.
     let readable = routes.iter().filter(|(method, path, ..)| method == "GET" && !path.ends_with("events/stream"));
     let read = |path: &str| {
-        let reply = ann.ask(&format!("GET {path}?query=zebra&name=x"), Value::Null);
+        let document = if path.contains("/document/") { "&path=uploads/up.xlsx" } else { "" };
+        let reply = ann.ask(&format!("GET {path}?query=zebra&name=x{document}"), Value::Null);
         let (status, mut text) = (reply.status, reply.text());
         if path.ends_with("/memory/search") {
             // A fact's score falls with its age.
