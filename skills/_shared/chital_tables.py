@@ -9,7 +9,7 @@ import inspect
 import io
 import re
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -23,6 +23,7 @@ from chital_text import decode
 from chital_workbook.document import Document
 from chital_workbook.layout import TOTAL_LABEL
 from chital_workbook.references import Area, listing
+from openpyxl.utils import column_index_from_string
 from python_calamine import CalamineError, CalamineWorkbook
 
 WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
@@ -31,6 +32,7 @@ ERROR_CELL = re.compile(rb'<(?:\w+:)?c (?=[^>]*\bt="e")[^>]*?\br="(\w+)"')
 UNCALCULATED_CELL = re.compile(
     rb'<c (?![^>]*\bt="str")[^>]*?\br="(\w+)"[^>]*><f\b[^>]*(?:/>|>[^<]*</f>)(?:<v ?/>|<v></v>)?</c>'
 )
+HIDDEN_ROW = re.compile(rb'<(?:\w+:)?row (?=[^>]*\bhidden="(?:1|true)")[^>]*?\br="(\d+)"')
 
 
 @dataclass
@@ -40,6 +42,9 @@ class Grid:
     rows: list[list[Any]]
     notes: list[str] = field(default_factory=list)
     merges: list[Area] = field(default_factory=list)
+    hidden_rows: set[int] = field(default_factory=set)
+    # The row and the column of each cell whose font is struck through.
+    struck_cells: set[tuple[int, int]] = field(default_factory=set)
     # None for a sheet.
     delimiter: str | None = None
 
@@ -98,7 +103,7 @@ def read_workbook(path: Path, sheet: str | None) -> dict[str, Grid]:
     try:
         book = CalamineWorkbook.from_filelike(io.BytesIO(data := path.read_bytes()))
         # This comes before any cell is read, since it refuses a file that unpacks to a huge size.
-        notes = unread_cells(path) if data.startswith(b"PK") and path.suffix.lower() in (".xlsx", ".xlsm") else {}
+        extras = read_xml(path) if data.startswith(b"PK") and path.suffix.lower() in (".xlsx", ".xlsm") else {}
         if sheet and sheet not in book.sheet_names:
             raise InputError(f"{path} has no sheet {sheet!r}; it has: {', '.join(book.sheet_names)}")
         # Newer versions of python-calamine must be asked for merged cells, which they cannot read from an ODS file.
@@ -108,7 +113,7 @@ def read_workbook(path: Path, sheet: str | None) -> dict[str, Grid]:
             cells = book.get_sheet_by_name(name, **options)
             corners = cells.merged_cell_ranges if all(options.values()) else None
             merges = [Area(*(index + 1 for index in (*first, *last))) for first, last in corners or []]
-            grids[name] = Grid(cells.to_python(skip_empty_area=False), notes.get(name, []), merges)
+            grids[name] = replace(extras.get(name, Grid([])), rows=cells.to_python(skip_empty_area=False), merges=merges)
     except CalamineError as error:
         if "limit exceeded" in str(error):
             raise InputError(
@@ -118,22 +123,51 @@ def read_workbook(path: Path, sheet: str | None) -> dict[str, Grid]:
     return grids
 
 
-def unread_cells(path: Path) -> dict[str, list[str]]:
-    """For each sheet, notes on the cells that are read as empty although they are not."""
+def read_xml(path: Path) -> dict[str, Grid]:
+    """For each sheet, a grid without rows that holds what python-calamine does not report."""
     parts = read_parts(path)
     try:
-        sheets = Document(parts, str(path)).sheets
+        document = Document(parts, str(path))
     except InputError:
         return {}  # python-calamine also reads kinds of workbook that cannot be edited, such as Strict Open XML.
-    notes: dict[str, list[str]] = {sheet.name: [] for sheet in sheets}
-    for sheet in sheets:
-        for pattern, what, meaning in (
-            (ERROR_CELL, "hold an error value", "A SUM over them gives the error."),
-            (UNCALCULATED_CELL, "have a formula with no saved result", "Run the excel skill's recalculate.py first."),
-        ):
-            if cells := [cell.decode() for cell in pattern.findall(parts[sheet.part])]:
-                notes[sheet.name].append(f"{len(cells)} cell(s) {what} ({listing(cells)}), read as empty. {meaning}")
+    styles, grids = struck_styles(document), {}
+    for sheet in document.sheets:
+        xml = parts[sheet.part]
+        hidden_rows = set(map(int, HIDDEN_ROW.findall(xml))) if b"hidden=" in xml else set()
+        grids[sheet.name] = Grid([], unread_cells(xml), hidden_rows=hidden_rows, struck_cells=cells_with(styles, xml))
+    return grids
+
+
+def unread_cells(xml: bytes) -> list[str]:
+    """Notes on the cells that are read as empty although they are not."""
+    notes = []
+    for pattern, what, meaning in (
+        (ERROR_CELL, "hold an error value", "A SUM over them gives the error."),
+        (UNCALCULATED_CELL, "have a formula with no saved result", "Run the excel skill's recalculate.py first."),
+    ):
+        if cells := [cell.decode() for cell in pattern.findall(xml)]:
+            notes.append(f"{len(cells)} cell(s) {what} ({listing(cells)}), read as empty. {meaning}")
     return notes
+
+
+def struck_styles(document: Document) -> list[int]:
+    """The indexes of the cell styles whose font is struck through."""
+    part = next(iter(document.package.related(document.part, "styles")), None)
+    if part is None:
+        return []
+    root = document.package.tree(part)
+    strikes = (font.find("{*}strike") for font in root.iterfind("{*}fonts/{*}font"))
+    fonts = {str(index) for index, it in enumerate(strikes) if it is not None and it.get("val") not in ("0", "false")}
+    return [index for index, style in enumerate(root.iterfind("{*}cellXfs/{*}xf")) if style.get("fontId") in fonts]
+
+
+def cells_with(styles: list[int], xml: bytes) -> set[tuple[int, int]]:
+    """The row and the column of each cell that has one of the styles."""
+    if not styles:
+        return set()
+    indexes = "|".join(map(str, styles)).encode()
+    cells = re.findall(rb'<(?:\w+:)?c (?=[^>]*\bs="(?:%b)")[^>]*?\br="([A-Z]{1,3})(\d+)"' % indexes, xml)
+    return {(int(row), column_index_from_string(letters.decode())) for letters, row in cells}
 
 
 def split(path: Path, text: str, delimiter: str | None) -> tuple[list[list[Any]], str]:
@@ -184,6 +218,7 @@ def tidy(grid: Grid, header: range | None, decimal: str | None) -> tuple[pd.Data
     cleaner.report_spaces(raw.loc[header.start :, frame.columns], header, names)
     frame = frame.loc[header.stop :]
     note_odd_rows(frame, names, notes)
+    note_struck_and_hidden_rows(frame, grid)
     if merges := [str(area) for area in grid.merges if area.top >= header.stop]:
         notes.append(
             f"{len(merges)} merged range(s) among the data ({listing(merges)}) have a value only in their first cell. "
@@ -203,3 +238,17 @@ def note_odd_rows(frame: pd.DataFrame, names: list[str], notes: list[str]) -> No
     for rows, what in (repeats, "repeat the header"), (totals, "look like totals"), (remarks, "have only one cell"):
         if rows.any():
             notes.append(f"Row(s) {', '.join(map(str, rows.index[rows][:10]))} of the file {what}, and are still in.")
+
+
+def note_struck_and_hidden_rows(frame: pd.DataFrame, grid: Grid) -> None:
+    # An empty cell may keep the font of a value that it once had.
+    rows, columns = (set(frame.index), set(frame.columns)) if grid.struck_cells or grid.hidden_rows else (set(), set())
+    cells = ((row, column) for row, column in grid.struck_cells if row in rows and column in columns)
+    struck = {row for row, column in cells if trim(grid.rows[row - 1][column - 1]) is not None}
+    for found, what, meaning in (
+        (struck, "have cells that are struck through", "They may be cancelled."),
+        (grid.hidden_rows & rows, "are hidden or filtered out", "SUM counts them too."),
+    ):
+        if found:
+            numbers = listing([str(row) for row in sorted(found)], limit=20)
+            grid.notes.append(f"Row(s) {numbers} of the file {what}, and are still in. {meaning}")

@@ -159,6 +159,24 @@ class Data(unittest.TestCase):
         notes = read_table(write("spaces.csv", "a,b\n x,1\ny,2\nz ,3\n")).attrs["notes"]
         contains(" ".join(notes), "a: 2 cell(s) had stray spaces removed (A2, A4")
 
+    def test_struck_and_hidden_rows_are_reported(self):
+        book = openpyxl.Workbook()
+        sheet = book.active
+        for row in [("order", "amount"), ("a", 1), ("b", 2), ("c", None), ("d", 4), ("e", 5)]:
+            sheet.append(row)
+        book.save(WORK / "cancelled.xlsx")
+        self.assertNotIn("still in", succeed(PROFILE, WORK / "cancelled.xlsx"))
+        for address in "A3", "B3", "B4", "B6", "A9":
+            sheet[address].font = openpyxl.styles.Font(strike=True)
+        sheet.row_dimensions[5].hidden = sheet.row_dimensions[8].hidden = True
+        book.save(WORK / "cancelled.xlsx")
+        contains(
+            succeed(PROFILE, WORK / "cancelled.xlsx"),
+            "Note: Row(s) 3, 6 of the file have cells that are struck through, and are still in.",
+            "Note: Row(s) 5 of the file are hidden or filtered out, and are still in.",
+            "sum 12",
+        )
+
     def test_text_in_a_column_that_cannot_be_converted(self):
         cells = {
             "A1": "金额",
