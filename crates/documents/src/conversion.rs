@@ -30,6 +30,14 @@ const MAX_PICTURES: usize = 20;
 /// A smaller picture is taken for an icon or a logo. This is its width and its height in pixels.
 const SMALLEST_PICTURE: (usize, usize) = (300, 40);
 
+/// The stream by which each binary format is known, its extension, and that of the format that it is converted to.
+const BINARY_FORMATS: [(&str, (&str, &str)); 4] = [
+    ("WordDocument", ("doc", "docx")),
+    ("PowerPoint Document", ("ppt", "pptx")),
+    ("Workbook", ("xls", "xlsx")),
+    ("Book", ("xls", "xlsx")),
+];
+
 pub struct Conversion<'a> {
     pub work: &'a Path,
     /// Whether a part was left out because a program is not installed.
@@ -102,18 +110,21 @@ impl<'a> Conversion<'a> {
             ("rtf", "docx")
         } else if head.starts_with(COMPOUND_FILE) {
             let container = cfb::open(file).ok();
-            let has = |stream| container.as_ref().is_some_and(|container| container.exists(stream));
-            match () {
-                () if has("EncryptedPackage") || has("EncryptedSummary") => return Err(Error::Password),
-                () if has(mail::outlook::PROPERTIES) => return Ok(Office::Outlook),
-                () if has("WordDocument") => ("doc", "docx"),
-                () if has("PowerPoint Document") => ("ppt", "pptx"),
-                () if has("Workbook") || has("Book") => ("xls", "xlsx"),
-                () if container.is_some() => return Err(Error::Unsupported("in an unknown binary format")),
-                // Many reporting tools write flawed containers, which spreadsheet programs open all the same.
-                () if format::extension(name) == "xls" => ("xls", "xlsx"),
-                () => return Err(Error::damaged("its container does not open")),
+            let has = |stream: &str| container.as_ref().is_some_and(|container| container.exists(stream));
+            if has("EncryptedPackage") || has("EncryptedSummary") {
+                return Err(Error::Password);
+            } else if has(mail::outlook::PROPERTIES) {
+                return Ok(Office::Outlook);
             }
+            match (BINARY_FORMATS.iter().find(|(stream, _)| has(stream)), &container) {
+                (Some((_, extensions)), _) => *extensions,
+                (None, Some(_)) => return Err(Error::Unsupported("in an unknown binary format")),
+                // Many reporting tools write flawed containers, which spreadsheet programs open all the same.
+                (None, None) if format::extension(name) == "xls" => ("xls", "xlsx"),
+                (None, None) => return Err(Error::damaged("its container does not open")),
+            }
+        } else if let Some(extension) = format::xml_2003(&head) {
+            ("xml", extension)
         } else {
             return Err(Error::Unsupported("not an Office file"));
         };

@@ -45,10 +45,11 @@ pub fn sniff(bytes: &[u8], name: &str) -> Option<Format> {
     let is_among = |list: &str| list.split(' ').any(|known| known == extension);
     let starts_with_any = |signatures: &[&[u8]]| signatures.iter().any(|signature| head.starts_with(signature));
     let may_be_office = extension.is_empty() || is_among(OFFICE_EXTENSIONS) || is_among(GENERIC_EXTENSIONS);
-    let text = head.strip_prefix("\u{FEFF}".as_bytes()).unwrap_or(head).trim_ascii_start();
+    let decoded = encoding_rs::UTF_8.decode(head).0;
+    let text = decoded.trim_start().as_bytes();
     let has = |word: &[u8]| memchr::memmem::find(&text.to_ascii_lowercase(), word).is_some();
 
-    if may_be_office && starts_with_any(&[ZIP, COMPOUND_FILE, RTF]) {
+    if may_be_office && starts_with_any(&[ZIP, COMPOUND_FILE, RTF]) || is_among("doc xls") && xml_2003(head).is_some() {
         Some(Format::Office)
     } else if starts_with_any(&[ZIP, GZIP]) || starts_with_any(&OTHER_ARCHIVES) || is_tar(head) {
         Some(Format::Archive)
@@ -71,6 +72,16 @@ pub(crate) fn extension(name: &str) -> String {
     let is_extension =
         last.bytes().all(|byte| byte.is_ascii_alphanumeric()) && last.bytes().any(|byte| byte.is_ascii_alphabetic());
     if is_extension { last.to_ascii_lowercase() } else { String::new() }
+}
+
+/// Office 2003's XML, in which reporting systems still export. Returns the extension of today's format.
+pub(crate) fn xml_2003(head: &[u8]) -> Option<&'static str> {
+    let text = encoding_rs::UTF_8.decode(head).0;
+    let kinds = [("<Workbook", "xlsx"), (":Workbook", "xlsx"), ("<w:wordDocument", "docx")];
+    kinds
+        .into_iter()
+        .find(|(root, _)| text.contains(root) && !text.to_lowercase().contains("<html") && !text.contains("MIME"))
+        .map(|(_, extension)| extension)
 }
 
 pub(crate) fn is_tar(head: &[u8]) -> bool {

@@ -39,12 +39,9 @@ pub fn read(bytes: &[u8], out: &mut Markdown) -> Result<(), Error> {
 
 fn output_text(output: &Value) -> Result<String, Error> {
     let data = &output["data"];
-    let picture = data
-        .as_object()
-        .into_iter()
-        .flat_map(|it| it.keys())
-        .find(|it| it.starts_with("image/") || it.contains("vnd."));
     let (html, plain) = (text(&data["text/html"]), text(&data["text/plain"]) + &text(&output["text"]));
+    let is_picture = |kind: &&String| kind.starts_with("image/") || kind.contains("vnd.") && !html.contains("<table");
+    let picture = data.as_object().into_iter().flat_map(|it| it.keys()).find(is_picture);
     Ok(if picture.is_some() || output["png"].is_string() {
         annotation("Image", &plain)
     } else if let Some(lines) = output["traceback"].as_array() {

@@ -58,7 +58,9 @@ fn description(node: &NodeRef, base: Option<&Url>) -> Option<String> {
 /// A drawing's `<title>` becomes an attribute, before titles are removed.
 pub fn keep_titles(page: &Document) {
     for title in page.select("svg:not([aria-label]) > title").nodes() {
-        title.parent().inspect(|drawing| drawing.set_attr("aria-label", &title.text()));
+        if let Some(drawing) = title.parent() {
+            drawing.set_attr("aria-label", &title.text());
+        }
     }
 }
 

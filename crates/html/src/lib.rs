@@ -4,10 +4,12 @@
 //! Internal: the API may change.
 
 mod boilerplate;
+mod classes;
 mod embedded;
 mod marks;
 mod math;
 mod parse;
+pub mod symbols;
 mod tables;
 mod verbatim;
 
@@ -74,11 +76,16 @@ pub fn document(html: &str) -> Result<String, String> {
 
 /// Rewrites the tree so that the Markdown writer loses nothing of it.
 fn prepare(page: &Document, base: Option<&Url>, budget: &Budget) -> Result<(), String> {
-    let classes = marks::Classes::of(page);
+    let classes = classes::Classes::of(page);
     math::replace(page);
     embedded::keep_titles(page);
     page.select(NOT_TEXT).remove();
     page.select("xmp, plaintext").rename("pre");
+    // The Markdown writer would run the texts of these elements together.
+    page.select("center, form, fieldset, legend, address, dialog").rename("div");
+    for control in page.select("button, label, textarea, output").nodes() {
+        control.insert_after(&page.tree.new_text(" "));
+    }
     embedded::describe(page, base, budget)?;
     marks::add(page, &classes, budget)?;
     break_code_lines(page);

@@ -1,53 +1,23 @@
 //! Marks the text whose formatting changes what it means: raised, lowered, struck, inserted, deleted or hidden.
 
-use std::collections::HashMap;
-
 use dom_query::{Document, NodeRef};
 
-use crate::{Budget, is_one_of, text_bytes, verbatim};
+use crate::{Budget, classes::Classes, is_one_of, symbols, text_bytes, verbatim};
 
 /// Text cannot stand directly in these elements, so their children are marked instead.
 const CONTAINERS: [&str; 8] = ["table", "thead", "tbody", "tfoot", "tr", "ul", "ol", "dl"];
-const HIDDEN: &str = "hidden";
-
-/// The mark that each class gives, by the page's own simple style rules and by the conventions of common style sheets.
-pub struct Classes(HashMap<String, &'static str>);
-
-impl Classes {
-    pub fn of(page: &Document) -> Self {
-        let conventions = [("hidden", HIDDEN), ("d-none", HIDDEN), ("sortkey", HIDDEN), ("line-through", "s")];
-        let mut classes: HashMap<String, _> = conventions.map(|(class, mark)| (class.into(), mark)).into();
-        let sheets = page.select("style:not([media=print])").text();
-        // A rule within `@media` has a second brace before it, and so no plain selector. Its depth keeps the rest out.
-        let mut depth = 0_usize;
-        for rule in sheets.split('}') {
-            let is_at_top = depth == 0;
-            depth = (depth + rule.matches('{').count()).saturating_sub(1);
-            let Some((selectors, declarations)) = rule.split_once('{').filter(|_| is_at_top) else { continue };
-            let Some(mark) = mark_of_style(declarations) else { continue };
-            let names = selectors.split(',').filter_map(|selector| selector.trim().strip_prefix('.'));
-            classes.extend(names.map(|name| (name.into(), mark)));
-        }
-        Self(classes)
-    }
-
-    fn mark(&self, classes: &str) -> Option<&'static str> {
-        // As in `hidden md:block`, which shows on a wide screen.
-        let is_responsive = ["md:", "lg:", "sm:", "d-md-", "d-lg-", "d-sm-"].iter().any(|it| classes.contains(it));
-        let mark = classes.split_whitespace().find_map(|class| self.0.get(class).copied());
-        mark.filter(|mark| *mark != HIDDEN || !is_responsive)
-    }
-}
+pub const HIDDEN: &str = "hidden";
 
 pub fn add(page: &Document, classes: &Classes, budget: &Budget) -> Result<(), String> {
     let page_bytes = text_bytes(&page.root());
     let mut pending = vec![(page.root(), false)];
     while let Some((node, mut is_in_hidden)) = pending.pop() {
         let children = node.element_children();
+        translate_symbols(&node);
         let marks = [
             mark_of_name(&node),
             node.attr("style").and_then(|style| mark_of_style(&style)),
-            node.attr("class").and_then(|names| classes.mark(&names)),
+            classes.mark(&node),
             node.has_attr("hidden").then_some(HIDDEN),
         ];
         let mut marks: Vec<_> = marks.into_iter().flatten().collect();
@@ -69,12 +39,22 @@ pub fn add(page: &Document, classes: &Classes, budget: &Budget) -> Result<(), St
     Ok(())
 }
 
+/// Pages that Word has saved write µ as an `m` in the font Symbol.
+fn translate_symbols(node: &NodeRef) {
+    let in_style = |style: &str| Some(style.split_once("font-family:")?.1.split([';', ',']).next()?.to_owned());
+    let Some(font) = node.attr("face").map(String::from).or_else(|| in_style(&node.attr("style")?)) else { return };
+    let font = font.trim_matches([' ', '"', '\'']);
+    for text in node.children().into_iter().filter(|child| child.is_text() && symbols::is_symbol_font(font)) {
+        text.set_text(&*symbols::translate(text.text().trim_matches(['\r', '\n']), font));
+    }
+}
+
 fn mark_of_name(node: &NodeRef) -> Option<&'static str> {
     let name = node.node_name()?;
     ["sup", "sub", "s", "ins", "del"].into_iter().find(|mark| **mark == *name).or((&*name == "strike").then_some("s"))
 }
 
-fn mark_of_style(declarations: &str) -> Option<&'static str> {
+pub fn mark_of_style(declarations: &str) -> Option<&'static str> {
     declarations.to_ascii_lowercase().split(';').find_map(|declaration| {
         let (property, value) = declaration.split_once(':')?;
         match (property.trim(), value.split('!').next()?.trim()) {

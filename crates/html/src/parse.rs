@@ -134,7 +134,7 @@ fn is_worth_copying(attribute: &Attribute, is_link: bool) -> bool {
     match &*attribute.name.local {
         // 360 Search and Bing's image search keep a result's real address in the last two.
         "href" | "data-mdurl" | "m" => is_link && attribute.value.len() <= MAX_URL_BYTES,
-        "class" | "style" | "hidden" | "title" | "aria-label" => attribute.value.len() <= NODE_WEIGHT,
+        "class" | "face" | "style" | "hidden" | "title" | "aria-label" => attribute.value.len() <= NODE_WEIGHT,
         _ => false,
     }
 }

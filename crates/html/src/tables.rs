@@ -6,8 +6,10 @@ use crate::{Budget, is_one_of};
 
 /// The HTML standard sets this limit.
 const MAX_COLUMN_SPAN: usize = 1000;
-/// A table that holds one of these is there for layout.
+/// A table that holds one of these, and has no header, is there for layout.
 const LAYOUT_SIGNS: [&str; 4] = ["table", "h1", "h2", "pre"];
+const MERGED_LEFT: &str = "[merged ←]";
+const MERGED_UP: &str = "[merged ↑]";
 
 pub fn regularise(page: &Document, budget: &Budget) -> Result<(), String> {
     for table in page.select("table").nodes() {
@@ -16,20 +18,38 @@ pub fn regularise(page: &Document, budget: &Budget) -> Result<(), String> {
             table.children_it(false).filter(|it| is_one_of(it, &["thead", "tbody", "tfoot"])).collect();
         let rows: Vec<_> =
             groups.iter().flat_map(|group| group.children_it(false)).filter(|it| it.has_name("tr")).collect();
+        let has_header = rows.first().is_some_and(|row| cells(row).filter(|cell| cell.has_name("th")).count() > 1);
         let is_layout = table.attr("role").as_deref() == Some("presentation")
             || rows.len() < 2 && rows.iter().all(|row| cells(row).count() < 2)
-            || table.descendants_it().any(|node| is_one_of(&node, &LAYOUT_SIGNS));
+            || !has_header && table.descendants_it().any(|node| is_one_of(&node, &LAYOUT_SIGNS));
         if is_layout {
             let cells: Vec<_> = rows.iter().flat_map(cells).collect();
             [table].into_iter().chain(&groups).chain(&rows).chain(&cells).for_each(|part| part.rename("div"));
         } else {
+            flatten_nested(page, table);
             unmerge(page, &rows, budget)?;
         }
     }
     Ok(())
 }
 
-/// Repeats a merged cell's text in each row that it covers, so that every row reads on its own, and pads short rows.
+/// A table within a cell becomes a line for each of its rows.
+fn flatten_nested(page: &Document, table: &NodeRef) {
+    let inner: Vec<_> = table.descendants_it().filter(|node| node.has_name("table")).collect();
+    // A table that is nested twice has been flattened with the one around it.
+    for nested in inner.iter().filter(|nested| nested.has_name("table")) {
+        for part in nested.descendants().iter().chain([nested]) {
+            if is_one_of(part, &["td", "th"]) {
+                part.append_child(&page.tree.new_text(" "));
+                part.rename("span");
+            } else if is_one_of(part, &["table", "thead", "tbody", "tfoot", "tr"]) {
+                part.rename("div");
+            }
+        }
+    }
+}
+
+/// Repeats a merged label in each row that it covers, so that every row reads on its own, and pads short rows.
 fn unmerge(page: &Document, rows: &[NodeRef], budget: &Budget) -> Result<(), String> {
     let filler = |name: &str, text: &str| {
         budget.spend_on_node(text.len())?;
@@ -58,12 +78,14 @@ fn unmerge(page: &Document, rows: &[NodeRef], budget: &Budget) -> Result<(), Str
             row.append_child(&cell);
             above.resize(above.len().max(column + across), Default::default());
             for offset in 0..across {
-                // A heading is repeated over each of its columns. A data cell is not, or its figure would count twice.
-                let text = if offset == 0 || cell.has_name("th") { text.as_str() } else { "" };
+                // A heading is repeated over each of its columns. A figure is never repeated, or it would count twice.
+                let is_heading = cell.has_name("th");
+                let beside = if is_heading { text.as_str() } else { MERGED_LEFT };
                 if offset > 0 {
-                    row.append_child(&filler(if cell.has_name("th") { "th" } else { "td" }, text)?);
+                    row.append_child(&filler(if is_heading { "th" } else { "td" }, beside)?);
                 }
-                above[column + offset] = (end, text.into());
+                let is_label = is_heading || offset == 0 && !text.contains(|it: char| it.is_ascii_digit());
+                above[column + offset] = (end, if is_label { &text } else { MERGED_UP }.into());
             }
             column += across;
         }

@@ -21,6 +21,13 @@ fn formatting_that_changes_the_meaning_is_marked() {
         ("<style>@media print{.a{top:0}.b{display:none}}</style><span class=b>seen</span>", "seen"),
         ("<font style='DISPLAY: none !important'>7003</font>1,200", "<hidden>7003</hidden>1,200"),
         ("a <em>net</em> price_list of 2*3 <b>[sic]</b>", "a net price_list of 2*3 [sic]"),
+        ("<style>/* old */ span.q{vertical-align:super}</style>10<span class=q>6</span>", "10<sup>6</sup>"),
+        (
+            "<style>.tab{display:none}.tab.on{display:block}</style><span class='tab on'>a</span><span class=tab>b</span>",
+            "a<hidden>b</hidden>",
+        ),
+        ("5 <font face=Symbol>m</font>g", "5 μg"),
+        ("<center>56</center><center>78</center><button>1</button><button>2</button>", "56\n\n78\n\n1 2"),
         ("<span hidden>a<span hidden>b</span></span>c", "<hidden>ab</hidden>c"),
         ("<span class='hidden md:inline'>seen</span>", "seen"),
         ("<ul hidden><li>one</ul>", "- <hidden>one</hidden>"),
@@ -83,4 +90,10 @@ fn an_article_keeps_its_date_asides_and_tabs_and_the_site_leaves_a_note() {
         assert!(text.contains(part), "{part} in {text}");
     }
     assert!(!text.contains("Products") && !text.contains("Imprint"), "{text}");
+}
+
+#[test]
+fn a_merged_figure_counts_once_and_a_nested_table_leaves_its_row_whole() {
+    let text = page("<table><tr><th>A<th>B<tr><td rowspan=2>500<td>x<tr><td><table><tr><td>1<td>2</table></table>");
+    assert!(text.ends_with("| 500 | x |\n| [merged ↑] | 1 2 |"), "{text}");
 }

@@ -18,10 +18,10 @@ pub fn lines(page: &Page) -> Vec<Line> {
             let (shared, height) = (line.rect.intersection(word.rect), line.rect.height().min(word.rect.height()));
             shared.height() > 0.5 * height && (-0.3 * height..height).contains(&(word.rect.left - line.rect.right))
         };
-        if lines.last_mut().filter(continues).is_none() {
-            lines.push(Line::default());
+        match lines.last_mut().filter(continues) {
+            Some(line) => line.push(word.clone()),
+            None => lines.push(Line { words: vec![word.clone()], rect: word.rect }),
         }
-        lines.last_mut().into_iter().for_each(|line| line.push(word.clone()));
     }
     lines
 }
@@ -40,9 +40,15 @@ pub fn collide(one: Rect, other: Rect) -> bool {
 /// Poppler drops what lies beyond the page, so text that is cut off ends right at the edge.
 pub fn find_text_at_edges(pages: &[Page], findings: &mut Findings) {
     for (index, page) in pages.iter().enumerate().filter(|(_, page)| !page.has_earlier_ocr()) {
+        let goes_on_below = page.graphics.runs.iter().any(|run| run.start.1 > page.bounds.bottom);
         let is_cut = |line: &&Line| {
             let (ink, edge) = (ink(line.rect), page.bounds);
-            ink.right > edge.right - 1.0 || ink.bottom > edge.bottom || ink.left < -1.0 || ink.top < 0.0
+            let is_last_before_edge = goes_on_below && edge.bottom - ink.bottom < 2.0 * line.rect.height();
+            is_last_before_edge
+                || ink.right > edge.right - 1.0
+                || ink.bottom > edge.bottom
+                || ink.left < -1.0
+                || ink.top < 0.0
         };
         // A watermark is large and slanted, and may run off the page on purpose.
         if let Some(line) = lines(page).iter().filter(|line| line.rect.height() < 50.0).find(is_cut) {
@@ -74,8 +80,7 @@ pub fn find_missing_glyphs(pages: &[Page], findings: &mut Findings) {
         let near = |start| lines.iter().find(|line| line.rect.grown(line.rect.height(), 0.0).contains(start));
         let boxed = page.graphics.missing_glyphs.first().map(|start| near(*start).map(line_text).unwrap_or_default());
         // Some libraries draw a black square for each character that their font lacks.
-        let squares =
-            || lines.iter().map(line_text).find(|text| text.contains("■■") && text.contains(char::is_alphanumeric));
+        let squares = || lines.iter().map(line_text).find(|text| has_squares_for_letters(text));
         if let Some(text) = boxed.or_else(squares) {
             findings.add(
                 FindingKind::MissingGlyphs,
@@ -85,6 +90,12 @@ pub fn find_missing_glyphs(pages: &[Page], findings: &mut Findings) {
             );
         }
     }
+}
+
+/// A rating such as `■■■ 3 of 5` is short, and stands by itself.
+fn has_squares_for_letters(text: &str) -> bool {
+    let is_mixed = |word: &str| word.contains("■■") && word.contains(char::is_alphanumeric);
+    text.contains("■■■■■■") && !text.contains('□') || text.split_whitespace().any(is_mixed)
 }
 
 pub fn find_narrow_columns(pages: &[Page], findings: &mut Findings) {

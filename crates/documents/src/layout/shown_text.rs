@@ -1,5 +1,6 @@
 //! Finds where a document's text has ended up on a rendered page.
 
+use itertools::Itertools;
 use unicode_normalization::UnicodeNormalization;
 
 use crate::{geometry::Rect, pdf::page::Page};
@@ -38,42 +39,47 @@ impl ShownText {
     /// Of several places with the same text, the one nearest to `home` is taken.
     pub fn find(&self, text: &str, home: Rect) -> Option<Found> {
         let wanted: Vec<char> = letters(text).collect();
-        // The start of a centred text may be cut off too.
-        [0, wanted.len() / 2].into_iter().find_map(|start| {
-            let rest = &wanted[start..];
-            let seed = rest
-                .get(..SEED.min(rest.len()))
-                .filter(|seed| !seed.is_empty() && (start == 0 || seed.len() == SEED))?;
-            let starts = self.letters.windows(seed.len()).enumerate().filter(|(_, it)| *it == seed).map(|(at, _)| at);
-            let distance = |at: usize| {
-                let shared = self.places[at].intersection(home);
-                (-shared.width()).max(0.0) + (-shared.height()).max(0.0)
-            };
-            let candidates = starts.take(MAX_CANDIDATES).map(|at| (at, self.follow(at, rest)));
-            let (at, (matched, end)) = candidates
-                .min_by(|(a, (one, _)), (b, (other, _))| other.cmp(one).then(distance(*a).total_cmp(&distance(*b))))?;
-            let mut words = self.places[at..end].to_vec();
-            words.dedup();
-            Some(Found { words, is_whole: start == 0 && matched == rest.len() })
-        })
+        // The start of a centred text may be cut off, and then its second half is looked for.
+        let second_half = Some(&wanted[wanted.len() / 2..]).filter(|half| half.len() >= SEED);
+        let best = self.best_match(&wanted, home).or_else(|| self.best_match(second_half?, home))?;
+        let words = self.places[best.start..best.end].iter().copied().dedup().collect();
+        Some(Found { words, is_whole: best.matched == wanted.len() })
     }
 
-    /// Returns how many of the `wanted` letters are shown from `at` on, and where they end.
-    fn follow(&self, mut at: usize, wanted: &[char]) -> (usize, usize) {
-        let mut matched = 0;
-        while matched < wanted.len() {
-            let agrees = |shown: usize, own: usize, letters: usize| {
-                let own =
-                    wanted.get(own..).map(|rest| &rest[..rest.len().min(letters)]).filter(|own| own.len() == letters);
-                own.is_some_and(|own| self.letters.get(shown..).is_some_and(|rest| rest.starts_with(own)))
-            };
-            let mut skips = (0..=MAX_SKIP).flat_map(|shown| (0..=MAX_SKIP).map(move |own| (shown, own)));
-            let resumes = |&(shown, own): &(usize, usize)| {
-                agrees(at + shown, matched + own, if shown + own == 0 { 1 } else { 3 })
-            };
-            let Some((shown, own)) = skips.find(resumes) else { break };
-            (at, matched) = (at + shown + 1, matched + own + 1);
-        }
-        (matched, at)
+    fn best_match(&self, wanted: &[char], home: Rect) -> Option<Match> {
+        let seed = wanted.chunks(SEED).next()?;
+        let starts = self.letters.windows(seed.len()).positions(|letters| letters == seed);
+        let distance = |candidate: &Match| {
+            let shared = self.places[candidate.start].intersection(home);
+            (-shared.width()).max(0.0) + (-shared.height()).max(0.0)
+        };
+        let longest =
+            starts.take(MAX_CANDIDATES).map(|start| self.follow(start, wanted)).max_set_by_key(|it| it.matched);
+        longest.into_iter().min_by(|one, other| distance(one).total_cmp(&distance(other)))
     }
+
+    /// Reads on from `start` for as long as the page shows the `wanted` letters.
+    fn follow(&self, start: usize, wanted: &[char]) -> Match {
+        let mut found = Match { start, end: start, matched: 0 };
+        while let Some((on_page, in_text)) = next_agreement(&self.letters[found.end..], &wanted[found.matched..]) {
+            found.end += on_page + 1;
+            found.matched += in_text + 1;
+        }
+        found
+    }
+}
+
+/// The page's letters from `start` to `end` show the first `matched` letters of a text.
+struct Match {
+    start: usize,
+    end: usize,
+    matched: usize,
+}
+
+/// How many letters to skip on each side before the two agree again. After a skip, three letters have to agree.
+fn next_agreement(shown: &[char], wanted: &[char]) -> Option<(usize, usize)> {
+    (0..=MAX_SKIP).cartesian_product(0..=MAX_SKIP).find(|&(on_page, in_text)| {
+        let length = if on_page + in_text == 0 { 1 } else { 3 };
+        wanted.get(in_text..in_text + length).is_some_and(|own| shown.get(on_page..on_page + length) == Some(own))
+    })
 }

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use chital_protocol::text::one_line;
+use chital_protocol::text::{count, one_line};
 use itertools::Itertools;
 
 use super::{
@@ -85,53 +85,77 @@ impl<'a> Placed<'a> {
     }
 
     fn fault(&self, slide: &Slide, bounds: Rect) -> Option<(FindingKind, String)> {
-        let node = self.shape.node;
-        if node.name == "sp" && self.shape.placeholder().is_some() && self.text.trim().is_empty() {
-            let is_filled = node.find("blipFill").or(node.find("oMath")).is_some();
-            return (!is_filled)
-                .then(|| (FindingKind::EmptyPlaceholder, "is an empty placeholder; fill it or delete it".into()));
+        if self.is_empty_placeholder() {
+            Some((FindingKind::EmptyPlaceholder, "is an empty placeholder; fill it or delete it".into()))
+        } else if self.is_clipped(bounds) {
+            Some((FindingKind::Clipped, "runs off the edge of the slide".into()))
+        } else {
+            self.overflow(slide).map(|fault| (FindingKind::Overflow, fault))
         }
-        let is_chart = node.name == "graphicFrame" && self.text.is_empty();
-        if is_chart && self.rect.intersection(bounds).area() < 0.95 * self.rect.area() {
-            return Some((FindingKind::Clipped, "runs off the edge of the slide".into()));
-        }
-        let (found, drawn) = self.found.as_ref().zip(Rect::around(self.words().iter().copied()))?;
-        let line =
-            self.words().iter().map(|word| word.height()).sorted_by(f32::total_cmp).nth(self.words().len() / 2)?;
-        let is_within = |inner: Rect, outer: Rect| outer.union(inner) == outer;
-        let is_at_edge = !is_within(drawn, bounds.grown(-0.5 * line, -2.0 * line));
-        let is_over_edge = self.words().iter().any(|word| !is_within(ink(*word), bounds.grown(1.0, 0.0)));
-        if is_over_edge || !found.is_whole && is_at_edge && (node.name != "sp" || !is_within(drawn, self.rect)) {
-            return Some((FindingKind::Clipped, "runs off the edge of the slide".into()));
-        }
+    }
 
-        let lineage = slide.lineage(node);
+    fn is_text_box(&self) -> bool {
+        self.shape.node.name == "sp"
+    }
+
+    fn is_empty_placeholder(&self) -> bool {
+        let is_filled = self.shape.node.find("blipFill").or(self.shape.node.find("oMath")).is_some();
+        self.is_text_box() && self.shape.placeholder().is_some() && self.text.trim().is_empty() && !is_filled
+    }
+
+    /// The area that its text is drawn in, and the height of a usual line.
+    fn drawn(&self) -> Option<(Rect, f32)> {
+        let heights = self.words().iter().map(|word| word.height()).sorted_by(f32::total_cmp);
+        Rect::around(self.words().iter().copied()).zip(heights.into_iter().nth(self.words().len() / 2))
+    }
+
+    /// Text beyond the slide is not in the PDF, so a clipped text is one that breaks off near an edge.
+    fn is_clipped(&self, bounds: Rect) -> bool {
+        let Some((drawn, line)) = self.drawn() else {
+            let is_chart = self.shape.node.name == "graphicFrame" && self.text.is_empty();
+            return is_chart && self.rect.intersection(bounds).area() < 0.95 * self.rect.area();
+        };
+        let is_within = |inner: Rect, outer: Rect| outer.union(inner) == outer;
+        let breaks_off = self.found.as_ref().is_some_and(|found| !found.is_whole);
+        let is_near_edge = !is_within(drawn, bounds.grown(-0.5 * line, -2.0 * line));
+        let has_left_its_box = !self.is_text_box() || !is_within(drawn, self.rect);
+        breaks_off && is_near_edge && has_left_its_box
+            || self.words().iter().any(|word| !is_within(ink(*word), bounds.grown(1.0, 0.0)))
+    }
+
+    fn overflow(&self, slide: &Slide) -> Option<String> {
+        let ((drawn, line), lineage) = (self.drawn()?, slide.lineage(self.shape.node));
         let bodies = || lineage.iter().filter_map(|shape| shape.at("txBody/bodyPr"));
         let fit = bodies().flat_map(|body| &body.children).find(|child| child.name.to_lowercase().ends_with("autofit"));
-        // A table, or a box that grows with its text, has no limit of its own. Nor has a line that does not wrap.
+        // A table, or a box that grows with its text, has no limit of its own.
         let grows =
-            node.name != "sp" || fit.is_some_and(|fit| fit.name == "spAutoFit") && self.shape.placeholder().is_none();
+            !self.is_text_box() || fit.is_some_and(|it| it.name == "spAutoFit") && self.shape.placeholder().is_none();
         let is_turned =
             self.shape.is_rotated || bodies().find_map(|it| it.attribute("vert")).is_some_and(|it| it != "horz");
-        let is_one_line = drawn.height() < 1.5 * line;
-        let excess = ((drawn.bottom - self.rect.bottom).max(0.0) + (self.rect.top - drawn.top).max(0.0)) / line;
-        let overflows = !grows && !is_turned && !is_one_line && excess > SPARE_LINES;
-        let lines = chital_protocol::text::count(excess.round() as u32, "line");
-        overflows.then(|| (FindingKind::Overflow, format!("overflows its box by about {lines}")))
+        if grows || is_turned {
+            return None;
+        }
+        let beyond = drawn.union(self.rect);
+        let (extra_lines, extra_width) =
+            ((beyond.height() - self.rect.height()) / line, beyond.width() - self.rect.width());
+        // A line that does not wrap is a fault only if its box can be seen.
+        let node = self.shape.node;
+        let is_visible =
+            node.at("spPr/solidFill").is_some() || node.at("style").is_some() && node.at("spPr/noFill").is_none();
+        if extra_lines > SPARE_LINES && drawn.height() > 1.5 * line {
+            Some(format!("overflows its box by about {}", count(extra_lines.round() as u32, "line")))
+        } else {
+            (is_visible && extra_width > line + 0.2 * drawn.width()).then(|| "is wider than its box".into())
+        }
     }
 
     /// `earlier` lies behind this shape. Text on a picture is usual, but a picture or a chart on text is not.
     fn overlap_with(&self, earlier: &Self) -> Option<(FindingKind, String)> {
-        let is_figure = self.shape.node.name != "sp" && self.text.is_empty();
+        let is_figure = !self.is_text_box() && self.text.is_empty();
         let covered = earlier.words().iter().filter(|word| self.rect.contains(word.centre())).count();
         let collides = |own: &Rect| earlier.words().iter().any(|other| own != other && collide(*own, *other));
-        let verb = match () {
-            () if is_figure && covered > 0 => "covers",
-            () if !self.shape.is_rotated && self.text != earlier.text && self.words().iter().any(collides) => {
-                "overlaps"
-            }
-            () => return None,
-        };
+        let overlaps = !self.shape.is_rotated && self.text != earlier.text && self.words().iter().any(collides);
+        let verb = if is_figure && covered > 0 { "covers" } else { overlaps.then_some("overlaps")? };
         Some((FindingKind::Overlap, format!("{verb} “{}”", one_line(&earlier.text, 60))))
     }
 }

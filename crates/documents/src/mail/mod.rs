@@ -3,8 +3,12 @@
 pub mod outlook;
 
 use chital_protocol::text::{one_line, size};
+use chital_workspace::encoding;
 use itertools::Itertools;
-use mail_parser::{Address, Message, MessageParser, MimeHeaders, PartType};
+use mail_parser::{
+    Address, Encoding, Message, MessageParser, MessagePart, MimeHeaders, PartType,
+    decoders::{base64::base64_decode, quoted_printable::quoted_printable_decode},
+};
 
 use crate::{
     Error,
@@ -17,7 +21,11 @@ const MAX_DEPTH: usize = 16;
 
 pub fn read(conversion: &mut Conversion, bytes: &[u8], out: &mut Markdown) -> Result<(), Error> {
     let bytes = bytes.strip_prefix("\u{FEFF}".as_bytes()).unwrap_or(bytes).trim_ascii_start();
-    let message = MessageParser::default().parse(bytes).ok_or_else(|| Error::damaged("it has no mail headers"))?;
+    // Some programs write headers in their own code page, with no label.
+    let end = [&b"\n\n"[..], b"\n\r\n"].iter().filter_map(|blank| memchr::memmem::find(bytes, blank)).min();
+    let (headers, rest) = bytes.split_at(end.unwrap_or(bytes.len()));
+    let bytes = [encoding::decode(headers)?.0.as_bytes(), rest].concat();
+    let message = MessageParser::default().parse(&bytes).ok_or_else(|| Error::damaged("it has no mail headers"))?;
     write_message(conversion, &message, 0, out)
 }
 
@@ -45,25 +53,12 @@ fn write_message(
         ],
         out,
     );
-    // Where a mail has both, its HTML has the tables, the links and the struck text.
-    for part in message.html_bodies() {
-        match &part.body {
-            PartType::Html(html) => out.block(&chital_html::document(html).map_err(Error::Limit)?),
-            // A part with no declared charset has been taken for UTF-8.
-            PartType::Text(text)
-                if text.contains(char::REPLACEMENT_CHARACTER) && part.encoding == mail_parser::Encoding::None =>
-            {
-                let raw = message.raw_message().get(part.raw_body_offset() as usize..part.raw_end_offset() as usize);
-                out.block(
-                    chital_workspace::encoding::decode(raw.unwrap_or(text.as_bytes()))?
-                        .0
-                        .replace("\r\n", "\n")
-                        .trim_end(),
-                );
-            }
-            PartType::Text(text) => out.block(text.replace("\r\n", "\n").trim_end()),
-            _ => {}
-        }
+    // Where a mail has both, its HTML has the tables, the links and the struck text. But that may be an empty shell.
+    let html = body(message, message.html_bodies())?;
+    let plain = body(message, message.text_bodies())?;
+    out.block(&html);
+    if html.len() * 4 < plain.len() {
+        out.block(&plain);
     }
     for part in message.attachments() {
         let name = part.attachment_name().unwrap_or_default();
@@ -77,6 +72,34 @@ fn write_message(
         }
     }
     Ok(())
+}
+
+fn body<'a>(message: &Message, parts: impl Iterator<Item = &'a MessagePart<'a>>) -> Result<String, Error> {
+    let mut texts = Vec::new();
+    for part in parts {
+        let Some(mut text) = part.text_contents().map(str::to_owned) else { continue };
+        // A part that declares no charset has been taken for UTF-8.
+        if text.contains(char::REPLACEMENT_CHARACTER)
+            && let Some(bytes) = undecoded(message, part)
+        {
+            text = encoding::decode(&bytes)?.0;
+        }
+        texts.push(match part.is_text_html() {
+            true => chital_html::document(&text).map_err(Error::Limit)?,
+            false => text.replace("\r\n", "\n").trim_end().into(),
+        });
+    }
+    Ok(texts.join("\n\n"))
+}
+
+/// A part's bytes in its own charset.
+fn undecoded(message: &Message, part: &MessagePart) -> Option<Vec<u8>> {
+    let raw = message.raw_message().get(part.raw_body_offset() as usize..part.raw_end_offset() as usize)?;
+    match part.encoding {
+        Encoding::None => Some(raw.into()),
+        Encoding::Base64 => base64_decode(raw),
+        Encoding::QuotedPrintable => quoted_printable_decode(raw),
+    }
 }
 
 fn person(name: &str, address: &str) -> String {

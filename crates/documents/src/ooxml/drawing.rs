@@ -11,7 +11,7 @@ use super::{
 use crate::{
     Error,
     conversion::Conversion,
-    markdown::{annotation, table},
+    markdown::{annotation, not_read, table},
     workbook::numbers::NumberFormat,
 };
 
@@ -47,7 +47,12 @@ pub fn graphic(package: &mut Package, rels: &Relationships, data: &Node) -> Resu
     let Some(path) = id.and_then(|id| rels.target(id)).filter(|path| package.has(path)) else {
         return Ok(Some(annotation(kind, "its data is missing")));
     };
-    let root = package.tree(path)?;
+    let root = match package.tree(path) {
+        Err(Error::Damaged(why)) => {
+            return Ok(Some(not_read(&format!("a chart or a diagram, which is damaged ({why})"))));
+        }
+        root => root?,
+    };
     Ok(Some(if kind == "Chart" { chart(&root) } else { annotation(kind, &paragraphs(&root).join("; ")) }))
 }
 
@@ -62,7 +67,7 @@ fn chart(root: &Node) -> String {
     let title = |node: &Node| node.find("v").map_or_else(|| paragraphs(node).join(" "), |cached| cached.text.clone());
     let titles = root.find_all("title").into_iter().map(title).filter(|title| !title.is_empty());
     let mut blocks = vec![annotation("Chart", &titles.collect::<Vec<_>>().join("; "))];
-    let mut series: Vec<_> = root.find_all("ser").into_iter().map(Series::classic).collect();
+    let mut series: Vec<_> = root.find_all("ser").into_iter().flat_map(Series::classic).collect();
     series.extend(root.at("chartData").iter().flat_map(|all| all.all("data")).map(Series::extended));
     for group in series.chunk_by(|a, b| a.labels == b.labels).flat_map(|group| group.chunks(MAX_SERIES_IN_TABLE)) {
         let mut header = vec![String::new()];
@@ -94,10 +99,12 @@ struct Series {
 }
 
 impl Series {
-    fn classic(series: &Node) -> Self {
+    /// A bubble chart's sizes become a series of their own.
+    fn classic(series: &Node) -> impl Iterator<Item = Self> {
         let (labels, values) = (series.at("cat").or(series.at("xVal")), series.at("val").or(series.at("yVal")));
         let name = series.at("tx").and_then(|name| name.find("v")).map(|name| name.text.clone());
-        Self::new(name.unwrap_or_default(), labels, values)
+        let sizes = series.at("bubbleSize").map(|sizes| Self::new("Size".into(), labels, Some(sizes)));
+        std::iter::once(Self::new(name.unwrap_or_default(), labels, values)).chain(sizes)
     }
 
     /// Waterfalls, funnels and the other newer charts keep their data apart from their series.

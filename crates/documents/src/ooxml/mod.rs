@@ -5,5 +5,4 @@ pub mod math;
 pub mod numerals;
 pub mod package;
 pub mod rewrite;
-pub mod symbols;
 pub mod xml;

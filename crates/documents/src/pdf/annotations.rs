@@ -14,6 +14,9 @@ const MAX_PER_PAGE: usize = 2000;
 /// This limit also ends a cycle of fields or of name trees.
 const MAX_DEPTH: usize = 16;
 
+/// PDFDocEncoding from 0x80 to 0xA0. After that it is Latin-1.
+const BEYOND_ASCII: &str = "•†‡…—–ƒ⁄‹›−‰„“”‘’‚™ﬁﬂŁŒŠŸŽıłœšž\u{FFFD}€";
+
 pub enum Annotation {
     Link {
         area: Rect,
@@ -119,7 +122,15 @@ fn text(dict: &Dict, key: &str) -> Option<String> {
     dict.get::<object::String>(key).map(|text| decode(&text))
 }
 
-/// A text string is UTF-16 or UTF-8 after a byte order mark, and otherwise has the letters of Latin-1.
+/// A text string is UTF-16 or UTF-8 after a byte order mark. Otherwise it is in PDFDocEncoding.
 fn decode(text: &object::String) -> String {
-    encoding_rs::WINDOWS_1252.decode(text.as_bytes()).0.replace("\r\n", "\n").replace('\r', "\n")
+    let bytes = text.as_bytes();
+    let character = |byte: &u8| {
+        usize::from(*byte).checked_sub(0x80).and_then(|it| BEYOND_ASCII.chars().nth(it)).unwrap_or(char::from(*byte))
+    };
+    let decoded: String = match encoding_rs::Encoding::for_bom(bytes) {
+        Some((encoding, _)) => encoding.decode(bytes).0.into(),
+        None => bytes.iter().map(character).collect(),
+    };
+    decoded.replace("\r\n", "\n").replace('\r', "\n")
 }

@@ -9,6 +9,8 @@ use crate::geometry::Rect;
 const PROSE_COLUMNS: usize = 24;
 /// A column has at least this many lines of prose.
 const MIN_LINES: usize = 3;
+/// Lines that are further apart than this many times their height may be rows of a table.
+const ROW_SPACING: f32 = 1.75;
 /// Each level of splitting finds one gutter.
 const MAX_DEPTH: usize = 4;
 
@@ -128,7 +130,16 @@ fn are_columns(left: &[&Line], right: &[&Line]) -> bool {
     let prose = left.iter().chain(right).filter(|line| is_prose(line)).collect_vec();
     is_column(left)
         && is_column(right)
+        && !(is_spaced_like_rows(left) && is_spaced_like_rows(right))
         && prose.iter().copied().filter(has_short_neighbour).count() * 10 < prose.len() * 7
+}
+
+/// The rows of a table are padded, and each begins anew. The lines of prose are set close, or go on in lower case.
+fn is_spaced_like_rows(lines: &[&Line]) -> bool {
+    let is_padded =
+        |(above, below): (&&Line, &&Line)| below.rect.top - above.rect.top > ROW_SPACING * above.rect.height();
+    let goes_on = |line: &&Line| line.words.first().is_some_and(|word| word.text.starts_with(char::is_lowercase));
+    lines.iter().tuple_windows().all(is_padded) && !lines.iter().any(goes_on)
 }
 
 /// Prose fills its column to the edge, while the cells of a table end anywhere.

@@ -13,6 +13,8 @@ const MAX_FORM_DEPTH: usize = 12;
 const MAX_OPERATIONS: usize = 5_000_000;
 /// A line or a filled rectangle that is no higher than this is a rule.
 const RULE_HEIGHT: f32 = 2.5;
+/// A taller white box is a background, which is often clipped to a part of its area.
+const COVER_HEIGHT: f32 = 40.0;
 /// No more of each kind of thing are kept, which bounds the cost of comparing them with the words.
 const MAX_KEPT: usize = 5_000;
 
@@ -36,6 +38,8 @@ pub struct Graphics {
     pub missing_glyphs: Vec<Point>,
     /// How many glyphs are from fonts that do not say which characters they are. Poppler makes letters up for those.
     pub unmapped_glyphs: usize,
+    /// Whether a white box has been drawn over text, as when a figure is corrected.
+    pub has_covered_text: bool,
 }
 
 /// A stretch of text that is drawn from one point on.
@@ -94,6 +98,7 @@ struct State {
     is_white: bool,
     render_mode: u8,
     leading: f32,
+    line_width: f32,
     font: Font,
 }
 
@@ -121,8 +126,14 @@ pub fn read(page: &Page) -> Graphics {
         path: Vec::new(),
         position: (0.0, 0.0),
     };
-    let state =
-        State { matrix: Matrix::of(page), is_white: false, render_mode: 0, leading: 0.0, font: Font::default() };
+    let state = State {
+        matrix: Matrix::of(page),
+        is_white: false,
+        render_mode: 0,
+        leading: 0.0,
+        line_width: 1.0,
+        font: Font::default(),
+    };
     interpreter.run(page.operations(), page.resources(), state, 0);
     interpreter.graphics
 }
@@ -153,6 +164,7 @@ impl Interpreter {
                 }
                 (b"cs", _) => state.is_white = false,
                 (b"Tr", &[mode]) => state.render_mode = mode as u8,
+                (b"w", &[width]) => state.line_width = width,
                 (b"TL", &[leading]) => state.leading = leading,
                 (b"Tf", &[size]) => state.font = Font::new(name().and_then(|name| resources.get_font(&name)), size),
                 (b"BT", _) => line = Matrix::IDENTITY,
@@ -220,6 +232,18 @@ impl Interpreter {
         keep(&mut graphics.runs, Run { start, length, visibility });
     }
 
+    fn cover(&mut self, area: Rect) {
+        let is_under = |run: &Run| {
+            area.contains((run.start.0 + 1.0, run.start.1 - 2.0))
+                && area.contains((run.start.0 + run.length * NARROW_GLYPH, run.start.1))
+        };
+        // Each box is compared with every run, which is charged to the same limit as the operations.
+        self.operations_left = self.operations_left.saturating_sub(self.graphics.runs.len() / 64);
+        for run in self.graphics.runs.iter_mut().filter(|run| run.visibility == Visibility::Visible && is_under(run)) {
+            (run.visibility, self.graphics.has_covered_text) = (Visibility::Camouflaged, true);
+        }
+    }
+
     fn draw_object(&mut self, object: &Stream, resources: &Resources, mut state: State, depth: usize) {
         let dict = object.dict();
         if dict.get::<Name>("Subtype").is_some_and(|kind| kind.as_str() == "Image") {
@@ -252,6 +276,14 @@ impl Interpreter {
                 let Some(whole) = Rect::around(self.path.iter().copied()) else { return };
                 if is_filled && !state.is_white && whole.height() > RULE_HEIGHT {
                     keep(&mut self.graphics.fills, whole);
+                }
+                let stroke = state.line_width * state.matrix.0[2].hypot(state.matrix.0[3]);
+                if !is_filled && stroke > 2.0 * RULE_HEIGHT {
+                    keep(&mut self.graphics.fills, whole.grown(0.0, stroke / 2.0));
+                    return self.path.clear();
+                }
+                if is_filled && state.is_white && self.path.len() == 1 && whole.height() < COVER_HEIGHT {
+                    self.cover(whole);
                 }
                 // The sides of a filled shape are not drawn.
                 let pieces = if is_filled { &[whole][..] } else { &self.path };

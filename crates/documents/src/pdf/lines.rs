@@ -50,7 +50,9 @@ impl Word {
                 }
             }
         }
-        parts.last_mut().into_iter().for_each(|(last, _)| last.suffix.clone_from(&self.suffix));
+        if let Some((last, _)) = parts.last_mut() {
+            last.suffix = self.suffix;
+        }
         parts
     }
 }

@@ -18,6 +18,8 @@ use crate::{
 
 const UNMAPPED: &str = "[\u{FFFD} is a sign that the PDF does not name. It may be a minus sign; view_image shows it.]";
 const GARBLED: &str = "[A font here does not name its characters, so some may be wrong. view_image shows them.]";
+const COVERED: &str =
+    "[Some text here is covered by a white box, and may be typed over. view_image shows what is seen.]";
 const OUTSIDE: &str = "[Some text lies outside the page, and is left out.]";
 const EARLIER_OCR: &str = "[This page is a scan. Its text is from an earlier OCR, and may be misread.]";
 /// Fewer curves than these are decoration, such as a box with round corners.
@@ -90,6 +92,7 @@ impl Page {
             self.has_figure().then(|| "[Drawing or chart]".into()),
             self.words().any(|word| word.text.contains(char::REPLACEMENT_CHARACTER)).then(|| UNMAPPED.into()),
             (self.graphics.unmapped_glyphs > 0).then(|| GARBLED.into()),
+            self.graphics.has_covered_text.then(|| COVERED.into()),
             self.has_text_outside().then(|| OUTSIDE.into()),
         ];
         notes.into_iter().flatten().collect()
@@ -165,7 +168,9 @@ impl Page {
                     .filter(|_| *kind == CommentKind::StrikeOut)
                     .for_each(|area| strike(&mut self.lines, *area));
                 let mark = out.next_comment();
-                areas.last().map(|area| self.append(*area, &mark));
+                if let Some(end) = areas.last() {
+                    self.append(*end, &mark);
+                }
                 Some(Comment { author: author.clone(), details, text: text.clone() }.footnote(&mark))
             }
             Annotation::Field { name, value } => Some(self::annotation("Field", &format!("{name} = {value}"))),

@@ -78,8 +78,9 @@ fn parse(output: &str) -> Vec<Words> {
             (Some("<line"), Some(page)) => page.lines.push(Line::default()),
             (Some("<word"), Some(page)) => {
                 let rect = Rect { left: next(), top: next(), right: next(), bottom: next() };
-                let word = Word::new(legible(text.strip_suffix("</word>").unwrap_or(text)), rect);
-                page.lines.last_mut().into_iter().for_each(|line| line.push(word.clone()));
+                if let Some(line) = page.lines.last_mut() {
+                    line.push(Word::new(legible(text.strip_suffix("</word>").unwrap_or(text)), rect));
+                }
             }
             _ => {}
         }

@@ -15,6 +15,10 @@ use crate::{
 
 /// No row is padded beyond this many columns, however small its letters are.
 const MAX_COLUMNS: f32 = 400.0;
+/// The height of an exponent or an index, and how far it is above the baseline, as shares of the height of its base.
+const SCRIPT_SIZES: std::ops::Range<f32> = 0.4..0.92;
+const RAISED: f32 = 0.17;
+const LOWERED: f32 = -0.06;
 
 /// Returns the text of an upright page. Lines that run another way, as in a margin, come last.
 pub fn page_text(lines: Vec<Line>, rules: &[Rect]) -> String {
@@ -125,12 +129,12 @@ fn spaces_between(before: &Word, after: &Word, begins_line: bool) -> usize {
 fn mark_scripts(words: &mut [(Word, bool)]) {
     let baseline = |rect: Rect| rect.bottom - 0.2 * rect.height();
     let script = |own: Rect, base: Rect, neighbour: Rect| {
-        let is_smaller = (0.4..0.92).contains(&(own.height() / base.height()));
+        let is_smaller = SCRIPT_SIZES.contains(&(own.height() / base.height()));
         let is_near = own.intersection(neighbour).width() > -0.3 * base.height();
         match (baseline(base) - baseline(own)) / base.height() {
             _ if !is_smaller || !is_near => None,
-            0.17.. => Some(Mark::Raised),
-            ..-0.06 => Some(Mark::Lowered),
+            RAISED.. => Some(Mark::Raised),
+            ..LOWERED => Some(Mark::Lowered),
             _ => None,
         }
     };

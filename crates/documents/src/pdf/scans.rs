@@ -15,6 +15,9 @@ const STAMP_CHARACTERS: usize = 300;
 /// A page with this many curves and little text probably has its letters drawn as outlines.
 const OUTLINE_CURVES: usize = 1000;
 
+/// Pictures that take this share of a page of text are read too.
+const LARGE_PICTURE: f32 = 0.08;
+
 #[derive(Clone, Copy)]
 enum Need {
     /// The page's text is in its picture, or is unusable.
@@ -63,12 +66,14 @@ fn need(page: &Page, uses: &HashMap<hayro_syntax::object::ObjectIdentifier, usiz
     let is_scan = characters == 0
         && (!pictures.is_empty() || page.graphics.curves.0 > 0 || !page.graphics.runs.is_empty())
         || has_little_text && (share > 0.5 || page.graphics.curves.0 > OUTLINE_CURVES);
-    match () {
-        () if is_garbled(page) => Some(Need::Scan),
-        () if page.has_earlier_ocr() => None,
-        () if is_scan => Some(Need::Scan),
-        () if share > 0.08 => Rect::around(pictures).map(Need::Picture),
-        () => None,
+    if is_garbled(page) {
+        Some(Need::Scan)
+    } else if page.has_earlier_ocr() {
+        None
+    } else if is_scan {
+        Some(Need::Scan)
+    } else {
+        Rect::around(pictures).filter(|_| share > LARGE_PICTURE).map(Need::Picture)
     }
 }
 

@@ -80,7 +80,9 @@ impl Slide {
     /// All shapes from back to front, with groups dissolved.
     pub fn shapes(&self) -> Vec<Shape<'_>> {
         let mut shapes = Vec::new();
-        self.root.at("cSld/spTree").inspect(|tree| self.collect(tree, &mut shapes));
+        if let Some(tree) = self.root.at("cSld/spTree") {
+            self.collect(tree, &mut shapes);
+        }
         shapes
     }
 

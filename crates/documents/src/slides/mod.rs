@@ -81,14 +81,27 @@ impl Reader<'_, '_> {
                 _ => others.push(content),
             }
         }
+        // Some tools export each slide as a picture of itself.
+        if let Some(background) =
+            slide.root.at("cSld/bg/bgPr/blipFill").filter(|_| placed.is_empty() && name.is_empty())
+        {
+            others.push(drawing::picture(
+                self.conversion,
+                &mut self.deck.package,
+                &slide.rels,
+                background,
+                "background",
+            ));
+        }
         order::arrange(placed).iter().chain(&others).for_each(|block| out.block(block));
 
         let footers = margins.iter().filter(|it| it.placeholder() != Some("sldNum")).map(|it| ("Footer", it.node));
         let fixed = slide.templates.iter().flat_map(|it| it.find_all("sp")).filter(|it| placeholder_kind(it).is_none());
         for (kind, shape) in footers.chain(fixed.map(|shape| ("On the layout", shape))) {
-            let note =
-                Some(text(&slide.rels, shape, false)).filter(|it| !it.is_empty()).map(|it| annotation(kind, &it));
-            note.filter(|note| self.repeated.insert(note.clone())).inspect(|note| out.block(note));
+            let text = text(&slide.rels, shape, false);
+            if !text.is_empty() && self.repeated.insert(annotation(kind, &text)) {
+                out.block(&annotation(kind, &text));
+            }
         }
         Ok(())
     }

@@ -1,9 +1,11 @@
 //! The text of a shape or of a table's cell, with its bullets and marks.
 
+use chital_html::symbols;
+
 use crate::{
     markdown::link,
     marks::{Mark, MarkedText},
-    ooxml::{math, numerals::numeral, package::Relationships, symbols, xml::Node},
+    ooxml::{math, numerals::numeral, package::Relationships, xml::Node},
 };
 
 /// `has_bullets` says whether a paragraph has a bullet unless it says otherwise.

@@ -148,7 +148,7 @@ impl Reader<'_, '_> {
         let mut seen = HashSet::new();
         for (kind, label) in [("header", "Header"), ("footer", "Footer")] {
             for path in main.related(kind) {
-                let Some(root) = self.enter(path)? else { continue };
+                let Some(root) = self.enter(path, out) else { continue };
                 let text = self.nested_text(&root)?;
                 if !text.is_empty() && seen.insert(annotation(label, &text)) {
                     out.block(&annotation(label, &text));
@@ -158,10 +158,10 @@ impl Reader<'_, '_> {
         Ok(())
     }
 
-    /// Parses another part, and reads on with its relationships. Returns `None` if the part is missing.
-    fn enter(&mut self, path: &str) -> Result<Option<Node>, Error> {
-        self.rels = self.package.relationships(path)?;
-        self.package.has(path).then(|| self.package.tree(path)).transpose()
+    /// Parses another part, and reads on with its relationships. A damaged part only leaves a note.
+    fn enter(&mut self, path: &str, out: &mut Markdown) -> Option<Node> {
+        self.rels = self.package.relationships(path).unwrap_or_default();
+        self.package.tree(path).inspect_err(|error| out.block(&self.conversion.note_for(path, error))).ok()
     }
 }
 

@@ -78,7 +78,7 @@ impl Reader<'_, '_> {
         let threads: HashMap<_, _> =
             threads.children.iter().filter_map(|it| Some((it.attribute("paraId")?, it))).collect();
         for (kind, (part, ..)) in KINDS.iter().enumerate() {
-            let Some(root) = main.related(part).next().map(|path| self.enter(path)).transpose()?.flatten() else {
+            let Some(root) = main.related(part).next().and_then(|path| self.enter(path, out)) else {
                 continue;
             };
             self.notes.open.clear();

@@ -1,11 +1,13 @@
 //! The text of one paragraph of a Word document, with its runs, fields, links and drawings.
 
+use chital_html::symbols;
+
 use super::{Reader, change_mark, styles::Properties};
 use crate::{
     Error,
     markdown::{annotation, link},
     marks::{Mark, MarkedText},
-    ooxml::{drawing, math, symbols, xml::Node},
+    ooxml::{drawing, math, xml::Node},
 };
 
 const MAX_OPEN_FIELDS: usize = 32;
@@ -15,6 +17,7 @@ const MAX_OPEN_FIELDS: usize = 32;
 pub struct Field {
     code: String,
     is_in_result: bool,
+    has_result: bool,
 }
 
 #[derive(Default)]
@@ -68,7 +71,9 @@ impl Reader<'_, '_> {
                     continue;
                 }
                 "instrText" | "delInstrText" => {
-                    self.fields.last_mut().into_iter().for_each(|field| field.code += &node.text);
+                    if let Some(field) = self.fields.last_mut() {
+                        field.code += &node.text;
+                    }
                     continue;
                 }
                 "t" | "delText" if self.fields.iter().any(|field| !field.is_in_result) => continue,
@@ -126,9 +131,14 @@ impl Reader<'_, '_> {
     fn field(&mut self, node: &Node, line: &MarkedText) -> String {
         match node.attribute("fldCharType") {
             Some("begin") if self.fields.len() < MAX_OPEN_FIELDS => self.fields.push(Field::default()),
-            Some("separate") => self.fields.last_mut().into_iter().for_each(|field| field.is_in_result = true),
+            Some("separate") if let Some(field) = self.fields.last_mut() => {
+                (field.is_in_result, field.has_result) = (true, true);
+            }
             Some("end") => {
-                let code = self.fields.pop().unwrap_or_default().code;
+                let Field { code, has_result, .. } = self.fields.pop().unwrap_or_default();
+                if let Some(drawn) = drawn_field(&code).filter(|_| !has_result) {
+                    return drawn;
+                }
                 return hyperlink_url(&code)
                     .filter(|it| !line.as_str().ends_with(it))
                     .map_or(String::new(), |it| format!(" <{it}>"));
@@ -167,6 +177,21 @@ impl Reader<'_, '_> {
             self.blocks(content, &mut |block| floats.push(block))?;
         }
         Ok(in_line)
+    }
+}
+
+/// Word draws these fields from their codes, and saves no result: `EQ \f(1,2)` is a half.
+fn drawn_field(code: &str) -> Option<String> {
+    let (name, arguments) = code.trim().split_once(' ')?;
+    match &*name.to_ascii_uppercase() {
+        "EQ" => Some(annotation("Equation field", arguments)),
+        "SYMBOL" => {
+            let (number, font) =
+                (arguments.split_whitespace().next()?, arguments.split('"').nth(1).unwrap_or_default());
+            let code = number.strip_prefix("0x").map_or_else(|| number.parse(), |hex| u32::from_str_radix(hex, 16));
+            Some(symbols::symbol(code.ok()?, font).into())
+        }
+        _ => None,
     }
 }
 

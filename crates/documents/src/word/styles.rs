@@ -39,7 +39,7 @@ impl Properties {
             font: node.at("rPr/rFonts").and_then(|fonts| fonts.attribute("ascii")).map(|font| head(font, 64).into()),
             is_hidden: switch("rPr/vanish"),
             is_struck: switch("rPr/strike").max(switch("rPr/dstrike")),
-            position: node.value("rPr/vertAlign").map(position),
+            position: node.value("rPr/vertAlign").map(position).or_else(|| shift(node).map(Some)),
         }
     }
 
@@ -89,6 +89,13 @@ impl Styles {
         let inherited = styles.take(MAX_ANCESTORS).map(|(properties, _)| properties);
         inherited.fold(Properties::of(node), Properties::or).or(&Properties::named(id))
     }
+}
+
+/// A few letters that are moved off the baseline by hand are an exponent or an index. Longer runs are only being aligned.
+fn shift(run: &Node) -> Option<Mark> {
+    let (half_points, text) = (run.number_at::<i32>("rPr/position")?, run.plain_text());
+    let is_script = half_points.unsigned_abs() >= 4 && (1..=4).contains(&text.trim().len()) && text.is_ascii();
+    is_script.then_some(if half_points > 0 { Mark::Raised } else { Mark::Lowered })
 }
 
 fn outline(name: &str) -> Option<usize> {

@@ -10,13 +10,14 @@ pub mod text;
 
 use std::collections::{BTreeSet, HashMap};
 
+use chital_html::symbols;
+
 use self::{numbers::NumberFormat, references::Address};
 use crate::{
     Error,
     marks::{Mark, MarkedText},
     ooxml::{
         package::{Package, Relationships},
-        symbols,
         xml::{self, Node},
     },
 };
@@ -136,6 +137,8 @@ impl Workbook {
                 )
             }
             (Some("b"), Some(flag)) => Value::Boolean(matches!(flag, "1" | "true")),
+            // A picture in a cell is saved as an error, for the sake of older versions.
+            (Some("e"), _) if cell.attribute("vm").is_some() && cell.at("f").is_none() => Value::Text("[Image]".into()),
             (Some("e"), Some(error)) => Value::Error(error.into()),
             (_, Some(text)) => match text.trim().parse::<f64>() {
                 Ok(number) if number.is_finite() => Value::Number(number),
@@ -151,7 +154,7 @@ impl Cell<'_> {
         match &self.value {
             Value::Empty => String::new(),
             Value::Number(number) => self.style.format.shown(*number, self.is_1904),
-            Value::Text(text) => symbols::translate(text, &self.style.font).into(),
+            Value::Text(text) => self.style.format.show_text(&symbols::translate(text, &self.style.font)),
             Value::Boolean(flag) => flag.to_string().to_uppercase(),
             Value::Error(error) => error.clone(),
         }

@@ -16,6 +16,8 @@ pub enum NumberFormat {
     /// Dates and times are always written as ISO text, since `01/02/24` is ambiguous.
     Date,
     Duration,
+    /// The format `;;;`, with which a cell is hidden.
+    Hidden,
     Pattern(ssfmt::NumberFormat),
 }
 
@@ -28,7 +30,14 @@ impl NumberFormat {
         {
             return Self::General;
         }
-        let Ok(format) = ssfmt::NumberFormat::parse(code) else { return Self::General };
+        if code.len() > 1 && code.chars().all(|it| it == ';') {
+            return Self::Hidden;
+        } else if code.contains("aaa") {
+            // This is the day of the week in East Asian versions.
+            return Self::Date;
+        }
+        // Chinese versions escape a sign with `!`.
+        let Ok(format) = ssfmt::NumberFormat::parse(&code.replace("!.", "\\.")) else { return Self::General };
         let mut parts = format.sections().iter().flat_map(|section| &section.parts);
         if parts.any(|part| matches!(part, FormatPart::Elapsed(_))) {
             Self::Duration
@@ -52,9 +61,26 @@ impl NumberFormat {
     pub fn show(&self, value: f64, is_1904: bool) -> String {
         let shown = self.shown(value, is_1904);
         match self {
-            Self::Pattern(_) if shown.is_empty() => Mark::Hidden.around(&number(value)),
+            Self::Hidden => Mark::Hidden.around(&number(value)),
             Self::Pattern(_) if !reads_as(&shown, value) => format!("{shown} [{}]", number(value)),
             _ => shown,
+        }
+    }
+
+    /// A format may give a text a unit too, as in `@"公斤"`.
+    pub fn show_text(&self, text: &str) -> String {
+        match self {
+            Self::Hidden => Mark::Hidden.around(text),
+            Self::Pattern(format) => {
+                let section = format.sections().iter().find(|section| section.has_text_placeholder());
+                let part = |part: &FormatPart| match part {
+                    FormatPart::TextPlaceholder => text.to_owned(),
+                    FormatPart::Literal(words) | FormatPart::EscapedLiteral(words) => words.trim().into(),
+                    _ => String::new(),
+                };
+                section.map_or(text.into(), |section| section.parts.iter().map(part).collect())
+            }
+            _ => text.into(),
         }
     }
 
@@ -65,11 +91,10 @@ impl NumberFormat {
             Self::Date if (0.0..1.0).contains(&value) => duration(value),
             Self::Date => date(value, is_1904).unwrap_or_else(|| number(value)),
             Self::Duration => duration(value),
-            // This is the format `;;;`, with which a cell is hidden.
-            Self::Pattern(format) if format.sections().iter().all(|section| section.parts.is_empty()) => String::new(),
+            Self::Hidden => String::new(),
             Self::Pattern(format) => match format.try_format(value, &FormatOptions::default()) {
-                Ok(shown) => shown.split_whitespace().collect::<Vec<_>>().join(" "),
-                Err(_) => number(value),
+                Ok(shown) if !shown.trim().is_empty() => shown.split_whitespace().collect::<Vec<_>>().join(" "),
+                _ => number(value),
             },
         }
     }
@@ -81,7 +106,7 @@ fn reads_as(shown: &str, value: f64) -> bool {
     let Ok(size) = digits.parse::<f64>() else { return false };
     let size = if shown.contains('%') { size / 100.0 } else { size };
     let looks_negative = shown.contains(['-', '(']);
-    number(size) == number(value.abs()) && (value >= 0.0 || looks_negative)
+    number(size) == number(value.abs()) && if value < 0.0 { looks_negative } else { !shown.starts_with(['-', '(']) }
 }
 
 fn duration(days: f64) -> String {

@@ -6,6 +6,7 @@ use std::{
 };
 
 use chital_protocol::text::{count, one_line};
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::{Cell, Sheet, Value, Workbook, references, references::Address};
@@ -24,6 +25,8 @@ const NOT_REPRODUCIBLE: &str = "NOW TODAY RAND RANDBETWEEN RANDARRAY CELL INFO W
     XLOOKUP XMATCH LET LAMBDA FILTER SORT SORTBY UNIQUE SEQUENCE ANCHORARRAY SINGLE TEXTSPLIT TEXTBEFORE TEXTAFTER \
     VSTACK HSTACK TAKE DROP CHOOSECOLS CHOOSEROWS TOCOL TOROW WRAPROWS WRAPCOLS EXPAND GROUPBY PIVOTBY IMAGE \
     REGEXTEST REGEXEXTRACT REGEXREPLACE DISPIMG NUMBERSTRING DATESTRING";
+/// LibreOffice does not know these codes of East Asian versions, for weekdays, numerals and years.
+const LOCAL_FORMATS: [&str; 4] = ["aaa", "DBNum", "dbnum", "\"e"];
 /// Two programs round differently in the last digits.
 const TOLERANCE: f64 = 1e-9;
 const MAX_FINDINGS: usize = 2000;
@@ -56,6 +59,12 @@ pub fn check(mut book: Workbook, work: &Path) -> Result<Recalculation, Error> {
         })?;
         sheets.push((sheet, cells));
     }
+    // XlsxWriter saves 0 for every formula, which is no result to keep.
+    if sheets.iter().flat_map(|(_, cells)| cells).all(|cell| cell.value == Value::Number(0.0)) {
+        let frozen =
+            sheets.iter_mut().flat_map(|(_, cells)| cells).filter(|cell| cell.calls(&["TODAY", "NOW", "RAND"]));
+        frozen.for_each(|cell| cell.is_reproducible = true);
+    }
     let has_formulas = sheets.iter().flat_map(|(_, cells)| cells).any(|cell| !cell.formula.is_empty());
     let mut fresh = has_formulas.then(|| recalculate(&mut book, &sheets, work)).transpose()?;
     // With iteration, a circular formula's result depends on the result before.
@@ -70,6 +79,9 @@ pub fn check(mut book: Workbook, work: &Path) -> Result<Recalculation, Error> {
     // An unknown function spreads its error to each cell that depends on it, so those errors prove nothing.
     let lacks_functions = results.iter().any(|(_, cell, result)| is_unknown(result) && cell.works_in_excel());
 
+    // A chart leaves a gap for NA(), and so for the cells that depend on one. A failed lookup is never meant.
+    let has_gaps = results.iter().any(|(_, cell, _)| cell.calls(&["NA"]));
+
     let (mut report, mut findings) = (Recalculation::default(), BTreeMap::new());
     for (sheet, cell, result) in results {
         let is_skipped = cell.is_frozen() || iterates || lacks_functions && matches!(result, Value::Error(_));
@@ -77,7 +89,9 @@ pub fn check(mut book: Workbook, work: &Path) -> Result<Recalculation, Error> {
             *(if is_skipped { &mut report.skipped } else { &mut report.calculated }) += 1;
         }
         let result = if is_skipped || cell.formula.is_empty() { &cell.value } else { &result };
-        if let Some(finding) = cell.finding(sheet, result).filter(|_| findings.len() < MAX_FINDINGS) {
+        let is_gap = matches!(result, Value::Error(error) if error == "#N/A")
+            && (cell.calls(&["NA"]) || has_gaps && !cell.calls(&["VLOOKUP", "HLOOKUP", "LOOKUP", "MATCH", "XLOOKUP"]));
+        if let Some(finding) = cell.finding(sheet, result).filter(|_| !is_gap && findings.len() < MAX_FINDINGS) {
             let key = (finding.kind, finding.subject.clone());
             findings.entry(key).and_modify(|first: &mut Finding| first.count += 1).or_insert(finding);
         }
@@ -93,11 +107,13 @@ impl Saved {
     fn of(Cell { address, value, formula, .. }: Cell) -> Option<Self> {
         let formula = formula.or_else(|| matches!(value, Value::Error(_)).then(String::new))?;
         let is_listed = |name: String| NOT_REPRODUCIBLE.split(' ').any(|listed| listed == name);
-        // A reference to another file begins with that file's number, as in `[1]Sheet1!A1`.
-        let is_linked =
-            formula.split('[').skip(1).any(|it| it.split(']').next().is_some_and(|it| it.parse::<u16>().is_ok()));
-        let is_reproducible = !is_linked && !references::functions(&formula).any(is_listed);
+        let is_local = formula.contains("TEXT(") && LOCAL_FORMATS.iter().any(|code| formula.contains(code));
+        let is_reproducible = !is_local && !is_linked(&formula) && !references::functions(&formula).any(is_listed);
         Some(Self { address, formula, value, is_reproducible })
+    }
+
+    fn calls(&self, functions: &[&str]) -> bool {
+        references::functions(&self.formula).any(|name| functions.contains(&&*name))
     }
 
     fn is_frozen(&self) -> bool {
@@ -114,8 +130,6 @@ impl Saved {
         // Without its row numbers, a formula is the same after rows are inserted, and all down a column.
         let shape = self.formula.replace(|c: char| c.is_ascii_digit(), "");
         let (kind, subject, message) = match (&self.value, result) {
-            // A chart leaves a gap for NA().
-            (_, Value::Error(_)) if references::functions(&self.formula).any(|name| name == "NA") => return None,
             (_, Value::Error(error)) if self.formula.is_empty() => {
                 (FindingKind::ErrorValue, error.clone(), format!("it holds {error}"))
             }
@@ -135,6 +149,14 @@ impl Saved {
         let (place, subject) = (format!("{}!{}", sheet.name, self.address), format!("{} {subject}", sheet.name));
         Some(Finding { kind, page: None, place, subject, count: 1, message })
     }
+}
+
+/// A reference to another file begins with that file's number, as in `[1]Sheet1!A1`. `Sales[2024]` is a table's column.
+fn is_linked(formula: &str) -> bool {
+    formula.split('[').tuple_windows().any(|(before, after)| {
+        let is_number = after.split(']').next().is_some_and(|it| it.parse::<u16>().is_ok());
+        is_number && !before.ends_with(|it: char| it.is_alphanumeric() || it == '_' || it == '@')
+    })
 }
 
 /// Returns the workbook as LibreOffice saves it, after it has calculated all but the frozen cells.
@@ -177,7 +199,10 @@ fn agree(saved: &Value, result: &Value) -> bool {
     };
     match as_number(saved).zip(as_number(result)) {
         Some((saved, result)) => (saved - result).abs() <= TOLERANCE * saved.abs().max(result.abs()).max(1.0),
-        None => saved == result || describe(saved) == describe(result),
+        None => {
+            saved == result
+                || matches!((saved, result), (Value::Empty, Value::Text(it)) | (Value::Text(it), Value::Empty) if it.is_empty())
+        }
     }
 }
 

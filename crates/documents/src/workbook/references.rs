@@ -8,7 +8,9 @@ const LAST: Address = Address { row: 1_048_575, column: 16_383 };
 
 /// Matches text in quotes or brackets and the names of functions and sheets, so that none is taken for a reference.
 static TOKEN: LazyLock<Option<Regex>> = LazyLock::new(|| {
-    Regex::new(r#""[^"]*"|'[^']*'|\[[^\]]*\]|[\w.]+[(!]|(\$?)\b([A-Z]{1,3})(\$?)([0-9]{1,7})\b|[\w.]+"#).ok()
+    let (column, row) = (r"\$?\b[A-Z]{1,3}", r"\$?[0-9]{1,7}\b");
+    let reference = format!(r"{column}{row}|{column}:{column}\b|{row}:{row}");
+    Regex::new(&format!(r#""[^"]*"|'[^']*'|\[[^\]]*\]|[\w.]+[(!]|({reference})|[\w.]+"#)).ok()
 });
 
 /// Rows and columns count from 0.
@@ -57,19 +59,28 @@ pub fn letters(column: u32) -> String {
 /// The formula of cell `from`, as it reads when it is copied to cell `to`.
 pub fn copied(formula: &str, from: Address, to: Address) -> String {
     let moved = |token: &Captures| {
-        let (column_sign, row_sign) = (token.get(1)?.as_str(), token.get(3)?.as_str());
-        let old = Address::parse(&token[0])?;
-        let step = |sign: &str, old: u32, from: u32, to: u32| match sign {
-            "" => old.checked_add(to)?.checked_sub(from),
-            _ => Some(old),
-        };
-        let column = step(column_sign, old.column, from.column, to.column)?;
-        let row = step(row_sign, old.row, from.row, to.row)?;
-        Some(format!("{column_sign}{}{row_sign}{}", letters(column), u64::from(row) + 1))
+        let ends = token.get(1)?.as_str().split(':').map(|end| moved(end, from, to));
+        Some(ends.collect::<Option<Vec<_>>>()?.join(":"))
     };
     let replace =
         |tokens: &Regex| tokens.replace_all(formula, |it: &Captures| moved(it).unwrap_or_else(|| it[0].into()));
     TOKEN.as_ref().map_or(formula.into(), replace).into()
+}
+
+/// Moves a cell such as `B$2`, a column or a row. A part with a dollar sign stays.
+fn moved(reference: &str, from: Address, to: Address) -> Option<String> {
+    let (column, row) =
+        reference.split_at(reference.rfind(|it: char| it.is_ascii_alphabetic()).map_or(0, |last| last + 1));
+    let is_fixed = |part: &str| part.is_empty() || part.starts_with('$');
+    let column = match is_fixed(column) {
+        true => column.into(),
+        false => letters((Address::parse(&format!("{column}1"))?.column + to.column).checked_sub(from.column)?),
+    };
+    let row = match is_fixed(row) {
+        true => row.into(),
+        false => row.parse::<u32>().ok()?.checked_add(to.row)?.checked_sub(from.row)?.to_string(),
+    };
+    Some(column + &row)
 }
 
 /// The functions that a formula calls, in upper case and without a prefix such as `_xlfn.`.

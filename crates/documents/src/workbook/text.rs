@@ -1,9 +1,13 @@
 //! A workbook as Markdown: a table for each sheet, of the rows and columns that hold something.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    sync::LazyLock,
+};
 
 use chital_protocol::text::one_line;
 use itertools::Itertools;
+use regex::Regex;
 
 use super::{
     Cell, Sheet, SheetParts, Value, Workbook, notes,
@@ -86,6 +90,12 @@ fn write_sheet(
         out.block(&annotation("Merged cells", &parts.merged_ranges().join(", ")));
     }
     footnotes.iter().for_each(|footnote| out.block(footnote));
+    for (element, kind) in [("headerFooter/oddHeader", "Header"), ("headerFooter/oddFooter", "Footer")] {
+        let text = parts.root.at(element).map(|it| without_codes(&it.text)).unwrap_or_default();
+        if text.contains(char::is_alphanumeric) && text.trim() != "Page" {
+            out.block(&annotation(kind, &text));
+        }
+    }
     write_drawings(conversion, book, &rels, out)?;
     for (element, kind) in
         [("sparkline", "Sparklines"), ("oleObject", "Embedded objects"), ("control", "Form controls")]
@@ -149,6 +159,13 @@ impl Cells {
             }
         }
     }
+}
+
+/// A header's codes begin with `&`, and stand for its alignment, its font or a page's number.
+fn without_codes(header: &str) -> String {
+    static CODE: LazyLock<Option<Regex>> =
+        LazyLock::new(|| Regex::new(r#"&(?:"[^"]*"|K[0-9A-Fa-f+-]{6}|\d+|[A-Za-z])"#).ok());
+    header.split("&&").map(|piece| CODE.as_ref().map_or(piece.into(), |code| code.replace_all(piece, " "))).join("&")
 }
 
 /// Formulas do not treat such a text as what it seems to be, so sums silently leave it out.

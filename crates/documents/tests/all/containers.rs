@@ -116,3 +116,14 @@ fn a_notebook_has_its_outputs_and_no_base64() {
          [Output]\n[Image: <Figure>]\n\n[Output]\n```\nKeyError: 'a'\n```\n"
     );
 }
+
+#[test]
+fn a_mail_without_a_charset_or_with_empty_html_keeps_its_text() {
+    let mail = encoding_rs::GBK.encode("Subject: 关于第三季度的报价\r\n\r\n单价为三百元，请在周五之前确认。").0;
+    assert_eq!(
+        text_named("a.eml", &mail).unwrap(),
+        "Subject: 关于第三季度的报价\n\n单价为三百元，请在周五之前确认。\n"
+    );
+    let mail = "Content-Type: multipart/alternative; boundary=b\n\n--b\n\nPay by Friday\n--b\nContent-Type: text/html\n\n<p></p>\n--b--";
+    assert_eq!(text_named("a.eml", mail.as_bytes()).unwrap(), "Pay by Friday\n");
+}

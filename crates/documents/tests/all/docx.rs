@@ -71,6 +71,12 @@ fn a_line_shows_what_a_reader_sees() {
     let text_box = format!("<txbxContent>{}</txbxContent>", paragraph("框"));
     for (content, expected) in [
         (field("PAGEREF _Toc1", "3"), "3"),
+        (sign("begin") + r#"<r><instrText>SYMBOL 109 \f "Symbol"</instrText></r>"# + &sign("end") + &run("g"), "μg"),
+        (
+            run("3") + &sign("begin") + r"<r><instrText>eq \f(1,2)</instrText></r>" + &sign("end"),
+            r"3[Equation field: \f(1,2)]",
+        ),
+        (run("10") + r#"<r><rPr><position val="6"/></rPr><t>6</t></r>"#, "10<sup>6</sup>"),
         (field(r#" HYPERLINK "https://example.com" "#, "site"), "site <https://example.com>"),
         (sign("begin") + &field("REF a", "code") + &sign("separate") + &run("yes") + &sign("end"), "yes"),
         (
@@ -163,4 +169,10 @@ fn a_comment_has_its_passage_its_replies_and_its_state() {
             "[^comment2]: (乙方, reply to [^comment1]) 同意"
         ]
     );
+}
+
+#[test]
+fn a_damaged_header_only_leaves_a_note() {
+    let lines = lines(&paragraph("正文"), &[("header", "")]);
+    assert!(lines[0] == "正文" && lines[1].starts_with("[Not read: word/header.xml."), "{lines:?}");
 }

@@ -64,6 +64,12 @@ fn a_refusal_names_its_cause() {
 fn old_formats_and_disguised_ones_are_read_with_the_same_marks() {
     assert_eq!(text_named("旧.wps", &fixture("old.doc")).unwrap(), "An old document.\n");
     assert_eq!(text_named("a.doc", br"{\rtf1 10{\super 6} {\strike old}}").unwrap(), "10<sup>6</sup> <s>old</s>\n");
+    let cells = ["12", "34"].map(|it| format!(r#"<Cell><Data ss:Type="Number">{it}</Data></Cell>"#)).concat();
+    let space = "urn:schemas-microsoft-com:office:spreadsheet";
+    let xml = format!(
+        r#"<?xml version="1.0"?><Workbook xmlns="{space}" xmlns:ss="{space}"><Worksheet ss:Name="S"><Table><Row>{cells}</Row></Table></Worksheet></Workbook>"#
+    );
+    assert_has(&text_named("a.xls", xml.as_bytes()).unwrap(), &["| 1 | 12 | 34 |"]);
     assert_eq!(text_named("a.xls", b"<html>10<sup>6</sup> <s>old</s>").unwrap(), "10<sup>6</sup> <s>old</s>\n");
 }
 

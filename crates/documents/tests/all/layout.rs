@@ -70,7 +70,7 @@ fn a_pdf_with_text_off_its_page_or_with_boxes_for_letters_is_found() {
     let content =
         show(500, 700, "This line goes on far beyond the right edge") + r"BT /T 10 Tf 50 600 Td (Total \000\000) Tj ET";
     let (layout, _) = render(&Pdf { content: &content, fonts: font, ..Pdf::default() }.bytes(), None);
-    assert_eq!(faults(&layout), [(Some(1), FindingKind::Clipped), (Some(1), FindingKind::MissingGlyphs)]);
+    assert_eq!(faults(&layout), [(Some(1), FindingKind::MissingGlyphs), (Some(1), FindingKind::Clipped)]);
 }
 
 #[test]

@@ -46,6 +46,25 @@ fn a_table_with_two_columns_of_long_text_keeps_its_rows() {
 }
 
 #[test]
+fn padded_rows_of_two_long_cells_stay_rows() {
+    let row = |n: u32| {
+        show(30, 700 - 18 * n, &format!("Requirement {n} for the supplier"))
+            + &show(300, 700 - 18 * n, &format!("Answer {n} of the supplier here"))
+    };
+    let page = text(&(1..6).map(row).collect::<String>());
+    assert!(
+        page.lines().filter(|line| !line.is_empty()).zip(1..).all(|(line, n)| line.contains(&format!("Answer {n}"))),
+        "{page}"
+    );
+}
+
+#[test]
+fn a_figure_under_a_white_box_is_marked() {
+    let page = text(&(show(50, 700, "Price") + &show(90, 700, "250") + "1 g 88 697 30 12 re f"));
+    assert!(page.contains("<hidden>250</hidden>") && page.contains("covered by a white box"), "{page}");
+}
+
+#[test]
 fn a_sideways_page_is_turned() {
     let line = |x, words| format!("BT /F 10 Tf 0 1 -1 0 {x} 100 Tm ({words}) Tj ET\n");
     assert_eq!(
@@ -99,13 +118,14 @@ fn comments_links_and_fields_are_shown() {
         "<</Subtype /Text /Rect [300 700 320 720] /Contents <FEFF8BF768385BF9>>>",
         "<</Subtype /Link /Rect [84 696 140 710] /A <</S /URI /URI (https://example.com/terms)>>>>",
         "<</Subtype /Widget /FT /Btn /T (agreed) /V /Yes /Rect [50 600 60 610]>>",
+        r"<</Subtype /Widget /FT /Tx /T (sum) /V (\212\240500) /Rect [50 500 60 510]>>",
     ];
     let content = show(50, 700, "No fee,") + &show(88, 700, "see terms");
     assert_eq!(
-        Pdf { content: &content, page: "/Annots [5 0 R 6 0 R 7 0 R 8 0 R]", objects: &objects, ..Pdf::default() }
+        Pdf { content: &content, page: "/Annots [5 0 R 6 0 R 7 0 R 8 0 R 9 0 R]", objects: &objects, ..Pdf::default() }
             .text(),
         "<s>No fee,</s>[^comment1] see terms <https://example.com/terms>\n\n\
-         [^comment1]: (Buyer, strike-out, on “No fee,”)\n[^comment2]: 请核对\n[Field: agreed = ☑ Yes]"
+         [^comment1]: (Buyer, strike-out, on “No fee,”)\n[^comment2]: 请核对\n[Field: agreed = ☑ Yes]\n[Field: sum = −€500]"
     );
 }
 

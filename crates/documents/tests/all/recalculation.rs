@@ -16,14 +16,21 @@ fn recalculate(cells: &[(&str, &str)]) -> (Vec<String>, usize, usize) {
 
 #[test]
 fn errors_and_stale_or_missing_results_are_found() {
-    let cells =
-        [("0.1+0.2", "0.3"), ("A1*100", "134"), ("A1*2", ""), ("A1/B1", "5"), ("A1/B2", "#DIV/0!"), ("NA()", "#N/A")];
+    let cells = [
+        ("0.1+0.2", "0.3"),
+        ("A1*100", "134"),
+        ("A1*2", ""),
+        ("A1/B1", "5"),
+        ("A1/B2", "#DIV/0!"),
+        ("NA()", "#N/A"),
+        ("A6*2", "#N/A"),
+    ];
     let expected = [
         "S!A4: =A1/B1 gives #DIV/0!, and likewise 1 more cell",
         "S!A2: =A1*100 gives 30, but its saved result is 134",
         "S!A3: =A1*2 has no saved result",
     ];
-    assert_eq!(recalculate(&cells), (expected.map(String::from).into(), 6, 0));
+    assert_eq!(recalculate(&cells), (expected.map(String::from).into(), 7, 0));
 }
 
 #[test]

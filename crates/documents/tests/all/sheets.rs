@@ -24,6 +24,9 @@ fn a_number_shows_its_units_and_keeps_its_digits() {
         ("0.0&quot; kg&quot;", "2.5", "2.5 kg"),
         ("General&quot;万元&quot;", "134.5", "134.5万元"),
         ("_ * #,##0.00_ ;_ * \\-#,##0.00_ ;_ * &quot;-&quot;??_ ;_ @_ ", "-1340000", "-1,340,000.00"),
+        ("[DBNum2][$-804]General", "1234", "1234"),
+        ("aaaa", "45352", "2024-03-01"),
+        ("&quot;-&quot;0", "5", "-5 [5]"),
         (";;;", "7", "<hidden>7</hidden>"),
         ("yyyy&quot;年&quot;m&quot;月&quot;", "45352.5", "2024-03-01T12:00:00"),
         ("[h]:mm", "1.5", "36:00:00"),
@@ -60,6 +63,12 @@ fn formulas_show_beside_their_results() {
     );
     let first = r#"| 1 | 2 [=LOG10($D$1)*D1&"A1"] | 3 [=←] | [=D9, no saved result] |"#;
     assert_has(&text, &[first, "| 2 | 4 [=↑] |", r#"| 5 | | 5 [=LOG10($D$1)*E5&"A1"] |"#, "repeat the formula above"]);
+}
+
+#[test]
+fn whole_columns_and_rows_move_when_a_formula_is_copied() {
+    let cells = ["SUM(D:D,$3:4)", "SUM(D:D,$3:4)", "SUM(E:E,$3:4)"].map(|it| format!("<c><f>{it}</f><v>1</v></c>"));
+    assert_eq!(last_row(&sheet(&format!("<row>{}</row>", cells.concat()), &[]))[1..], ["1 [=SUM(D:D,$3:4)]", "1 [=←]"]);
 }
 
 #[test]

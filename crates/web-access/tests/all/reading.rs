@@ -78,7 +78,7 @@ async fn merged_cells_keep_their_columns_and_layout_tables_dissolve() {
     assert_eq!(page.title.as_deref(), Some("Sales"));
     assert_eq!(
         text(&page),
-        "# Sales\n\n| Region | Half | Half |\n| ------ | ---- | ---- |\n| North | 1 | a\\|b |\n| North | 3 |  |\n| South |  |  |"
+        "# Sales\n\n| Region | Half | Half |\n| ------ | ---- | ---- |\n| North | 1 | a\\|b |\n| North | 3 | [merged ←] |\n| South |  |  |"
     );
 }
 
