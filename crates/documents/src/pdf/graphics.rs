@@ -232,15 +232,17 @@ impl Interpreter {
         keep(&mut graphics.runs, Run { start, length, visibility });
     }
 
+    /// A run that is covered only in part cannot be marked, since its words' places are not known here.
     fn cover(&mut self, area: Rect) {
-        let is_under = |run: &Run| {
-            area.contains((run.start.0 + 1.0, run.start.1 - 2.0))
-                && area.contains((run.start.0 + run.length * NARROW_GLYPH, run.start.1))
-        };
         // Each box is compared with every run, which is charged to the same limit as the operations.
         self.operations_left = self.operations_left.saturating_sub(self.graphics.runs.len() / 64);
-        for run in self.graphics.runs.iter_mut().filter(|run| run.visibility == Visibility::Visible && is_under(run)) {
-            (run.visibility, self.graphics.has_covered_text) = (Visibility::Camouflaged, true);
+        for run in self.graphics.runs.iter_mut().filter(|run| run.visibility == Visibility::Visible) {
+            let letters = Rect::sized(run.start.0 + 1.0, run.start.1 - 3.0, run.length * NARROW_GLYPH, 1.0);
+            let covered = letters.intersection(area).area();
+            self.graphics.has_covered_text |= covered > 2.0;
+            if covered > 2.0 && covered >= 0.95 * letters.area() {
+                run.visibility = Visibility::Camouflaged;
+            }
         }
     }
 
