@@ -3,14 +3,14 @@
 import unittest
 
 import docx
-from harness import OUT, SKILLS, call, contains, member, refuse, succeed, write
+from harness import OUT, SAMPLES, call, contains, member, refuse, succeed, write
 from pypdf import PdfReader
 
 REPORT, CHART = "report/scripts/report.py", "charts/scripts/chart.py"
 
 
 def setUpModule():
-    for sample in (SKILLS / "_tests/samples").glob("*-??.*"):
+    for sample in (SAMPLES).glob("*-??.*"):
         write(sample.name, sample.read_bytes())
     succeed(CHART, "line", "sales-en.csv", "line-en.png", "--x", "date", "--y", "revenue", "--by", "region")
     succeed(CHART, "line", "sales-zh.csv", "line-zh.png", "--x", "日期", "--y", "销售额", "--by", "地区")

@@ -7,7 +7,7 @@ import zipfile
 import docx
 import report_templates
 from deck_templates import picture, rewrite
-from harness import OUT, SKILLS, WORK, call, changed_parts, contains, member, refuse, succeed, write
+from harness import OUT, SAMPLES, WORK, call, changed_parts, contains, member, refuse, succeed, write
 from pypdf import PdfReader
 from skill_examples import examples, run_commands
 
@@ -20,7 +20,7 @@ def setUpModule():
 
 
 def source(language, settings):
-    text = (SKILLS / f"_tests/samples/report-{language}.md").read_text(encoding="utf-8")
+    text = (SAMPLES / f"report-{language}.md").read_text(encoding="utf-8")
     text = (
         text.replace(f"line-{language}.png", "revenue.png").replace("toc: true\n", "").replace("## 结果", "## 二、结果")
     )

@@ -5,7 +5,7 @@ import unittest
 
 import openpyxl
 import pptx
-from harness import OUT, SKILLS, WORK, call, contains, member, refuse, succeed, write
+from harness import OUT, SAMPLES, WORK, call, contains, member, refuse, succeed, write
 from PIL import Image
 
 SLIDES = "slides/scripts/slides.py"
@@ -13,7 +13,7 @@ SLIDES = "slides/scripts/slides.py"
 
 def setUpModule():
     for language in "en", "zh":
-        write(f"slides-{language}.md", (SKILLS / f"_tests/samples/slides-{language}.md").read_bytes())
+        write(f"slides-{language}.md", (SAMPLES / f"slides-{language}.md").read_bytes())
         if not (WORK / f"line-{language}.png").exists():
             Image.new("RGB", (1600, 900), "steelblue").save(WORK / f"line-{language}.png")
 

@@ -10,7 +10,7 @@ import deck_templates
 import pptx
 from chital_deck.build import build
 from chital_markdown import parse
-from harness import OUT, SKILLS, WORK, contains, member, refuse, write
+from harness import OUT, SAMPLES, WORK, contains, member, refuse, write
 from pptx.util import Pt
 from skill_examples import examples, run_commands
 
@@ -20,7 +20,7 @@ SLIDES = "slides/scripts/slides.py"
 def setUpModule():
     deck_templates.last_quarter()
     for language in "en", "zh":
-        outline = (SKILLS / f"_tests/samples/slides-{language}.md").read_text(encoding="utf-8")
+        outline = (SAMPLES / f"slides-{language}.md").read_text(encoding="utf-8")
         write(f"{language}.md", outline.replace(f"line-{language}.png", "shop.png"))
     write("shop.png", deck_templates.picture("steelblue", (1600, 900)).read())
 

@@ -9,6 +9,7 @@ import zipfile
 from pathlib import Path
 
 SKILLS, OUT = Path("/mnt/skills/public"), Path("/mnt/user-data/outputs")
+SAMPLES = Path(__file__).parent / "samples"
 WORK = Path(tempfile.mkdtemp())
 atexit.register(shutil.rmtree, WORK)
 

@@ -153,7 +153,7 @@ fn a_comment_has_its_passage_its_replies_and_its_state() {
     let body = format!(
         r#"<p>{}<commentRangeStart id="7"/>{}<commentRangeEnd id="7"/><r><commentReference id="7"/></r></p>"#,
         run("付款期为"),
-        format!("<del>{}</del>{}", run("5"), run("30日"))
+        ["<del>", &run("5"), "</del>", &run("30日")].concat()
     );
     let comment = |id, author, text| {
         format!(r#"<comment id="{id}" author="{author}"><p paraId="P{id}">{}</p></comment>"#, run(text))
