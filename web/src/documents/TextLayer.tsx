@@ -10,7 +10,7 @@ const ruler = document.createElement("canvas").getContext("2d")!;
 ruler.font = `${MEASURED_SIZE}px sans-serif`;
 
 /** The browser lacks the document's fonts, so each line is stretched to the length that it has in the picture. */
-function placed({ text, left, top, width, height }: Schema["TextLine"], page: Schema["Page"]): CSSProperties {
+function placed({ text, left, top, width, height }: Schema["TextLine"], page: Schema["LayoutPage"]): CSSProperties {
   const scaled = (points: number): string => `${(100 * points) / page.width}cqw`;
   const isVertical = text.length > 1 && height > 2 * width;
   const [length, size] = isVertical ? [height, width] : [width, height];
@@ -24,7 +24,13 @@ function placed({ text, left, top, width, height }: Schema["TextLine"], page: Sc
   };
 }
 
-export const TextLayer = memo(function TextLayer({ page, name }: { page: Schema["Page"]; name: string }): ReactNode {
+export const TextLayer = memo(function TextLayer({
+  page,
+  name,
+}: {
+  page: Schema["LayoutPage"];
+  name: string;
+}): ReactNode {
   const chosen = useRef({ anchor: -1, focus: -1 });
   // Text that cannot be edited has no caret, so the keys select it line by line.
   const onKeyDown = (event: KeyboardEvent): void => {
