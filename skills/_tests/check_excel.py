@@ -16,19 +16,9 @@ import pandas as pd
 from chital_cli import InputError
 from chital_soffice import convert
 from chital_workbook import Formula, Workbook
-from harness import OUT, WORK, call, changed_parts, contains, member, refuse, succeed, write
-from workbook_samples import (
-    DATA,
-    NOTES,
-    SUMMARY,
-    find,
-    patch,
-    run_example,
-    sales,
-    small,
-    with_pivot,
-    with_shared_formulas,
-)
+from harness import WORK, call, changed_parts, contains, deliver, member, refuse, succeed, write
+from skill_examples import EXAMPLE_OUT, run_example
+from workbook_samples import DATA, NOTES, SUMMARY, find, patch, sales, small, with_pivot, with_shared_formulas
 
 RECALCULATE = "excel/scripts/recalculate.py"
 CHART, TABLE, EDITED = "xl/charts/chart1.xml", "xl/tables/table1.xml", WORK / "edited.xlsx"
@@ -87,13 +77,14 @@ class Calculation(Case):
     def test_example_of_an_edit(self):
         sales()
         contains(run_example("excel", 0), "['合计', 3710, None]", "['华南', 1960, 0.528", "now included in 汇总!B2")
-        path = shutil.copy(WORK / "outputs/sales.xlsx", OUT / "edited-zh.xlsx")
+        path = EXAMPLE_OUT / "sales.xlsx"
         self.assertEqual(cells(path, "明细", "A6:D6", results=True), [datetime(2025, 4, 1), "华南", 860, 86])
         self.assertEqual(find(path, "xl/charts/chart2.xml", "//ser//v"), ["金额", "华东", "华南", "1750", "1960"])
+        deliver(path, "edited-workbook.xlsx")
 
     def test_example_of_a_new_workbook(self):
         self.assertEqual(run_example("excel", 1), "")
-        path = shutil.copy(WORK / "outputs/summary.xlsx", OUT / "formulas-zh.xlsx")
+        path = EXAMPLE_OUT / "summary.xlsx"
         self.assertEqual(cells(path, "汇总", "B2:B4", results=True), [16417.5, 9600, 26017.5])
         sheet = openpyxl.load_workbook(path)["汇总"]
         self.assertEqual((sheet["C3"].value, sheet["C3"].number_format), ("=B3/B$4", "0.0%"))

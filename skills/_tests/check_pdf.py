@@ -10,13 +10,12 @@ import pdf_samples as samples
 from chital_cli import InputError
 from chital_pdf import Pdf, merge
 from chital_pdf.objects import convert, text
-from harness import OUT, WORK, contains, refuse, write
+from harness import WORK, contains, deliver, refuse, write
 from pdf_samples import altered
 from PIL import Image, ImageChops
 from pypdf import PdfReader
 from pypdf.constants import UserAccessPermissions
-
-from examples import run_examples
+from skill_examples import EXAMPLE_OUT, run_examples
 
 FORM, PAPER, RESULT = samples.form(), samples.paper(), WORK / "result.pdf"
 PAGES = "pdf/scripts/pages.py"
@@ -65,7 +64,7 @@ class Examples(unittest.TestCase):
         assert not warnings, warnings
 
     def test_form(self):
-        result = OUT / "form-filled.pdf"
+        result = EXAMPLE_OUT / "form-filled.pdf"
         contains(
             self.output, '"name": "code", "page": 1, "type": "comb", "labels": {"left": "邮编"}', '["北京", "上海"]'
         )
@@ -77,11 +76,12 @@ class Examples(unittest.TestCase):
         page = picture(result).convert("L")
         self.assertEqual([page.getpixel((x, 230)) for x in (100, 140)], [255, 0])
         self.assertLess(page.crop((93, 43, 180, 57)).getextrema()[0], 100)
+        deliver(result)
 
     def test_edits_are_appended_and_touch_nothing_else(self):
         for source, name in [(FORM, "form-filled"), (PAPER, "paper-filled"), (PAPER, "paper-reviewed")]:
-            self.assertTrue((OUT / f"{name}.pdf").read_bytes().startswith(source.read_bytes()))
-        added = (OUT / "paper-reviewed.pdf").read_bytes()[PAPER.stat().st_size :]
+            self.assertTrue((EXAMPLE_OUT / f"{name}.pdf").read_bytes().startswith(source.read_bytes()))
+        added = (EXAMPLE_OUT / "paper-reviewed.pdf").read_bytes()[PAPER.stat().st_size :]
         reader = PdfReader(PAPER)
         rewritten = {
             int(number) for number in re.findall(rb"(\d+) 0 obj", added) if int(number) < reader.trailer["/Size"]
@@ -89,8 +89,8 @@ class Examples(unittest.TestCase):
         self.assertEqual(rewritten, {page.indirect_reference.idnum for page in reader.pages})
 
     def test_writing_and_annotations(self):
-        contains(shown_text(OUT / "paper-filled.pdf"), "示例科技有限公司", "因业务需要，申请变更经营范围。")
-        annotations = [item.get_object() for item in PdfReader(OUT / "paper-reviewed.pdf").pages[0]["/Annots"]]
+        contains(shown_text(EXAMPLE_OUT / "paper-filled.pdf"), "示例科技有限公司", "因业务需要，申请变更经营范围。")
+        annotations = [item.get_object() for item in PdfReader(EXAMPLE_OUT / "paper-reviewed.pdf").pages[0]["/Annots"]]
         self.assertEqual(
             [item["/Subtype"] for item in annotations], ["/Link", "/Highlight", "/Underline", "/StrikeOut", "/Text"]
         )

@@ -3,7 +3,7 @@
 import unittest
 
 import docx
-from harness import OUT, SAMPLES, call, contains, member, refuse, succeed, write
+from harness import SAMPLES, WORK, call, contains, deliver, member, refuse, succeed, write
 from pypdf import PdfReader
 
 REPORT, CHART = "report/scripts/report.py", "charts/scripts/chart.py"
@@ -18,7 +18,7 @@ def setUpModule():
 
 class Report(unittest.TestCase):
     def check(self, language, *texts):
-        word, pdf = OUT / f"report-{language}.docx", OUT / f"report-{language}.pdf"
+        word, pdf = WORK / f"report-{language}.docx", WORK / f"report-{language}.pdf"
         succeed(REPORT, f"report-{language}.md", word, pdf)
         document, pages = docx.Document(word), PdfReader(pdf).pages
         cells = [cell.text for row in document.tables[0].rows for cell in row.cells]
@@ -45,6 +45,7 @@ class Report(unittest.TestCase):
         document = self.check("zh", "华东领先", "图 1", "表 1", "新店开业", "喆、堃", "参考资料", "[1]《季度台账》")
         self.assertIn("结论：", [run.text for part in document.paragraphs for run in part.runs if run.bold])
         self.assertTrue(any("较低，但增速" in part.text for part in document.paragraphs))
+        deliver(WORK / "report-zh.pdf", "report.pdf")
 
     def test_missing_glyph_is_reported(self):
         contains(call(REPORT, write("emoji.md", "Launch 🚀"), "emoji.pdf").stderr, "Warning:", "🚀")

@@ -7,7 +7,7 @@ import zipfile
 import docx
 import report_templates
 from deck_templates import picture, rewrite
-from harness import OUT, SAMPLES, WORK, call, changed_parts, contains, member, refuse, succeed, write
+from harness import SAMPLES, WORK, call, changed_parts, contains, deliver, member, refuse, succeed, write
 from pypdf import PdfReader
 from skill_examples import examples, run_commands
 
@@ -33,7 +33,7 @@ def paragraph_with(document, text):
 
 class InTemplate(unittest.TestCase):
     def test_last_quarters_report(self):
-        template, output = WORK / "last-report.docx", OUT / "in-last-report.docx"
+        template, output = WORK / "last-report.docx", WORK / "in-last-report.docx"
         succeed(REPORT, source("zh", examples("report", "yaml")[0]), output, "--template", template)
         document = docx.Document(output)
         cover = " ".join(paragraph.text for paragraph in document.paragraphs[:8])
@@ -55,9 +55,10 @@ class InTemplate(unittest.TestCase):
         self.assertFalse([name for name in changed_parts(template, output) if "theme" in name or "footer" in name])
         if shutil.which("soffice"):
             self.assertEqual(paragraph_with(document, "1 摘要").text, "1 摘要\t1")
+        deliver(output, "report-in-template.docx")
 
     def test_notice_formatted_by_hand(self):
-        output = OUT / "in-notice.docx"
+        output = WORK / "in-notice.docx"
         result = call(REPORT, source("zh", ""), output, "--template", report_templates.official_notice())
         contains(result.stderr, "Warning:", "示发〔2024〕7号")
         document = docx.Document(output)
@@ -70,7 +71,7 @@ class InTemplate(unittest.TestCase):
 
     @unittest.skipUnless(shutil.which("soffice"), "a PDF in a template needs LibreOffice")
     def test_dotx_with_content_controls(self):
-        word, pdf = OUT / "in-letter.docx", OUT / "in-letter.pdf"
+        word, pdf = WORK / "in-letter.docx", WORK / "in-letter.pdf"
         succeed(REPORT, source("en", ""), word, pdf, "--template", report_templates.letter_template())
         cover, first, *_ = (page.extract_text() for page in PdfReader(pdf).pages)
         contains(cover, "The North leads", "First quarter of 2025", "2025-04-08", "Sales analysis")
@@ -82,7 +83,7 @@ class InTemplate(unittest.TestCase):
     def test_examples(self):
         write("report.md", examples("report", "markdown")[0].replace("toc: true", "toc: false"))
         shutil.copy(WORK / "last-report.docx", WORK / "company.docx")
-        contains(run_commands("report"), "report.pdf, 1 page(s)", "Kept from the template: 示例集团有限公司")
+        contains(run_commands("report")[0], "report.pdf, 1 page(s)", "Kept from the template: 示例集团有限公司")
 
     def test_bad_input_harms_nothing(self):
         good, output = WORK / "last-report.docx", write("kept.docx", "an earlier result")

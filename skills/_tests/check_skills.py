@@ -13,9 +13,10 @@ from chital_font import chinese_font
 from chital_tables import read_table
 from chital_theme import font_file
 from chital_xlsx import write_xlsx
-from harness import OUT, SKILLS, WORK, call, contains, refuse, succeed, write
+from harness import SKILLS, WORK, call, contains, deliver, refuse, succeed, write
 from PIL import Image, ImageFont
-from workbook_samples import patch, run_example, small
+from skill_examples import EXAMPLE_OUT, run_example
+from workbook_samples import patch, small
 
 CHART, PROFILE = "charts/scripts/chart.py", "data-analysis/scripts/profile_table.py"
 SITE, JOIN, VALIDATE = "web-page/scripts/check_site.py", "podcast/scripts/join.py", "skill-creator/scripts/validate.py"
@@ -30,7 +31,7 @@ def setUpModule():
     ]:
         name = f"line-{language}.png"
         succeed(CHART, "line", f"sales-{language}.csv", name, "--x", x, "--y", y, "--by", by, "--title", title)
-        shutil.copy(WORK / name, OUT)
+        deliver(WORK / name)
 
 
 class Charts(unittest.TestCase):
@@ -43,9 +44,10 @@ class Charts(unittest.TestCase):
             "scatter": ["--x", "订单数", "--y", "销售额", "--by", "地区"],
             "hist": ["--x", "销售额"],
         }.items():
-            succeed(CHART, kind, "sales-zh.csv", OUT / f"{kind}-zh.png", "--title", "华东的销售额最高", *options)
-            with Image.open(OUT / f"{kind}-zh.png") as image:
+            succeed(CHART, kind, "sales-zh.csv", WORK / f"{kind}-zh.png", "--title", "华东的销售额最高", *options)
+            with Image.open(WORK / f"{kind}-zh.png") as image:
                 self.assertEqual(image.size, (1600, 900))
+            deliver(WORK / f"{kind}-zh.png")
 
     def test_chinese_shapes(self):
         fonts = [ImageFont.truetype(file, 40) for file in (chinese_font(), font_file())]
@@ -75,7 +77,7 @@ class Data(unittest.TestCase):
         }.items():
             with self.subTest(name):
                 pd.testing.assert_frame_equal(read_table(write(f"{name}.csv", data)), expected)
-        contains(succeed(PROFILE, "gbk.csv", "--xlsx", OUT / "sales-zh.xlsx"), "9 rows", "sum 9380.5", "华东 (3)")
+        contains(succeed(PROFILE, "gbk.csv", "--xlsx", WORK / "sales-zh.xlsx"), "9 rows", "sum 9380.5", "华东 (3)")
 
     def test_little_chinese_far_down(self):
         path = write("late.csv", ("id,name\n" + "1,abc\n" * 40_000 + "2,北京市朝阳区\n").encode("gbk"))
@@ -94,10 +96,10 @@ class Data(unittest.TestCase):
             "Data": sales,
             "文本": pd.DataFrame({"=x": texts}),
         }
-        write_xlsx(OUT / "tidy.xlsx", sheets)
-        cells = openpyxl.load_workbook(OUT / "tidy.xlsx")["文本"]["A"]
+        write_xlsx(WORK / "tidy.xlsx", sheets)
+        cells = openpyxl.load_workbook(WORK / "tidy.xlsx")["文本"]["A"]
         self.assertEqual([(cell.value, cell.data_type) for cell in cells], [(text, "s") for text in ["=x", *texts]])
-        contains(succeed(PROFILE, OUT / "tidy.xlsx"), "## Totals: 3 rows", "North,4130.5", "date: date", "## 文本")
+        contains(succeed(PROFILE, WORK / "tidy.xlsx"), "## Totals: 3 rows", "North,4130.5", "date: date", "## 文本")
 
     def test_headers_of_several_rows(self):
         names = ["地区", "2024 收入", "2024 成本", "2025 收入", "2025 成本"]
@@ -196,13 +198,13 @@ class Data(unittest.TestCase):
     def test_after_the_example_formulas_agree_with_pandas(self):
         orders = read_table(self.untidy_orders())
         run_example("data-analysis", 1)
-        total = openpyxl.load_workbook(WORK / "outputs/orders.xlsx", data_only=True)["明细"]["D3"].value
+        total = openpyxl.load_workbook(EXAMPLE_OUT / "orders.xlsx", data_only=True)["明细"]["D3"].value
         self.assertAlmostEqual(total, orders.groupby("地区")["金额"].sum()["华东"])
 
     def test_example_of_an_analysis(self):
         write("sales.csv", (WORK / "sales-en.csv").read_bytes())
         run_example("data-analysis", 0)
-        self.assertAlmostEqual(read_table(WORK / "outputs/sales.xlsx", sheet="Summary")["share"].sum(), 1)
+        self.assertAlmostEqual(read_table(EXAMPLE_OUT / "sales.xlsx", sheet="Summary")["share"].sum(), 1)
 
     def test_bad_input(self):
         refuse("rows such as 2-3", PROFILE, "sales-en.csv", "--header", "3-1")
@@ -242,8 +244,8 @@ def wav(name, declared, rate=8000):
 class Podcast(unittest.TestCase):
     def test_join(self):
         parts = wav("开场.wav", 16000), wav("streamed.wav", 0xFFFFFFFF), wav("zero.wav", 0)
-        contains(succeed(JOIN, *parts, "-o", OUT / "podcast.wav", "--pause", "0.5"), "0:04.0")
-        with wave.open(str(OUT / "podcast.wav")) as joined:
+        contains(succeed(JOIN, *parts, "-o", WORK / "podcast.wav", "--pause", "0.5"), "0:04.0")
+        with wave.open(str(WORK / "podcast.wav")) as joined:
             self.assertEqual((joined.getnframes(), len(joined.readframes(10**6))), (32000, 64000))
 
     def test_bad_input(self):

@@ -5,7 +5,7 @@ import unittest
 
 import openpyxl
 import pptx
-from harness import OUT, SAMPLES, WORK, call, contains, member, refuse, succeed, write
+from harness import SAMPLES, WORK, call, contains, deliver, member, refuse, succeed, write
 from PIL import Image
 
 SLIDES = "slides/scripts/slides.py"
@@ -20,7 +20,7 @@ def setUpModule():
 
 class Slides(unittest.TestCase):
     def build(self, language):
-        path = OUT / f"slides-{language}.pptx"
+        path = WORK / f"slides-{language}.pptx"
         succeed(SLIDES, f"slides-{language}.md", path)
         deck = pptx.Presentation(path)
         self.assertEqual(deck.slide_width * 9, deck.slide_height * 16)
@@ -41,6 +41,7 @@ class Slides(unittest.TestCase):
         self.assertEqual(chart.series[1].values, (1580, 990, 910))
         cell = openpyxl.load_workbook(io.BytesIO(chart.part.chart_workbook.xlsx_part.blob)).active["A4"]
         self.assertEqual((cell.value, cell.data_type), ("=West", "s"))
+        deliver(WORK / "slides-en.pptx", "deck.pptx")
 
     def test_chinese(self):
         slides = self.build("zh")

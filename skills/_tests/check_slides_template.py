@@ -10,7 +10,7 @@ import deck_templates
 import pptx
 from chital_deck.build import build
 from chital_markdown import parse
-from harness import OUT, SAMPLES, WORK, contains, member, refuse, write
+from harness import SAMPLES, WORK, contains, deliver, member, refuse, write
 from pptx.util import Pt
 from skill_examples import examples, run_commands
 
@@ -36,7 +36,7 @@ def layout_names(slides):
 
 class InTemplate(unittest.TestCase):
     def build(self, template, source, warning=""):
-        self.output = OUT / f"in-{template.stem}.pptx"
+        self.output = WORK / f"in-{template.stem}.pptx"
         with contextlib.redirect_stderr(io.StringIO()) as printed:
             build(parse(WORK / source), template, self.output)
         self.assertEqual(bool(printed.getvalue()), bool(warning), printed.getvalue())
@@ -68,6 +68,7 @@ class InTemplate(unittest.TestCase):
         contains(chart, 'schemeClr val="accent1"', 'typeface="+mn-ea"')
         self.assertNotIn("srgbClr", chart)
         self.assertEqual(str(slides[3].placeholders[1].table.cell(0, 0).fill.fore_color.rgb), "4A5560")
+        deliver(self.output, "deck-in-template.pptx")
 
     def test_dark_potx_with_two_layouts(self):
         slides = self.build(deck_templates.dark_template(), "en.md")
@@ -129,7 +130,7 @@ class InTemplate(unittest.TestCase):
     def test_examples(self):
         write("deck.md", examples("slides", "markdown")[0])
         shutil.copy(WORK / "last-quarter.pptx", WORK / "company.pptx")
-        contains(run_commands("slides"), "Layouts: 1 标题幻灯片, 2 两栏内容", "3. 节标题 (section)", "4:3 barChart")
+        contains(run_commands("slides")[0], "Layouts: 1 标题幻灯片, 2 两栏内容", "3. 节标题 (section)", "4:3 barChart")
 
     def test_bad_input_harms_nothing(self):
         good, output = WORK / "last-quarter.pptx", write("kept.pptx", "an earlier result")

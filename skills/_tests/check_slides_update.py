@@ -11,9 +11,9 @@ import openpyxl
 import pptx
 from chital_cli import InputError
 from chital_deck import Deck
-from harness import OUT, WORK, call, changed_parts, contains, member, write
+from harness import WORK, changed_parts, contains, deliver, member, write
 from pptx.util import Pt
-from skill_examples import examples
+from skill_examples import EXAMPLE_OUT, run_example
 
 SOURCE, RESULT = WORK / "last-quarter.pptx", WORK / "updated.pptx"
 
@@ -151,6 +151,7 @@ class Update(unittest.TestCase):
             Deck(SOURCE)
 
     def test_example(self):
-        result = call(write("example.py", examples("slides", "python")[0]))
-        self.assertEqual(result.returncode, 0, result.stderr)
-        contains(Deck(OUT / "this-quarter.pptx").describe(), "6 slide(s)", '"Orders": [410, 455]', "+16%", "Next steps")
+        run_example("slides", 0)
+        result = EXAMPLE_OUT / "this-quarter.pptx"
+        contains(Deck(result).describe(), "6 slide(s)", '"Orders": [410, 455]', "+16%", "Next steps")
+        deliver(result, "updated-deck.pptx")

@@ -11,10 +11,9 @@ import word_samples as samples
 from chital_cli import InputError
 from chital_package import COMPOUND_FILE, read_parts
 from chital_word import Document, compare
-from harness import OUT, WORK, changed_parts, contains, member, refuse, write
+from harness import WORK, changed_parts, contains, deliver, member, refuse, write
+from skill_examples import EXAMPLE_OUT, run_examples
 from word_samples import BOLD, THEIRS, altered, appearance, paragraph, plain, query, redline, run
-
-from examples import run_examples
 
 CONTRACT, REPORT, RESULT = samples.contract(), samples.report(), WORK / "result.docx"
 BODY = "word/document.xml"
@@ -38,7 +37,7 @@ class Examples(unittest.TestCase):
         cls.output, cls.warnings = run_examples("word")
 
     def test_redline(self):
-        result = OUT / "contract-redline.docx"
+        result = EXAMPLE_OUT / "contract-redline.docx"
         contains(
             redline(result),
             "验收后[-30-]{+15个工作+}日内支付",
@@ -52,9 +51,10 @@ class Examples(unittest.TestCase):
         question, answer = comments["能否延长？"], comments["同意延长至24个月。"]
         self.assertEqual((answer.reply_to, answer.passage, question.resolved), (question.id, "质保期为12个月。", True))
         self.assertEqual(comments["缩短账期。"].passage, "验收后15个工作日内支付")
+        deliver(result)
 
     def test_report(self):
-        result = OUT / "report-q2.docx"
+        result = EXAMPLE_OUT / "report-q2.docx"
         document = docx.Document(result)
         rows = [[cell.text for cell in row.cells] for row in document.tables[0].rows[1:]]
         self.assertEqual(rows, [["华东", "1,320"], ["华南", "985"], ["华北", "405"], ["合计", "2,710"]])
@@ -72,7 +72,7 @@ class Examples(unittest.TestCase):
 
     def test_review_and_comparison(self):
         contains(redline(WORK / "clean.docx"), "未付金额的0.5%向供方")
-        contains(redline(OUT / "comparison.docx"), "第[-一-]{+二+}季度", "[-900-]{+985+} {+华北+} {+405+} 合计")
+        contains(redline(EXAMPLE_OUT / "comparison.docx"), "第[-一-]{+二+}季度", "[-900-]{+985+} {+华北+} {+405+} 合计")
         contains(self.output, "Table 1, 4 rows", "Picture 1", "Chart 1", "deleted='0.5%'")
         self.assertEqual(self.warnings, "Warning: the pictures or charts differ too, which the redline does not show\n")
 

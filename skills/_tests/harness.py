@@ -39,6 +39,15 @@ def write(name, content):
     return path
 
 
+def deliver(path, name=None):
+    """Copies a result to outputs, where Chital's delivery checks open it. Only sound results belong there.
+
+    Each document there costs a start of LibreOffice, so one of each kind is enough.
+    """
+    with (OUT / (name or path.name)).open("xb") as copy:
+        copy.write(path.read_bytes())
+
+
 def contains(text, *parts):
     """Spaces are ignored, since a PDF has its own ideas about them."""
     for part in parts:

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs every built-in skill's scripts on the samples. Run it inside the sandbox; the results go to outputs.
+# Runs every built-in skill's scripts on the samples. Run it inside the sandbox; one result of each kind goes to outputs.
 set -euo pipefail
 
 cd "$(dirname "${BASH_SOURCE[0]}")"

@@ -1,13 +1,11 @@
 """Workbooks for the tests of the excel skill, and ways to look inside them that do not use the skill's own code."""
 
 import io
-import re
-import textwrap
 import zipfile
 from datetime import date
 
 import xlsxwriter
-from harness import SKILLS, WORK, call, write
+from harness import WORK
 from lxml import etree
 from PIL import Image
 
@@ -139,12 +137,3 @@ def find(path, part, query):
     for element in root.iter("{*}*"):
         element.tag = etree.QName(element).localname
     return [str(found) if isinstance(found, str) else found.text for found in root.xpath(query)]
-
-
-def run_example(skill, index):
-    """Runs a Python example from a SKILL.md, with the user's folders in the tests' own. Returns what it printed."""
-    text = (SKILLS / skill / "SKILL.md").read_text(encoding="utf-8")
-    code = textwrap.dedent(re.findall(r"```python\n(.*?) *```", text, re.DOTALL)[index])
-    result = call(write("example.py", re.sub("/mnt/user-data(/uploads)?", str(WORK), code)))
-    assert result.returncode == 0, result
-    return result.stdout + result.stderr
