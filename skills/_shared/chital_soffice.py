@@ -14,12 +14,14 @@ TIME_LIMIT_SECONDS = 180
 PACKAGES = {".docx", ".docm", ".pptx", ".pptm", ".xlsx", ".xlsm"}
 FILTERS = {"txt": "txt:Text (encoded):UTF8", "csv": "csv:Text - txt - csv (StarCalc):44,34,76"}
 SETTINGS = [
-    ("Common/Security/Scripting", "DisableMacrosExecution", "true"),
-    ("Common/Security/Scripting", "BlockUntrustedRefererLinks", "true"),
+    ("Office.Common/Security/Scripting", "DisableMacrosExecution", "true"),
+    ("Office.Common/Security/Scripting", "BlockUntrustedRefererLinks", "true"),
     # One is "never". Writer's default is to ask, and without a window the answer is no.
-    ("Calc/Content/Update", "Link", "1"),
+    ("Office.Calc/Content/Update", "Link", "1"),
     # Zero is "always". By default LibreOffice trusts the results that are saved in a workbook.
-    ("Calc/Formula/Load", "OOXMLRecalcMode", "0"),
+    ("Office.Calc/Formula/Load", "OOXMLRecalcMode", "0"),
+    # Excel takes text such as 2024/1/5 or 2024年1月5日 for a date.
+    ("Setup/L10N", "DateAcceptancePatterns", "M/D/Y;M/D;Y/M/D;Y年M月D日"),
 ]
 
 
@@ -60,7 +62,7 @@ def convert(source: Path, target: Path) -> None:
 def write_profile(folder: Path) -> Path:
     """Each call has a profile of its own, because a second LibreOffice would hand its job to the first and exit."""
     items = "".join(
-        f'<item oor:path="/org.openoffice.Office.{path}"><prop oor:name="{name}"><value>{value}</value></prop></item>'
+        f'<item oor:path="/org.openoffice.{path}"><prop oor:name="{name}"><value>{value}</value></prop></item>'
         for path, name, value in SETTINGS
     )
     (folder / "user").mkdir(parents=True)

@@ -115,6 +115,13 @@ class Calculation(Case):
         book["S"].set("A2", 5)
         contains(save(book, calculate=True), "results of S!B1 changed although")
 
+    def test_text_that_excel_takes_for_a_number(self):
+        formulas = {"B1": ("=A1+A4", 45297), "B2": ("=A2*1", 1200), "B3": ("=B2+A4", 1201), "B5": ("=A5*2", 6)}
+        book = Workbook(small("text.xlsx", {"A1": "2024年1月5日", "A2": "¥1,200", "A4": 1, "A5": 3, **formulas}))
+        book["S"].write("A4", [[2], ["three"]])
+        contains(save(book, calculate=True), "S!B2 were kept", "New #VALUE! in 1 cell(s): S!B5")
+        self.assertEqual(cells(EDITED, "S", "B1:B3", results=True), [45298, 1200, 1202])
+
     def test_functions_that_libreoffice_lacks(self):
         # No version of LibreOffice has these, so the test does not depend on which is installed.
         formulas = {"B1": ("=IFERROR(_xlfn.STOCKHISTORY(A1),0)", 50), "C1": ("=B1+A3", 51)}

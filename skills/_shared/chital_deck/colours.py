@@ -1,7 +1,6 @@
 """The theme's colours, and a rough picture of a layout that tells what is behind any part of a slide."""
 
 import colorsys
-import io
 import math
 from typing import Any
 
@@ -9,12 +8,11 @@ from chital_package import parse
 from PIL import Image, ImageStat
 from pptx.opc.constants import RELATIONSHIP_TYPE
 
-from chital_deck.shapes import Box, artwork, drawing, find, first, outline_box, page_of, tag
+from chital_deck.layers import Painter, Rgb, flatten, fraction
+from chital_deck.shapes import Box, artwork, drawing, find, outline_box, page_of, tag
 
-Rgb = tuple[int, ...]
 WHITE: Rgb = (255, 255, 255)
 ACCENTS = [f"accent{number}" for number in range(1, 7)]
-PICTURE_WIDTH = 240
 
 
 def theme_of(master: Any) -> Any:
@@ -44,11 +42,11 @@ class Colours:
 
     def __init__(self, layout: Any) -> None:
         self.layout, self.page, self.theme = layout, page_of(layout.part), theme_of(layout.slide_master)
-        self.scale = PICTURE_WIDTH / self.page.width
         maps = find(layout.element, ".//a:overrideClrMapping") + find(layout.slide_master.element, "p:clrMap")
         self.names = dict(maps[0].attrib) if maps else {}
-        self.unpainted: list[Box] = []
-        self.backdrop = self.paint()
+        painter = Painter(layout, self.rgb)
+        self.scale, self.layers = painter.scale, painter.layers()
+        self.backdrop = flatten(Image.new("RGB", painter.size), [layer for layer in self.layers if layer.is_exact])
 
     def rgb(self, colour: Any) -> Rgb:
         """Takes a colour element, or what `colour_element` takes."""
@@ -70,44 +68,13 @@ class Colours:
         left, top = round(box.left * self.scale), round(box.top * self.scale)
         return left, top, max(round(box.right * self.scale), left + 1), max(round(box.bottom * self.scale), top + 1)
 
-    def paint(self) -> Image.Image:
-        """Draws the background, pictures and rectangles. Other shapes seldom lie behind text."""
-        canvas = Image.new("RGB", self.pixels(self.page)[2:], self.rgb("bg1"))
-        for page in self.layout.slide_master, self.layout:
-            for background in find(page.element, "p:cSld/p:bg"):
-                self.paint_fill(canvas, page.part, background, self.page, "p:bgPr", "p:bgRef/*")
-        for shape in artwork(self.layout):
-            if find(shape.element, "self::p:pic | p:spPr/a:prstGeom[@prst='rect' or @prst='roundRect']"):
-                fallback = "self::*[not(p:spPr/a:noFill)]/p:style/a:fillRef[@idx!='0']/*"
-                self.paint_fill(canvas, shape.part, shape.element, outline_box(shape), "p:spPr", fallback)
-            else:
-                self.unpainted.append(outline_box(shape))
-        return canvas
-
-    def paint_fill(self, canvas: Image.Image, part: Any, owner: Any, box: Box, properties: str, fallback: str) -> None:
-        left, top, right, bottom = self.pixels(box)
-        size = right - left, bottom - top
-        if relation := first(owner, f"(p:blipFill | {properties}/a:blipFill)/a:blip/@r:embed"):
-            try:
-                with Image.open(io.BytesIO(part.related_part(relation).blob)) as image:
-                    layer = image.convert("RGBA").resize(size, Image.Resampling.BOX)
-            except (OSError, KeyError, Image.DecompressionBombError):
-                self.unpainted.append(box)  # Pillow cannot draw EMF and the like.
-                return
-        elif stops := find(owner, f"{properties}/a:solidFill/* | {properties}//a:gs/*") or find(owner, fallback):
-            stops = [stop for stop in stops if not find(stop, "ancestor::a:ln")] or stops
-            mean = [sum(channel) // len(stops) for channel in zip(*map(self.rgb, stops), strict=True)]
-            layer = Image.new("RGBA", size, (*mean, round(255 * fraction(stops[0], "alpha", 1))))
-        else:
-            return
-        canvas.paste(layer, (left, top), layer)
-
     def behind(self, box: Box) -> Rgb:
         return tuple(ImageStat.Stat(self.backdrop.crop(self.pixels(box))).median)
 
     def is_known(self, box: Box) -> bool:
         """Whether the picture shows all that is behind the middle of the box."""
-        return not any(box.middle(0.2).overlaps(other) for other in self.unpainted)
+        middle = self.pixels(box.middle(0.2))
+        return not any(layer.alpha(middle).getbbox() for layer in self.layers if not layer.is_exact)
 
     def ink(self, background: Rgb, preferred: str = "tx1", enough: float = 4.5) -> str:
         """A theme colour in which text can be read on the background."""
@@ -135,8 +102,3 @@ class Colours:
             if max(rgb) - min(rgb) > 60:
                 return [] if rgb in map(self.rgb, ACCENTS) else [bytes(rgb).hex().upper()]
         return []
-
-
-def fraction(colour: Any, adjustment: str, default: float) -> float:
-    value = first(colour, f"a:{adjustment}/@val")
-    return default if value is None else int(value) / 100000

@@ -21,4 +21,4 @@ def choose_layout(template: Template, outline: Outline, is_first: bool) -> Layou
     needs = [visual_kind(visual) for visual in outline.visuals] or ["body"] * len(outline.columns())
     if outline.text and outline.visuals:
         needs = ["body", *needs] if is_beside(outline) else []
-    return (template.with_slots(needs) if needs else None) or template.general()
+    return (template.with_slots(needs) if needs else None) or template.general

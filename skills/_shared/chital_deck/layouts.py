@@ -2,14 +2,12 @@
 
 import re
 from functools import cached_property
-from itertools import product
 from typing import Any
 
-from PIL import Image, ImageChops
-
-from chital_deck.colours import Colours
-from chital_deck.shapes import FOOTERS, TITLES, Box, artwork, box_of, find, outline_box, page_of, role, text_of
-from chital_deck.styles import body_setting, level_style, size_of
+from chital_deck.clearance import Area, Clearance
+from chital_deck.colours import Colours, contrast
+from chital_deck.shapes import FOOTERS, TITLES, Box, box_of, find, first, lineage, outline_box, page_of, role
+from chital_deck.styles import body_setting, insets, level_style, size_of
 
 TEXT_ROLES = ("body", "obj", "subTitle")
 # Placeholders alone cannot tell these apart, and the names of layouts are in their designer's language.
@@ -18,7 +16,6 @@ NAMES = {
     "section": r"section|divider|chapter|[节節][标標]|章[节節]|[过過]渡|转场",
     "cover": r"title slide|cover|封面|首页|[标標][题題](幻灯片|投影片|页)",
 }
-CUTS = [step * 0.025 for step in range(13)]
 
 
 class Layout:
@@ -69,55 +66,73 @@ class Layout:
         return Colours(self.source)
 
     @cached_property
-    def room(self) -> Box:
+    def clearance(self) -> Clearance:
+        footers = [outline_box(shape) for shape in self.source.placeholders if role(shape) in FOOTERS]
+        return Clearance(self.colours, footers)
+
+    @cached_property
+    def areas(self) -> list[Area]:
+        """Where content goes in each slot."""
+        return [
+            # A photograph is cropped to its frame, and artwork that meets the frame is a part of the design.
+            Area(box_of(slot)) if role(slot) == "pic" else self.clearance.placeholder_area(box_of(slot))
+            for slot in self.slots
+        ]
+
+    def area_in(self, slot: Any, is_text: bool) -> Area:
+        """A chart, table or picture replaces its slot, so only text has the slot's own panel behind it."""
+        return Area(box_of(slot)) if is_text and is_filled(slot) else self.areas[self.slots.index(slot)]
+
+    @cached_property
+    def shared_area(self) -> Area:
         """Where content goes if it is not spread over several placeholders."""
+        if len(self.slots) == 1 and role(self.slots[0]) != "pic":
+            return self.areas[0]
         if self.slots:
-            boxes = [box_of(slot) for slot in self.slots]
-            left, top = min(box.left for box in boxes), min(box.top for box in boxes)
-            right, bottom = max(box.right for box in boxes), max(box.bottom for box in boxes)
-            return self.clear(Box(left, top, right - left, bottom - top))
+            return self.clearance.free_area(around([box_of(slot) for slot in self.slots]))
         page = self.page
         title = page._replace(left=page.width * 0.06, height=0) if self.title is None else box_of(self.title)
         left = min(max(title.left, page.width * 0.04), page.width * 0.3)
         right = max(page.width - min(left, page.width * 0.06), min(title.right, page.width * 0.96))
         top = min(title.bottom, page.height * 0.65) + page.height * 0.06
-        return self.clear(Box(left, top, right - left, page.height * 0.92 - top))
+        return self.clearance.free_area(Box(left, top, right - left, page.height * 0.92 - top))
 
-    def clear(self, box: Box) -> Box:
-        """The largest part of the box that is free of artwork. What crosses its middle is a panel or a watermark."""
-        footers = [shape for shape in self.source.placeholders if role(shape) in FOOTERS]
-        boxes = [outline_box(shape) for shape in [*artwork(self.source), *footers]]
-        obstacles = [other for other in boxes if other.overlaps(box) and not other.overlaps(box.middle(0.4))]
-        painted = self.painted_artwork(box)
-        margin = self.page.height * 0.01
-        for cuts in sorted(product(CUTS, repeat=4), key=lambda c: -(1 - c[0] - c[2]) * (1 - c[1] - c[3])):
-            part = box.inset(*(cut * side for cut, side in zip(cuts, box[2:] * 2, strict=True)))
-            around = part.inset(*[-margin] * 4) if any(cuts) else part
-            if not any(map(around.overlaps, obstacles)) and not painted.crop(self.colours.pixels(around)).getbbox():
-                return part
-        return box
+    @property
+    def room(self) -> Box:
+        return self.shared_area.box
 
-    def painted_artwork(self, box: Box) -> Image.Image:
-        """A mask of bands and logos that are part of a background picture. It is empty for a photograph."""
-        backdrop = self.colours.backdrop
-        plain = Image.new("RGB", backdrop.size, self.colours.behind(box.middle(0.4)))
-        mask = ImageChops.difference(backdrop, plain).convert("L").point(lambda level: 255 * (level > 48))
-        pictured = any(find(page.element, ".//a:blip") for page in (self.source, self.source.slide_master))
-        is_calm = not mask.crop(self.colours.pixels(box.middle(0.4))).getbbox()
-        return mask if pictured and is_calm else Image.new("L", backdrop.size)
+    @property
+    def extent(self) -> Box:
+        """The box around all the places for content, with any artwork that lies between them."""
+        return around([area.box for area in self.areas]) if self.slots else self.room
 
-    def title_box(self) -> Box:
-        """The title's box, narrowed if a logo or fixed text stands in one end of it."""
-        box = box_of(self.title)
-        for shape in artwork(self.source):
-            logo = outline_box(shape)
-            is_mark = find(shape.element, "self::p:pic") or text_of(shape.element)
-            if is_mark and logo.overlaps(box.middle(0.96)) and not logo.shares_columns(box.middle(0.3)):
-                if logo.left > box.left + box.width / 2:
-                    box = box.inset(0, 0, box.right - logo.left + 6, 0)
-                else:
-                    box = box.inset(logo.right - box.left + 6, 0, 0, 0)
-        return box
+    @property
+    def is_clear(self) -> bool:
+        """Whether all the places for content are clear of artwork."""
+        return all(area.is_clear for area in self.areas or [self.shared_area])
+
+    @property
+    def is_cramped(self) -> bool:
+        """Whether artwork takes much of the room that the slots have."""
+        return sum(area.box.area for area in self.areas) < sum(box_of(slot).area for slot in self.slots) * 0.8
+
+    def line_box(self, placeholder: Any) -> Box:
+        """The box of a title or label, narrowed if artwork stands in one end of it."""
+        box, (left, _, right, _) = box_of(placeholder), insets(placeholder)
+        if is_filled(placeholder) or outline_box(placeholder) != box:
+            return box
+        # Designers make room for an icon with a wide inset.
+        text = box.inset(left, 0, right, 0)
+        free = self.clearance.line_box(text)
+        ink = self.colours.rgb(first(level_style(placeholder, 0), "a:defRPr/a:solidFill/*", "tx1"))
+        # Text in a colour that shows only on the artwork is meant to be on it.
+        if contrast(ink, self.colours.behind(free)) < 2 and (band := self.clearance.band_box(text, ink)) != text:
+            free = band
+        if free == text:
+            return box
+        start = box.left if free.left < text.left + 1 else free.left - max(left - 8, 0)
+        end = box.right if free.right > text.right - 1 else free.right + max(right - 8, 0)
+        return Box(start, box.top, end - start, box.height)
 
     def label_above(self, slot: Any) -> Any:
         """The small placeholder that heads a slot: a column's heading, or a subtitle."""
@@ -135,3 +150,13 @@ class Layout:
         names = {"obj": "any content", "body": "text", "subTitle": "text", "pic": "picture", "tbl": "table"}
         parts = ["title"] * (self.title is not None) + [names.get(role(slot), role(slot)) for slot in self.slots]
         return f"{self.name} ({self.kind}): {', '.join(parts + ['short text'] * len(self.labels)) or 'empty'}"
+
+
+def around(boxes: list[Box]) -> Box:
+    left, top = min(box.left for box in boxes), min(box.top for box in boxes)
+    return Box(left, top, max(box.right for box in boxes) - left, max(box.bottom for box in boxes) - top)
+
+
+def is_filled(placeholder: Any) -> bool:
+    """Whether the placeholder has a panel of its own, which is meant to lie over what is behind it."""
+    return any(find(element, "p:spPr/a:solidFill | p:spPr/a:gradFill") for element in lineage(placeholder))

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from lxml import etree
@@ -62,9 +63,14 @@ class Box(NamedTuple):
         return across and self.top <= other.top and other.bottom <= self.bottom
 
 
+@lru_cache(maxsize=1024)
+def compiled(path: str) -> Any:
+    return etree.XPath(path, namespaces=NAMESPACES, regexp=False)
+
+
 def find(element: Any, path: str) -> list[Any]:
     """python-pptx knows the namespace prefixes only on the elements that it has classes for."""
-    return list(etree._Element.xpath(element, path, namespaces=NAMESPACES))
+    return list(compiled(path)(element))
 
 
 def first(element: Any, path: str, default: Any = None) -> Any:
@@ -163,7 +169,8 @@ def artwork(layout: Any) -> list[Any]:
     """The logos, bands and fixed text that show on every slide of a layout, from back to front."""
     pages = [layout] if layout.element.get("showMasterSp") in ("0", "false") else [layout.slide_master, layout]
     shapes = [shape for page in pages for shape in leaves(page.shapes) if not role(shape)]
-    return [shape for shape in shapes if first(shape.element, "*/p:cNvPr/@hidden") not in ("1", "true")]
+    hidden = "(. | ancestor::p:grpSp)/*/p:cNvPr[@hidden='1' or @hidden='true']"
+    return [shape for shape in shapes if not find(shape.element, hidden)]
 
 
 def append_shape(page: Any, element: Any) -> Any:

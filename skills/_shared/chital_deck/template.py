@@ -3,7 +3,8 @@
 from collections import Counter
 from copy import deepcopy
 from datetime import datetime, timezone
-from itertools import combinations
+from functools import cached_property
+from itertools import chain, combinations
 from typing import Any
 
 from chital_cli import InputError
@@ -95,7 +96,7 @@ class Template:
         raise InputError(f"there is no layout {name!r}; there are: {', '.join(one.name for one in self.layouts)}")
 
     def best(self, layouts: list[Layout]) -> Layout | None:
-        """Prefers the design that the template's slides have, then the fewest placeholders to leave out."""
+        """Prefers the design that the template's slides have, then free room, then the fewest unused placeholders."""
         masters = Counter(part.slide_master.part for part in self.uses.elements())
         return min(
             layouts,
@@ -105,6 +106,7 @@ class Template:
                 -masters[layout.source.slide_master.part],
                 layout.kind != "content" and any(role(slot) == "pic" for slot in layout.slots),
                 -self.uses[layout.source.part],
+                layout.kind == "content" and layout.is_cramped,
                 len(layout.labels) * (layout.kind in ("content", "title only")),
             ),
             default=None,
@@ -118,22 +120,32 @@ class Template:
         drawn = [layout for kind in kinds for layout in self.drawn if layout.kind == kind]
         if drawn and (drawn[0].kind == kinds[0] or not any(artwork(one.source) for one in self.of_kind(kinds[0]))):
             return drawn[0]
-        return self.best(self.of_kind(kinds[0])) or self.best(self.of_kind(kinds[1])) or self.general()
+        return self.best(self.of_kind(kinds[0])) or self.best(self.of_kind(kinds[1])) or self.general
 
+    @cached_property
     def general(self) -> Layout:
         """The layout with one wide area, which can be divided for any content."""
         single = [
             one for one in self.of_kind("content") if len(one.slots) == 1 and role(one.slots[0]) in ("obj", "body")
         ]
         wide = [layout for layout in single if box_of(layout.slots[0]).width > layout.page.width * 0.6]
-        for layouts in wide, self.of_kind("title only"), single, self.of_kind("content"):
+        choices = [wide, self.of_kind("title only"), single, self.of_kind("content")]
+        clear = (list(filter(self.has_room, layouts)) for layouts in choices[:3])
+        for layouts in chain(clear, choices):
             if layout := self.best(layouts):
                 return layout
         return min(self.layouts, key=lambda layout: len(layout.texts) + (layout.title is not None))
 
+    def has_room(self, layout: Layout) -> bool:
+        """Whether artwork leaves the layout room for content, and not far less than a layout with only a title has."""
+        if not layout.is_clear or layout.room.height < layout.page.height / 3:
+            return False
+        others = self.of_kind("title only") if layout.is_cramped else []
+        return not any(one.is_clear and one.room.area > layout.room.area * 1.5 for one in others)
+
     def with_slots(self, needs: list[str]) -> Layout | None:
         """A layout with one placeholder for each need, which is `body`, `pic`, `chart` or `tbl`."""
-        general = self.general()
+        general = self.general
         if general in self.drawn:
             return None
         layouts = [
@@ -144,7 +156,9 @@ class Template:
             if all(role(slot) != "pic" for slot in layout.slots) and assign(layout.slots, needs)
             if all(box_of(slot).top >= box_of(layout.title).bottom - 12 for slot in layout.slots)
             if len(needs) > 3 or not any(box_of(a).shares_columns(box_of(b)) for a, b in combinations(layout.slots, 2))
-            if layout.room.area > general.room.area * 0.7
+            if layout.is_clear and layout.extent.area > general.extent.area * 0.7
+            # Artwork that cramps the general layout was added without regard to placeholders, so it may be under these.
+            if not general.is_cramped or general.room.middle(1.05).holds(layout.extent)
         ]
         if len(set(needs)) > 1:
             special = [layout for layout in layouts if any(role(slot) != "obj" for slot in layout.slots)]

@@ -9,6 +9,7 @@ from pptx.enum.text import MSO_ANCHOR, PP_ALIGN
 from pptx.util import Pt
 
 from chital_deck.charts import add_chart
+from chital_deck.clearance import Area
 from chital_deck.colours import contrast, solid_fill
 from chital_deck.fitting import Text, loosen
 from chital_deck.footers import add_footers
@@ -49,11 +50,13 @@ class SlideWriter:
         models = [shape.element for shape in layout.source.iter_cloneable_placeholders()]
         self.placeholders = dict(zip(models, self.slide.shapes, strict=True))
         self.unit = layout.page.height / 540
-        general = template.general()
+        general = template.general
         bodies = [slot for slot in layout.slots + general.slots if role(slot) in ("body", "obj")]
         bodies += [shape for shape in layout.source.slide_master.placeholders if role(shape) == "body"]
         self.body_model = bodies[0] if bodies else None
         self.floor = layout.page.height  # Content ends above this, which leaves room for a source line.
+        self.covers_artwork = False
+        self.subtitle_box: Box | None = None  # Set if an ordinary layout serves as a cover or divider.
 
     def write(self, outline: Outline, section: int) -> Any:
         is_improvised = outline.heading.level == 1 and self.layout.kind in ("content", "title only")
@@ -67,6 +70,11 @@ class SlideWriter:
             self.opening(outline, section)
         else:
             self.content(outline)
+        if self.covers_artwork:
+            warn(
+                f"{self.name}: the content covers artwork of the layout {self.layout.name!r}, which leaves too little "
+                "room; name another with `{layout: ...}` after the heading, or look at the slide and tell the user"
+            )
         # An empty placeholder shows its prompt to whoever edits the deck.
         remove(*find(self.slide.element, ".//p:sp[.//p:ph][not(.//a:t[normalize-space()])]"))
         keep_links_readable(self.slide, self.layout.colours)
@@ -78,6 +86,11 @@ class SlideWriter:
 
     def look(self, box: Box) -> Look:
         return look_of(self.layout, box, self.body_model, self.language)
+
+    def use(self, area: Area) -> Box:
+        """The area's box, for content to be put in it."""
+        self.covers_artwork |= not area.is_clear
+        return area.box
 
     def placeholder(self, model: Any, box: Box | None = None) -> Any:
         """The slide's counterpart of a placeholder of the layout. It keeps following the layout unless it is moved."""
@@ -120,11 +133,11 @@ class SlideWriter:
 
     def title(self, spans: list[Span]) -> None:
         if self.layout.title is None:
-            room = self.layout.room
+            room = self.use(self.layout.shared_area)
             shape = self.text_box(room._replace(height=64 * self.unit))
             write_body(shape, [Line(spans, "heading")], self.language, self.look(room).emphasis)
         else:
-            shape = self.placeholder(self.layout.title, self.layout.title_box())
+            shape = self.placeholder(self.layout.title, self.layout.line_box(self.layout.title))
             add_runs(shape.text_frame.paragraphs[0], spans, self.language)
             for run in find(shape.element, ".//a:r"):
                 run.replace(run.rPr, merge("rPr", [*self.template.title_format(self.layout), run.rPr]))
@@ -135,19 +148,18 @@ class SlideWriter:
 
     def large_title(self, spans: list[Span]) -> None:
         """Makes a cover or divider of an ordinary layout, in a template that has neither."""
-        room = self.layout.room
+        room = self.use(self.layout.shared_area)
         box = room.inset(0, room.height * 0.1, 0, room.height * 0.5)
         shape = self.placeholder(self.layout.title, box)
         add_runs(shape.text_frame.paragraphs[0], spans, self.language)
         format_runs(shape.element, solid_fill(self.look(box).emphasis), size=40 * self.unit)
         shape.text_frame.vertical_anchor = MSO_ANCHOR.BOTTOM
         self.fit([shape], "title", SMALLEST_TITLE)
-        for slot in self.layout.slots[:1]:
-            self.placeholder(slot, room.below(room.height * 0.52))
+        self.subtitle_box = room.below(room.height * 0.52)
 
-    def label(self, model: Any, lines: list[Line], what: str) -> None:
-        shape = self.placeholder(model)
-        write_body(shape, lines, self.language, self.look(box_of(model)).emphasis)
+    def label(self, model: Any, lines: list[Line], what: str, box: Box | None = None) -> None:
+        shape = self.placeholder(model, box or self.layout.line_box(model))
+        write_body(shape, lines, self.language, self.look(box_of(shape)).emphasis)
         keep_readable(shape, self.layout.colours)
         self.fit([shape], what, 12)
 
@@ -162,20 +174,30 @@ class SlideWriter:
         for shape in numbers[:1] if section else []:
             self.label(shape, [Line([Span(str(section).zfill(len(text_of(shape.element))))])], "number")
         models = sorted((s for s in layout.texts if s not in numbers), key=lambda shape: role(shape) != "subTitle")
+        if self.subtitle_box:
+            # The large title has taken the top of the room, so all the lines share what is left.
+            models = [shape for shape in models if shape in layout.slots][:1]
         # The last lines, such as the speaker and the date, each get a placeholder if there are enough.
         extra = max(len(lines) - len(models), 0) + 1
         for model, group in zip(models, [lines[:extra], *([line] for line in lines[extra:])], strict=False):
             if group:
-                self.label(model, group, "text")
+                self.label(model, group, "text", self.subtitle_box)
         if lines and not models:
-            title = box_of(self.slide.shapes[0])
-            top = title.bottom + 8 * self.unit
-            shape = self.text_box(title._replace(top=top, height=min(110 * self.unit, layout.page.height * 0.92 - top)))
+            shape = self.text_box(self.subtitle_box or self.use(self.area_under_title()))
             write_body(shape, lines, self.language, self.look(box_of(shape)).emphasis)
             if layout.title is not None:
                 for properties in find(shape.element, ".//a:p/a:pPr"):
                     properties.set("algn", level_style(layout.title, 0).get("algn", "l"))
             self.fit([shape], "text", 12, 20)
+
+    def area_under_title(self) -> Area:
+        """The first clear place for a subtitle, in a layout that has no placeholder for one."""
+        title, height = box_of(self.slide.shapes[0]), 110 * self.unit
+        top, end = title.bottom + 8 * self.unit, self.layout.page.height * 0.92
+        tops = [top + step * height / 2 for step in range(max(int((end - top) / height * 2), 1))]
+        boxes = [title._replace(top=start, height=min(height, end - start)) for start in tops]
+        areas = map(self.layout.clearance.free_area, boxes)
+        return next((area for area in areas if area.is_clear), Area(boxes[0], is_clear=False))
 
     def content(self, outline: Outline) -> None:
         slots, visuals, columns = self.layout.slots, outline.visuals, outline.columns()
@@ -193,12 +215,14 @@ class SlideWriter:
         return box._replace(height=self.floor - box.top) if box.bottom > self.floor else box
 
     def fill_slots(self, texts: list[list[Block]], visuals: list[Block], slots: list[Any]) -> None:
-        boxes = [self.above_floor(self.layout.clear(box_of(slot))) for slot in slots]
+        areas = [self.layout.area_in(slot, is_text=index < len(texts)) for index, slot in enumerate(slots)]
+        boxes = [self.above_floor(self.use(area)) for area in areas]
         shapes = []
         for blocks, slot, box in zip(texts, slots, boxes, strict=False):
             if blocks := self.lead(blocks, slot):
                 shapes.append(self.placeholder(slot, box))
                 write_body(shapes[-1], lines_of(blocks), self.language, self.look(box).emphasis)
+                keep_readable(shapes[-1], self.layout.colours)
         if shapes:
             self.fit(shapes, "text", SMALLEST_TEXT, 20 if visuals else None)
             loosen(shapes)
@@ -210,7 +234,7 @@ class SlideWriter:
     def lead(self, blocks: list[Block], slot: Any, has_more: bool = False) -> list[Block]:
         """Moves a heading or a short first sentence to the slot's label, if it has one. Returns the other blocks."""
         label = self.layout.label_above(slot)
-        if label is None or not blocks or text_of(self.placeholder(label).element):
+        if label is None or not blocks or text_of(self.placeholders[label.element].element):
             return blocks
         is_lead = blocks[0].kind == "paragraph" and (has_more or len(blocks) > 1)
         if blocks[0].kind != "heading" and not (is_lead and display_width(plain(blocks[0].spans)) <= 90):
@@ -220,7 +244,10 @@ class SlideWriter:
 
     def divide_room(self, outline: Outline) -> None:
         """Shares out the layout's whole content area, when its placeholders do not match the content."""
-        room, visuals, columns = self.above_floor(self.layout.room), outline.visuals, outline.columns()
+        visuals, columns = outline.visuals, outline.columns()
+        if not (visuals or columns):
+            return
+        room = self.above_floor(self.use(self.layout.shared_area))
         if self.layout.title is None:
             room = room.below(72 * self.unit)
         slot = next((slot for slot in self.layout.slots if role(slot) in ("body", "obj")), None)
@@ -243,6 +270,8 @@ class SlideWriter:
             needed = text.height(room.inset(*padding).width, min(18 * self.unit / text.size, 1)) + sum(padding[1::2])
             place(shapes[0], room._replace(height=min(needed + 2, room.height * 0.4)))
             room = room.below(box_of(shapes[0]).height + 14 * self.unit)
+        if shapes and slot is not None:
+            keep_readable(shapes[0], self.layout.colours)
         if shapes:
             self.fit(shapes, "text", SMALLEST_TEXT, largest or (None if slot is not None else 24))
             loosen(shapes)
@@ -286,7 +315,7 @@ class SlideWriter:
         if (label := self.layout.label_below()) is not None:
             self.label(label, [Line(spans)], "source")
             return
-        room, height = self.layout.room, 22 * self.unit
+        room, height = self.use(self.layout.shared_area), 22 * self.unit
         indent = 0 if self.body_model is None else insets(self.body_model)[0]
         self.small_print(spans, Box(room.left + indent, room.bottom - height, room.width - indent, height), 11)
         self.floor = room.bottom - height - 2

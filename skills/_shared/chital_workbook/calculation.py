@@ -121,9 +121,14 @@ class Calculator:
                 causes[cell] = ["links to other files"]
         dependencies = Dependencies(inputs)
         after_unsupported = dependencies.affected_by(causes)
+        after_edits = dependencies.affected_by(self.edits(inputs))
         for cell in inputs.keys() - after_unsupported:
-            if results[cell] == "#NAME?" and not isinstance(trusted[cell], ErrorValue | None):
+            if isinstance(trusted[cell], ErrorValue | None):
+                continue
+            if results[cell] == "#NAME?":
                 causes[cell] = ["some names"]
+            elif results[cell] == "#VALUE!" and cell not in after_edits:
+                causes[cell] = ["with some text that Excel takes for a number, such as ¥1,200"]
         if not causes:
             return results
 
@@ -195,6 +200,8 @@ class Calculator:
         inputs = self.inputs()
         volatile = [cell for cell, used in inputs.items() if used.functions & VOLATILE]
         if unexplained := changed - Dependencies(inputs).affected_by([*self.edits(inputs), *volatile]):
+            # If LibreOffice is the one that is wrong, Excel then puts it right.
+            child(self.document.root, "calcPr").set("fullCalcOnLoad", "1")
             self.warnings.append(
                 f"The results of {labels(unexplained)} changed although no edit affects them. They were stale, or "
                 "LibreOffice calculates them differently from Excel. Compare them with the original, and tell the user."
