@@ -8,15 +8,30 @@ import tempfile
 import zipfile
 from pathlib import Path
 
+from forked_scripts import run_forked
+
 SKILLS, OUT = Path("/mnt/skills/public"), Path("/mnt/user-data/outputs")
 SAMPLES = Path(__file__).parent / "samples"
 WORK = Path(tempfile.mkdtemp())
 atexit.register(shutil.rmtree, WORK)
+TIME_LIMIT_SECONDS = 120
+started_scripts = set()
 
 
 def call(script, *arguments):
-    command = [sys.executable, SKILLS / script, *arguments]
-    return subprocess.run(command, cwd=WORK, capture_output=True, encoding="utf-8", timeout=120, check=False)
+    """A script's first run has a new interpreter, which tests its imports. Later runs are forked, to save time."""
+    command = [SKILLS / script, *arguments]
+    if command[0] in started_scripts:
+        return run_forked(command, WORK, TIME_LIMIT_SECONDS)
+    started_scripts.add(command[0])
+    return subprocess.run(
+        [sys.executable, *command],
+        cwd=WORK,
+        capture_output=True,
+        encoding="utf-8",
+        timeout=TIME_LIMIT_SECONDS,
+        check=False,
+    )
 
 
 def succeed(script, *arguments):

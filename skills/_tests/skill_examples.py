@@ -19,7 +19,7 @@ def examples(skill, language):
 
 def run_example(skill, index):
     """Runs one Python example. Returns what it printed, with its warnings."""
-    result = call(write("example.py", examples(skill, "python")[index]))
+    result = call(write(f"example-{skill}-{index}.py", examples(skill, "python")[index]))
     assert result.returncode == 0, result
     return result.stdout + result.stderr
 
@@ -34,7 +34,7 @@ def run_commands(skill):
 
 def run_examples(skill):
     """Runs the Python examples as one script, and then the shell examples. Returns as `run_commands` does."""
-    result = call(write("example.py", "\n".join(examples(skill, "python"))))
+    result = call(write(f"examples-{skill}.py", "\n".join(examples(skill, "python"))))
     assert result.returncode == 0, result
     output, warnings = run_commands(skill)
     return result.stdout + output, result.stderr + warnings

@@ -112,15 +112,27 @@ def lineage(shape: Any) -> list[Any]:
     elements, kind = [shape.element], role(shape)
     if not kind:
         return elements
-    index = first(shape.element, "*/p:nvPr/p:ph/@idx", "0")
     if hasattr(shape.part, "slide"):
-        others = list(shape.part.slide_layout.placeholders)
-        matches = [other for other in others if first(other.element, "*/p:nvPr/p:ph/@idx", "0") == index]
-        alike = [other for other in others if role(other) == kind]
+        index, others = placeholder_marks(shape.element)[1], placeholders_of(shape.part.slide_layout)
+        matches = [other for other in others if placeholder_marks(other)[1] == index]
+        alike = [other for other in others if placeholder_marks(other)[0] == kind]
         # LibreOffice gives placeholders no index, so that only their type tells them apart.
-        elements += [other.element for other in [one for one in matches if one in alike] or matches or alike][:1]
+        elements += ([one for one in matches if one in alike] or matches or alike)[:1]
     general = "title" if kind in TITLES else kind if kind in FOOTERS else "body"
-    return elements + [other.element for other in master_of(shape.part).placeholders if role(other) == general][:1]
+    return (
+        elements + [one for one in placeholders_of(master_of(shape.part)) if placeholder_marks(one)[0] == general][:1]
+    )
+
+
+def placeholders_of(page: Any) -> list[Any]:
+    """The elements of a page's placeholders. Going through python-pptx's shapes takes many times as long."""
+    return find(page.element, "p:cSld/p:spTree/*[*/p:nvPr/p:ph]")
+
+
+def placeholder_marks(element: Any) -> tuple[str, str]:
+    """A placeholder's type and index."""
+    mark = first(element, "*/p:nvPr/p:ph")
+    return mark.get("type", "obj"), mark.get("idx", "0")
 
 
 def box_of(shape: Any) -> Box:
