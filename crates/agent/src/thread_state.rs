@@ -7,6 +7,7 @@ use chital_protocol::{
     MountSpec, Outcome, Receipt, Record, Seq, Tally, TaskResult, TaskStatus, Verdict, Waiting,
 };
 use chital_workspace::{Difference, Tree};
+use chrono::{DateTime, Utc};
 
 use crate::{Meter, Task, TaskKey, TaskRegistry, authors::Authors, waiting::Requests};
 
@@ -29,6 +30,7 @@ pub struct ThreadState {
     pub originals: Tree,
     /// The event that began the lead's newest run.
     pub run_began: Seq,
+    pub run_began_at: DateTime<Utc>,
     /// The event that began the current job. A job spans several runs if a new message arrives before it is done.
     pub job_began: Seq,
     is_job_open: bool,
@@ -169,6 +171,7 @@ impl ThreadState {
         match event {
             Event::RunStarted { .. } if agent.is_lead() => {
                 (self.run_began, self.changed, self.has_acted) = (*seq, BTreeSet::new(), false);
+                self.run_began_at = record.at;
                 if !std::mem::replace(&mut self.is_job_open, true) {
                     self.job_began = *seq;
                 }

@@ -15,8 +15,9 @@ use chital_store::Batch;
 use itertools::Itertools;
 
 use crate::{
-    deliverables::{Deliverables, is_copy_of_upload, may_have_changed_mount},
+    deliverables::{Deliverables, is_copy_of_upload},
     documents::{self, Examination, Examined},
+    mounts::may_have_changed_mount,
     schema,
     sources::Attributions,
     wording::{answer::Answer, request::UserRequest},
@@ -112,8 +113,7 @@ impl Hooks for Acceptance {
         if blocker.is_none() {
             // A file that is not even well formed has been reported already.
             if is_lead && round.has_passed() {
-                let request = UserRequest::new(run.session.state().request());
-                round.add(documents::check(run, &*self.check_runner, &request).await?);
+                round.add(documents::check(run, &*self.check_runner, &answer).await?);
             }
             self.check_commands_and_goal(run, &current.contract, &mut round).await?;
         }

@@ -5,12 +5,13 @@ use std::{cell::OnceCell, collections::HashSet, io::Read};
 
 use chital_agent::{RunState, ThreadState, ThreadWriter, prompt};
 use chital_protocol::{Area, Check, CheckKind, Entry, Expected, FilePath, Unchecked, text};
-use chital_workspace::{Files, Found, Kind, Mount, MountKind, SCRATCH, Walk};
+use chital_workspace::{Files, SCRATCH};
 use itertools::Itertools;
 
 use crate::{
     files,
     formats::{self, file_name},
+    mounts::{MountedFiles, may_have_changed_mount},
     placeholders::{self, Placeholder},
     wording::{NamedFile, answer::Answer, is_code, request::UserRequest},
 };
@@ -18,8 +19,6 @@ use crate::{
 const MAX_NAMES: usize = 100;
 /// The most files to check among those in outputs that neither the request nor the answer names.
 const MAX_OTHER_FILES: usize = 200;
-/// The most entries of mounted folders to search for a name. If there are more, the file is assumed to exist.
-const MAX_MOUNT_ENTRIES: usize = 100_000;
 const DOCUMENTS: [&str; 9] = ["pdf", "docx", "xlsx", "pptx", "md", "html", "csv", "png", "svg"];
 /// These files are empty by convention.
 const EMPTY_BY_CONVENTION: [&str; 2] = ["__init__.py", "py.typed"];
@@ -37,14 +36,6 @@ pub struct Deliverables<'a> {
     pub answer: &'a Answer<'a>,
     /// The mounts are listed only when a name is first looked up in them.
     pub mounted: OnceCell<MountedFiles>,
-}
-
-/// The files in the user's mounts.
-#[derive(Default)]
-pub struct MountedFiles {
-    paths: Vec<String>,
-    /// The mount whose listing was cut short by the limit, if any.
-    too_large: Option<String>,
 }
 
 /// Where a named file was found.
@@ -335,46 +326,18 @@ impl Deliverables<'_> {
         }
     }
 
+    /// If the mounts have too many entries to search, the file is assumed to exist.
     fn find_in_mounts(&self, name: &str) -> Option<String> {
-        let MountedFiles { paths, too_large } = self.mounted.get_or_init(|| self.list_mounts());
+        let MountedFiles { paths, too_large } =
+            self.mounted.get_or_init(|| MountedFiles::all(self.writer, &self.files));
         let found = paths.iter().find(|path| is_named(path, name)).cloned();
         found.or_else(|| too_large.as_ref().map(|mount| format!("{mount}/{name}")))
-    }
-
-    fn list_mounts(&self) -> MountedFiles {
-        let (mut listed, mut entries) = (MountedFiles::default(), 0);
-        for mount in user_mounts(self.writer) {
-            let _ = self.files.walk(&mount.at, &mut |entry: &Found| {
-                entries += 1;
-                listed.paths.extend((entry.kind != Kind::Folder).then(|| entry.path.clone()));
-                match entry.name() {
-                    _ if entries > MAX_MOUNT_ENTRIES => {
-                        listed.too_large = Some(mount.at.clone());
-                        Walk::Stop
-                    }
-                    ".git" | "node_modules" => Walk::Skip,
-                    _ => Walk::Enter,
-                }
-            });
-        }
-        listed
     }
 
     /// Whether the thread has a file of this name anywhere.
     pub fn exists(&self, name: &str) -> bool {
         !matches!(self.locate(name), Location::Nowhere)
     }
-}
-
-/// Returns the mounts that snapshots do not cover, except the skills.
-fn user_mounts(writer: &ThreadWriter) -> impl Iterator<Item = &Mount> {
-    let is_users = |mount: &&Mount| matches!(mount.kind, MountKind::Host | MountKind::Lent);
-    writer.workspace().mounts().iter().filter(is_users).filter(|mount| !mount.at.starts_with("/mnt/skills"))
-}
-
-/// Whether the run may have changed a folder that snapshots do not cover.
-pub fn may_have_changed_mount(writer: &ThreadWriter) -> bool {
-    user_mounts(writer).any(|mount| mount.writable) && writer.with_state(|thread| thread.has_acted)
 }
 
 pub fn is_copy_of_upload(thread: &ThreadState, path: &FilePath) -> bool {

@@ -1,12 +1,16 @@
 //! Checks delivered documents as their readers will meet them: workbooks are recalculated, and the others are drawn.
 
-use chital_agent::{Run, ThreadState, prompt};
-use chital_documents::{Fault, Finding, FindingKind};
+use chital_agent::{CallPermit, Run, ThreadState, ThreadWriter, blocking, prompt};
+use chital_documents::{Fault, Finding, FindingKind, Kind};
 use chital_protocol::{Area, Check, CheckKind, Content, Entry, FilePath, Unchecked, text};
 use chital_store::Result;
+use chital_workspace::{Files, Opened, read_at_most};
 use itertools::Itertools;
 
-use crate::{CheckRunner, deliverables::is_copy_of_upload, formats::extension, wording::request::UserRequest};
+use crate::{
+    CheckRunner, deliverables::is_copy_of_upload, formats::file_name, mounts::MountedFiles,
+    wording::request::UserRequest,
+};
 
 const MAX_DOCUMENTS: usize = 20;
 const MAX_DOCUMENT_BYTES: u64 = 200_000_000;
@@ -28,105 +32,107 @@ pub struct Examined {
     pub findings: Vec<Finding>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Kind {
-    Workbook,
-    Deck,
-    Report,
-    Pdf,
-}
-
 struct Delivered {
     path: String,
     kind: Kind,
-    content: Option<Content>,
+    /// Whether it is in a mount that keeps no earlier version of it.
+    is_in_place: bool,
     /// The user's files that it may have been made from.
     originals: Vec<(String, Content)>,
 }
 
-impl Kind {
-    fn of(path: &str) -> Option<Self> {
-        match &*extension(path) {
-            "xlsx" | "xlsm" | "xltx" | "xls" | "et" | "ods" => Some(Self::Workbook),
-            "pptx" | "pptm" | "potx" | "ppt" | "dps" | "odp" => Some(Self::Deck),
-            "docx" | "docm" | "dotx" | "doc" | "wps" | "odt" => Some(Self::Report),
-            "pdf" => Some(Self::Pdf),
-            _ => None,
-        }
-    }
-
-    /// Whether a finding goes back to the agent. Others may be meant, or may be due to this machine's fonts.
-    fn refuses(self, finding: &Finding) -> bool {
-        match finding.kind {
-            FindingKind::Overlap | FindingKind::EmptyPlaceholder | FindingKind::NarrowColumn => false,
-            FindingKind::MissingGlyphs => self == Self::Pdf,
-            _ => true,
-        }
-    }
+/// The paths of the documents that the run has made or changed for the user. This does blocking I/O.
+pub fn new_documents(writer: &ThreadWriter, files: &Files<'_>) -> Vec<String> {
+    let mut paths = writer.with_state(|thread| in_snapshots(thread).map(FilePath::mounted).collect_vec());
+    paths.extend(in_mounts(writer, files).paths);
+    paths
 }
 
-pub async fn check(
-    run: &Run<'_>,
-    runner: &dyn CheckRunner,
-    request: &UserRequest,
-) -> Result<(Vec<Check>, Vec<Unchecked>)> {
-    let mut all = run.session.writer().with_state(delivered);
+fn in_snapshots(thread: &ThreadState) -> impl Iterator<Item = &FilePath> {
+    let new = thread.new_files(Area::Outputs).chain(thread.new_files(Area::Copies));
+    new.filter(|path| Kind::named(&path.to_string()).is_some() && !is_copy_of_upload(thread, path))
+}
+
+fn in_mounts(writer: &ThreadWriter, files: &Files<'_>) -> MountedFiles {
+    // Office programs keep such files beside a document that is open.
+    MountedFiles::changed(writer, files, |name| Kind::named(name).is_some() && !name.starts_with(['~', '.']))
+}
+
+pub async fn check(run: &Run<'_>, runner: &dyn CheckRunner, answer: &str) -> Result<(Vec<Check>, Vec<Unchecked>)> {
+    let request = UserRequest::new(run.session.state().request());
+    let (writer, permit) = (run.session.writer().clone(), CallPermit::plain(run.agent.rights.clone()));
+    let MountedFiles { paths, too_large } =
+        blocking(move || in_mounts(&writer, &writer.workspace().files(&permit))).await;
+    // The user or another program may have changed a file that nobody speaks of, and the agent must leave that alone.
+    let (in_place, unnamed): (Vec<_>, Vec<_>) = paths.into_iter().partition(|path| {
+        let stem = file_name(path).rsplit_once('.').map_or("", |(stem, _)| stem);
+        request.has_name(file_name(path)) || answer.contains(file_name(path)) || stem.len() > 5 && answer.contains(stem)
+    });
+    let mut all = run.session.writer().with_state(|thread| delivered(thread, in_place));
     all.retain(|document| !request.wants_faulty(&document.path));
+
+    let gap = |path: &str, detail: &str| Unchecked::Document { path: path.into(), detail: detail.into() };
     let (mut checks, mut unchecked) = (Vec::new(), Vec::new());
     for document in all.iter().take(MAX_DOCUMENTS) {
-        let (check, gap) = document.check(run, runner).await?;
+        let (check, gaps) = document.check(run, runner).await?;
         checks.extend(check);
-        unchecked.extend(gap.map(|detail| Unchecked::Document { path: document.path.clone(), detail }));
+        unchecked.extend(gaps.iter().map(|detail| gap(&document.path, detail)));
     }
-    unchecked.extend((all.len() > MAX_DOCUMENTS).then(|| Unchecked::Formats { files: all.len() - MAX_DOCUMENTS }));
+    let why = "it changed during the run, but neither the request nor the answer names it";
+    unchecked.extend(unnamed.iter().take(MAX_DOCUMENTS).map(|path| gap(path, why)));
+    unchecked.extend(too_large.map(|mount| gap(&mount, "it has too many files to find all that changed")));
+    let files = all.len().saturating_sub(MAX_DOCUMENTS) + unnamed.len().saturating_sub(MAX_DOCUMENTS);
+    unchecked.extend((files > 0).then_some(Unchecked::Formats { files }));
     Ok((checks, unchecked))
 }
 
-fn delivered(thread: &ThreadState) -> Vec<Delivered> {
-    let content = |entry: Option<&Entry>| match entry {
-        Some(Entry::File { content, .. }) => Some(*content).filter(|it| it.size <= MAX_DOCUMENT_BYTES),
+fn delivered(thread: &ThreadState, in_place: Vec<String>) -> Vec<Delivered> {
+    let original = |path: &FilePath, entry: &Entry| match entry {
+        Entry::File { content, .. } if content.size <= MAX_DOCUMENT_BYTES => Some((path.mounted(), *content)),
         _ => None,
     };
-    let describe = |path: &FilePath| {
-        let kind = Kind::of(&path.to_string()).filter(|_| !is_copy_of_upload(thread, path))?;
-        let on_host = thread.unapplied().into_iter().filter(|it| it.path == path).map(|it| (path, it.old));
-        let uploads = thread.files.iter().filter(|(path, _)| path.area() == Some(Area::Uploads));
-        let originals = on_host.chain(uploads.map(|(path, entry)| (path, Some(entry))));
-        let originals = originals.filter(|(path, _)| Kind::of(&path.to_string()) == Some(kind));
-        let originals = originals.filter_map(|(path, entry)| Some((path.mounted(), content(entry)?)));
-        let originals = originals.take(MAX_ORIGINALS).collect();
-        Some(Delivered { path: path.mounted(), kind, content: content(thread.files.get(path)), originals })
+    let uploads = thread.files.iter().filter(|(path, _)| path.area() == Some(Area::Uploads));
+    let uploads = uploads.filter_map(|(path, entry)| original(path, entry)).collect_vec();
+    let describe = |path: String, on_host: Option<(String, Content)>, is_in_place| {
+        let kind = Kind::named(&path)?;
+        let uploads = uploads.iter().filter(|(path, _)| Kind::named(path) == Some(kind)).cloned();
+        let originals = on_host.into_iter().chain(uploads).take(MAX_ORIGINALS).collect();
+        Some(Delivered { path, kind, is_in_place, originals })
     };
-    thread.new_files(Area::Outputs).chain(thread.new_files(Area::Copies)).filter_map(describe).collect()
+    let on_host = |path: &FilePath| original(path, thread.originals.get(path)?);
+    let kept = in_snapshots(thread).filter_map(|path| describe(path.mounted(), on_host(path), false));
+    kept.chain(in_place.into_iter().filter_map(|path| describe(path, None, true))).collect()
 }
 
 impl Delivered {
     /// Returns the check, if one could be made, and what was not checked.
-    async fn check(&self, run: &Run<'_>, runner: &dyn CheckRunner) -> Result<(Option<Check>, Option<String>)> {
-        let Some(content) = self.content else { return Ok((None, Some("it is too large".into()))) };
+    async fn check(&self, run: &Run<'_>, runner: &dyn CheckRunner) -> Result<(Option<Check>, Vec<String>)> {
         let (examination, check_kind) = match self.kind {
             Kind::Workbook => (Examination::Formulas, CheckKind::Formulas),
             _ => (Examination::Layout, CheckKind::Layout),
         };
-        let examine = async |path: &str, content| -> Result<_> {
-            Ok(runner.examine(run.session.thread().read(content).await?, path, examination, run).await)
+        let examined = match self.read(run).await {
+            Ok(bytes) => runner.examine(bytes, &self.path, examination, run).await,
+            Err(why) => Err((Fault::Other, why)),
         };
-        let Examined { count, skipped, mut findings } = match examine(&self.path, content).await? {
+        let Examined { count, skipped, findings } = match examined {
             Ok(examined) => examined,
             Err((Fault::Damage, why)) => {
-                return Ok((Some(Check::new(check_kind, &self.path, Err(format!("it does not open: {why}")))), None));
+                let check = Check::new(check_kind, &self.path, Err(format!("it does not open: {why}")));
+                return Ok((Some(check), Vec::new()));
             }
-            Err((_, why)) => return Ok((None, Some(why))),
+            Err((_, why)) => return Ok((None, vec![why])),
         };
+        let (mut faults, remarks): (Vec<_>, Vec<_>) = findings.into_iter().partition(|it| self.refuses(it));
         for (path, original) in &self.originals {
-            if findings.iter().any(|it| self.kind.refuses(it))
-                && let Ok(before) = examine(path, *original).await?
+            if !faults.is_empty()
+                && let Ok(before) =
+                    runner.examine(run.session.thread().read(*original).await?, path, examination, run).await
             {
-                findings.retain(|finding| !finding.is_among(&before.findings));
+                faults.retain(|finding| !finding.is_among(&before.findings));
             }
         }
 
-        let (faults, remarks): (Vec<_>, Vec<_>) = findings.iter().partition(|it| self.kind.refuses(it));
         let (noun, done, advice, why_skipped) = match examination {
             Examination::Formulas => (
                 "formula",
@@ -136,16 +142,50 @@ impl Delivered {
             ),
             Examination::Layout => ("page", "drawn", prompt!("mend_layout"), "beyond the limit"),
         };
-        let outcome = match faults.is_empty() {
-            true => Ok([format!("{} {done}", text::count(count, noun))].into_iter().chain(listed(&remarks)).join("; ")),
-            false => Err(listed(&faults).chain([advice]).join("\n")),
+        let mut gaps = Vec::from_iter((skipped > 0).then(|| format!("{} {why_skipped}", text::count(skipped, noun))));
+        let outcome = if faults.is_empty() {
+            Ok([format!("{} {done}", text::count(count, noun))].into_iter().chain(listed(&remarks)).join("; "))
+        } else if self.were_left_on_purpose(&faults, run) {
+            let faults = listed(&faults).join("; ");
+            gaps.push(format!("whether the agent caused these faults, since no earlier version is kept: {faults}"));
+            Ok(faults)
+        } else {
+            let may_be_old = self.is_in_place.then(|| prompt!("faults_may_be_old"));
+            Err(listed(&faults).chain([advice]).chain(may_be_old).join("\n"))
         };
-        let gap = (skipped > 0).then(|| format!("{} {why_skipped}", text::count(skipped, noun)));
-        Ok(((count > 0 || outcome.is_err()).then(|| Check::new(check_kind, &self.path, outcome)), gap))
+        let is_check = count > 0 || !faults.is_empty();
+        Ok((is_check.then(|| Check::new(check_kind, &self.path, outcome)), gaps))
+    }
+
+    async fn read(&self, run: &Run<'_>) -> std::result::Result<Vec<u8>, String> {
+        let (workspace, permit) = (run.session.workspace().clone(), CallPermit::plain(run.agent.rights.clone()));
+        let path = self.path.clone();
+        blocking(move || match workspace.files(&permit).open_file(&path).map_err(|error| error.to_string())? {
+            Opened { size, .. } if size > MAX_DOCUMENT_BYTES => Err("it is too large".into()),
+            Opened { file, size, .. } => read_at_most(file, size).map_err(|error| error.to_string()),
+        })
+        .await
+    }
+
+    /// Whether a finding goes back to the agent. Others may be meant, or may be due to this machine's fonts.
+    fn refuses(&self, finding: &Finding) -> bool {
+        match finding.kind {
+            FindingKind::Overlap | FindingKind::EmptyPlaceholder | FindingKind::NarrowColumn => false,
+            FindingKind::MissingGlyphs => self.kind == Kind::Pdf,
+            _ => true,
+        }
+    }
+
+    /// The faults of a file that was changed in place may be the user's own, so they go back to the agent only once.
+    /// That does not hold for saved results, which recalculating always mends.
+    fn were_left_on_purpose(&self, faults: &[Finding], run: &Run<'_>) -> bool {
+        let last_round = run.session.state().run.iter().flat_map(|current| &current.checks);
+        let told = last_round.filter(|check| check.subject == self.path).map(|check| &check.evidence).join("\n");
+        let is_mendable = |it: &Finding| matches!(it.kind, FindingKind::StaleResult | FindingKind::MissingResult);
+        self.is_in_place && !faults.iter().any(is_mendable) && listed(faults).all(|fault| told.contains(&fault))
     }
 }
 
-fn listed(findings: &[&Finding]) -> impl Iterator<Item = String> {
-    let more = (findings.len() > MAX_LISTED).then(|| format!("and {} more", findings.len() - MAX_LISTED));
-    findings.iter().take(MAX_LISTED).map(ToString::to_string).chain(more)
+fn listed(findings: &[Finding]) -> impl Iterator<Item = String> {
+    text::first_few(findings.iter().map(ToString::to_string), MAX_LISTED)
 }

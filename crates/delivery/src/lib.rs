@@ -8,6 +8,7 @@ mod deliverables;
 mod documents;
 mod files;
 mod formats;
+mod mounts;
 mod placeholders;
 mod receipt;
 mod schema;
@@ -19,7 +20,7 @@ use chital_protocol::{Contract, text};
 pub use crate::{
     acceptance::{Acceptance, CheckRunner, Review},
     deliverables::likely_results,
-    documents::{Examination, Examined},
+    documents::{Examination, Examined, new_documents},
     receipt::receipt,
     schema::json_in,
     wording::request::UserRequest,

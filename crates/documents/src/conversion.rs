@@ -17,14 +17,13 @@ use crate::{
     markdown::{Markdown, annotation, not_read},
     notebook, ocr,
     ooxml::package::Package,
-    pdf, slides, word,
+    pdf::{self, scans::Progress},
+    slides, word,
     workbook::{self, Workbook},
 };
 
 /// How deep files may lie within files, as a table in an archive that is attached to a mail.
 const MAX_DEPTH: usize = 4;
-/// Once this time has passed, no further page, picture or attachment is started.
-const WORKING_TIME: Duration = Duration::from_secs(240);
 /// The most pictures beside a document's text that are read by OCR. Scanned pages do not count.
 const MAX_PICTURES: usize = 20;
 /// A smaller picture is taken for an icon or a logo. This is its width and its height in pixels.
@@ -42,6 +41,7 @@ pub struct Conversion<'a> {
     pub work: &'a Path,
     /// Whether a part was left out because a program is not installed.
     pub lacks_a_program: bool,
+    pub scans: Progress,
     deadline: Instant,
     depth: usize,
     pictures_left: usize,
@@ -60,11 +60,12 @@ pub enum Office {
 }
 
 impl<'a> Conversion<'a> {
-    pub fn new(work: &'a Path) -> Self {
+    pub fn new(work: &'a Path, time: Duration) -> Self {
         Self {
             work,
             lacks_a_program: false,
-            deadline: Instant::now() + WORKING_TIME,
+            scans: Progress::default(),
+            deadline: Instant::now() + time,
             depth: 0,
             pictures_left: MAX_PICTURES,
             unpacked_bytes_left: MAX_UNPACKED_BYTES,
@@ -198,7 +199,7 @@ impl<'a> Conversion<'a> {
     pub fn check_time(&self) -> Result<(), Error> {
         match Instant::now() < self.deadline {
             true => Ok(()),
-            false => Err(Error::Limit(format!("reading it takes more than {} s", WORKING_TIME.as_secs()))),
+            false => Err(Error::Limit("reading all of it takes too long".into())),
         }
     }
 

@@ -42,9 +42,11 @@ pub struct Finding {
 }
 
 impl Finding {
-    /// Whether `earlier`, which is of another version of the document, already had this fault.
+    /// Whether `earlier`, which is of another version of the document, already had this fault. A missing result is never
+    /// such a fault, since nothing tells one from another.
     pub fn is_among(&self, earlier: &[Self]) -> bool {
-        earlier.iter().any(|it| it.kind == self.kind && it.subject == self.subject && it.count >= self.count)
+        self.kind != FindingKind::MissingResult
+            && earlier.iter().any(|it| it.kind == self.kind && it.subject == self.subject && it.count >= self.count)
     }
 }
 

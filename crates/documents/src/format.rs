@@ -13,8 +13,8 @@ const OTHER_ARCHIVES: [&[u8]; 5] =
 /// PNG, JPEG, GIF, and TIFF in either byte order.
 const IMAGES: [&[u8]; 6] = [b"\x89PNG", b"\xFF\xD8\xFF", b"GIF87a", b"GIF89a", b"II*\0", b"MM\0*"];
 
-const OFFICE_EXTENSIONS: &str = "doc docm docx dot dotm dotx dps dpt epub et ett msg odg odp ods odt otp ots ott pdf pot \
-                                 potm potx pps ppsm ppsx ppt pptm pptx rtf wps wpt xls xlsb xlsm xlsx xlt xltm xltx";
+/// These have no [`Kind`]. Graphviz and gettext use `dot` and `pot` too, so only a file's content tells what it is.
+const OTHER_OFFICE_EXTENSIONS: &str = "dot epub msg odg pot";
 /// Downloads and the scripts that serve them have these extensions, whatever the file holds.
 const GENERIC_EXTENSIONS: &str = "action ashx asp aspx bak bin cgi dat do download jsp php tmp";
 
@@ -31,6 +31,28 @@ pub enum Format {
     Image,
 }
 
+/// What a file is to its user, going by its name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Workbook,
+    Deck,
+    Report,
+    Pdf,
+}
+
+impl Kind {
+    pub fn named(name: &str) -> Option<Self> {
+        const EXTENSIONS: [(Kind, &str); 4] = [
+            (Kind::Workbook, "et ett ods ots xls xlsb xlsm xlsx xlt xltm xltx"),
+            (Kind::Deck, "dps dpt odp otp potm potx pps ppsm ppsx ppt pptm pptx"),
+            (Kind::Report, "doc docm docx dotm dotx odt ott rtf wps wpt"),
+            (Kind::Pdf, "pdf"),
+        ];
+        let own = extension(name);
+        EXTENSIONS.into_iter().find(|(_, list)| list.split(' ').any(|it| it == own)).map(|(kind, _)| kind)
+    }
+}
+
 impl Format {
     /// Whether a file of this format can also be read and edited as the text that it is stored as.
     pub fn is_stored_as_text(self) -> bool {
@@ -44,7 +66,10 @@ pub fn sniff(bytes: &[u8], name: &str) -> Option<Format> {
     let extension = extension(name);
     let is_among = |list: &str| list.split(' ').any(|known| known == extension);
     let starts_with_any = |signatures: &[&[u8]]| signatures.iter().any(|signature| head.starts_with(signature));
-    let may_be_office = extension.is_empty() || is_among(OFFICE_EXTENSIONS) || is_among(GENERIC_EXTENSIONS);
+    let may_be_office = extension.is_empty()
+        || Kind::named(name).is_some()
+        || is_among(OTHER_OFFICE_EXTENSIONS)
+        || is_among(GENERIC_EXTENSIONS);
     let decoded = encoding_rs::UTF_8.decode(head).0;
     let text = decoded.trim_start().as_bytes();
     let has = |word: &[u8]| memchr::memmem::find(&text.to_ascii_lowercase(), word).is_some();

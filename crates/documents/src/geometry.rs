@@ -66,8 +66,8 @@ impl Rect {
         Self { left: self.left - across, top: self.top - down, right: self.right + across, bottom: self.bottom + down }
     }
 
-    /// Turns it a quarter anticlockwise about the origin, so that text that ran downward runs to the right.
-    pub fn turned(self) -> Self {
-        Self { left: self.top, top: -self.right, right: self.bottom, bottom: -self.left }
+    /// Turns it anticlockwise about the origin, by quarters. After one, text that ran downward runs to the right.
+    pub fn turned_by(self, turns: usize) -> Self {
+        (0..turns).fold(self, |it, _| Self { left: it.top, top: -it.right, right: it.bottom, bottom: -it.left })
     }
 }

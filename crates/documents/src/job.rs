@@ -10,12 +10,14 @@ use crate::{
     conversion::Conversion,
     layout,
     markdown::Markdown,
-    pdf::picture,
+    pdf::{picture, scans::Progress},
     workbook::{grid, recalculation},
 };
 
-/// The caller stops a job after this long. OCR stops by itself well before, and keeps what it has read.
+/// The caller stops a job after this long.
 pub const TIME_LIMIT: Duration = Duration::from_secs(300);
+/// The time to give [`Job::run`], so that it stops by itself before [`TIME_LIMIT`] and keeps what it has read.
+pub const WORKING_TIME: Duration = Duration::from_secs(200);
 
 /// Where a job has `cells`, they choose a part of a workbook: a sheet's name, or a range such as `Sales!A1:H60`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -43,18 +45,23 @@ pub struct Files<'a> {
     pub name: &'a str,
     /// The document as a PDF, for [`Job::Layout`].
     pub rendering: &'a Path,
+    /// A file in which [`Job::Text`] keeps the scanned pages that it has read, if it has to leave others. With that
+    /// file, the next job goes on from there. It need not exist.
+    pub progress: &'a Path,
     /// An existing folder for temporary files, which the caller deletes.
     pub work: &'a Path,
 }
 
 pub struct Output {
     pub bytes: Vec<u8>,
-    /// False if a part was left out because a program is missing. Such an output should not be cached.
+    /// False if another try may give more, since a program is missing or scanned pages are left. Such an output
+    /// should not be cached.
     pub is_final: bool,
 }
 
 impl Job {
-    pub fn run(&self, files: Files<'_>) -> Result<Output, Error> {
+    /// Once `time` has passed, no further page, picture or attachment is started.
+    pub fn run(&self, files: Files<'_>, time: Duration) -> Result<Output, Error> {
         let bytes = files.document.metadata()?.len();
         if bytes > MAX_INPUT_BYTES {
             return Err(Error::Limit(format!("it has {}, and the most is {}", size(bytes), size(MAX_INPUT_BYTES))));
@@ -62,17 +69,20 @@ impl Job {
         std::thread::scope(|scope| {
             let thread = std::thread::Builder::new().stack_size(chital_html::STACK_BYTES);
             // The libraries that parse binary formats trust some of the lengths that they read, so they may panic.
-            let ended = thread.spawn_scoped(scope, || self.run_here(files))?.join();
+            let ended = thread.spawn_scoped(scope, || self.run_here(files, time))?.join();
             ended.unwrap_or_else(|_| Err(Error::damaged("its records contradict each other")))
         })
     }
 
-    fn run_here(&self, Files { document, name, rendering, work }: Files<'_>) -> Result<Output, Error> {
-        let mut conversion = Conversion::new(work);
+    fn run_here(&self, files: Files<'_>, time: Duration) -> Result<Output, Error> {
+        let Files { document, name, rendering, progress, work } = files;
+        let mut conversion = Conversion::new(work, time);
         let bytes = match self {
             Self::Text => {
                 let mut out = Markdown::default();
+                conversion.scans = Progress::load(progress);
                 conversion.read(document, name, &mut out)?;
+                conversion.scans.save(progress)?;
                 out.finish().into_bytes()
             }
             Self::Pdf { cells } => fs::read(layout::render(&conversion, document, name, cells.as_deref())?)?,
@@ -86,7 +96,7 @@ impl Job {
             Self::Grid => json(&grid::read(conversion.open_workbook(document, name)?)?)?,
             Self::Recalculation => json(&recalculation::check(conversion.open_workbook(document, name)?, work)?)?,
         };
-        Ok(Output { bytes, is_final: !conversion.lacks_a_program })
+        Ok(Output { bytes, is_final: !conversion.lacks_a_program && !conversion.scans.has_pages_left })
     }
 }
 

@@ -27,8 +27,8 @@ mod workbook;
 
 pub use error::{Error, Fault};
 pub use finding::{Finding, FindingKind};
-pub use format::{Format, SNIFFED_BYTES, sniff};
-pub use job::{Files, Job, Output, TIME_LIMIT};
+pub use format::{Format, Kind, SNIFFED_BYTES, sniff};
+pub use job::{Files, Job, Output, TIME_LIMIT, WORKING_TIME};
 pub use layout::{Layout, Page, PageKind, TextLine};
 pub use markdown::is_missing_text_note;
 pub use pdf::picture::MAX_CONTACT_PAGES;

@@ -7,20 +7,24 @@ use std::{
 
 use crate::{Error, programs::LIBREOFFICE};
 
-/// A setting's path below `org.openoffice.Office`, its name and its value.
+/// A setting's path below `org.openoffice`, its name and its value.
 type Setting = (&'static str, &'static str, &'static str);
 
 const SAFE: [Setting; 4] = [
-    ("Common/Security/Scripting", "DisableMacrosExecution", "true"),
-    ("Common/Security/Scripting", "BlockUntrustedRefererLinks", "true"),
-    ("Calc/Content/Update", "Link", "1"),
-    ("Writer/Content/Update", "Link", "2"),
+    ("Office.Common/Security/Scripting", "DisableMacrosExecution", "true"),
+    ("Office.Common/Security/Scripting", "BlockUntrustedRefererLinks", "true"),
+    ("Office.Calc/Content/Update", "Link", "1"),
+    ("Office.Writer/Content/Update", "Link", "2"),
 ];
-/// Calc calculates every formula when it loads a workbook, and ignores the saved results.
-pub const RECALCULATE: [Setting; 1] = [("Calc/Formula/Load", "OOXMLRecalcMode", "0")];
+/// Calc calculates every formula when it loads a workbook, and ignores the saved results. Like Excel, it takes text
+/// such as `2024/1/5` or `2024年1月5日` for a date.
+pub const RECALCULATE: [Setting; 2] = [
+    ("Office.Calc/Formula/Load", "OOXMLRecalcMode", "0"),
+    ("Setup/L10N", "DateAcceptancePatterns", "M/D/Y;M/D;Y/M/D;Y年M月D日"),
+];
 /// A Word document is drawn with its comments. Version 7.4 knows only the second of these.
 pub const COMMENTS_IN_MARGIN: [Setting; 2] =
-    [("Common/Filter/PDF/Export", "ExportNotesInMargin", "true"), ("Writer/Print/Content", "Note", "4")];
+    [("Office.Common/Filter/PDF/Export", "ExportNotesInMargin", "true"), ("Office.Writer/Print/Content", "Note", "4")];
 
 /// Free fonts of about the same widths as those of Office and WPS. Without them, the stand-in is far wider.
 const STAND_INS: [(&str, &str); 3] = [
@@ -70,7 +74,7 @@ fn lacks_a_component() -> bool {
 fn write_profile(folder: &Path, settings: &[Setting]) -> Result<url::Url, Error> {
     let item = |(path, name, value): &Setting| {
         format!(
-            r#"<item oor:path="/org.openoffice.Office.{path}"><prop oor:name="{name}"><value>{value}</value></prop></item>"#
+            r#"<item oor:path="/org.openoffice.{path}"><prop oor:name="{name}"><value>{value}</value></prop></item>"#
         )
     };
     let items: String = SAFE.iter().chain(settings).map(item).collect();

@@ -51,7 +51,9 @@ fn read_document(bytes: &[u8], name: &str) {
     let mut file = NamedTempFile::new().unwrap();
     file.write_all(bytes).unwrap();
     let (document, work) = (file.path(), tempfile::tempdir().unwrap());
-    match Job::Text.run(Files { document, name, rendering: document, work: work.path() }) {
+    let progress = &work.path().join("progress");
+    let files = Files { document, name, rendering: document, progress, work: work.path() };
+    match Job::Text.run(files, chital_documents::WORKING_TIME) {
         Ok(Output { bytes, .. }) => assert!(bytes.ends_with(b"\n") && bytes.len() <= chital_documents::MAX_TEXT_BYTES),
         // A caught panic is reported with this message.
         Err(error) => assert!(!error.to_string().contains("its records contradict")),

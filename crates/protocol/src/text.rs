@@ -77,11 +77,15 @@ pub fn spelled_out(text: &str) -> String {
     text.chars().map(|c| if is_invisible(c) { c.escape_default().collect() } else { c.to_string() }).collect()
 }
 
+/// At most `most` of the items, and then one that says how many more there are.
+pub fn first_few(items: impl ExactSizeIterator<Item = String>, most: usize) -> impl Iterator<Item = String> {
+    let more = items.len().checked_sub(most).filter(|more| *more > 0).map(|more| format!("and {more} more"));
+    items.take(most).chain(more)
+}
+
 /// A Markdown list, cut short if it is long.
 pub fn list(items: impl ExactSizeIterator<Item = String>) -> String {
-    const LISTED: usize = 30;
-    let more = items.len().checked_sub(LISTED).filter(|more| *more > 0).map(|more| format!("and {more} more"));
-    items.take(LISTED).chain(more).map(|item| format!("- {item}")).collect::<Vec<_>>().join("\n")
+    first_few(items, 30).map(|item| format!("- {item}")).collect::<Vec<_>>().join("\n")
 }
 
 /// A size for people: `812 B`, `1.4 MB`.

@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-pub use chital_tools::documents::{Document, Failure, Fault, Format, Grid, Layout, MAX_INPUT_BYTES};
+pub use chital_tools::documents::{Document, Failure, Fault, Format, Grid, Kind, Layout, MAX_INPUT_BYTES};
 use itertools::Itertools;
 use regex::Regex;
 use schemars::JsonSchema;

@@ -14,7 +14,7 @@ use chital_store::{Files, Thread};
 use chital_workspace::{Difference, Exported, Tree, Workspace, encoding};
 use serde::Serialize;
 
-use crate::documents::Document;
+use crate::documents::{self, Document};
 
 /// The limit for one file. Larger files are reported as changed, without a patch.
 const MAX_DIFF_BYTES: u64 = 4_000_000;
@@ -166,7 +166,8 @@ impl<'a> History<'a> {
                 Some(blocking(move || patch(&old, &new, &labels, deadline)).await)
             };
             let patch = compare(self.text(old, &mut room).await?.zip(self.text(new, &mut room).await?)).await;
-            let is_document = patch.is_none() && change == ChangeKind::Changed && is_named_like_document(&path);
+            let is_document =
+                patch.is_none() && change == ChangeKind::Changed && documents::Kind::named(&path).is_some();
             let text_patch = match is_document {
                 true => {
                     let texts =
@@ -223,10 +224,6 @@ impl<'a> History<'a> {
             Some(_) => None,
         })
     }
-}
-
-fn is_named_like_document(path: &str) -> bool {
-    [".docx", ".docm", ".pptx", ".pptm", ".xlsx", ".xlsm", ".pdf"].iter().any(|it| path.to_lowercase().ends_with(it))
 }
 
 fn patch(old: &str, new: &str, [old_label, new_label]: &[String; 2], deadline: Instant) -> String {

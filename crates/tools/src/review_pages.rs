@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use chital_agent::{CallPermit, Halt, Hooks, Run, blocking, prompt};
-use chital_protocol::{Area, Event, FilePath};
+use chital_agent::{CallPermit, Halt, Hooks, Run, ThreadWriter, blocking, prompt};
+use chital_protocol::Event;
 use chital_store::Batch;
+use chital_workspace::Files;
 
 use crate::{
     documents::Converter,
@@ -16,9 +17,12 @@ use crate::{
 };
 
 const MAX_DOCUMENTS: usize = 4;
-const EXTENSIONS: [&str; 7] = [".pptx", ".docx", ".xlsx", ".pdf", ".pptm", ".docm", ".xlsm"];
 
-pub struct DeliverablePages(pub Arc<Converter>);
+pub struct DeliverablePages {
+    pub converter: Arc<Converter>,
+    /// Lists the documents that are to be reviewed. It may block.
+    pub list: fn(&ThreadWriter, &Files<'_>) -> Vec<String>,
+}
 
 #[async_trait]
 impl Hooks for DeliverablePages {
@@ -26,16 +30,13 @@ impl Hooks for DeliverablePages {
         if run.session.state().step.is_some() || run.session.state().has_had_preview {
             return Ok(());
         }
-        let paths: Vec<String> = run.session.writer().with_state(|thread| {
-            let made = thread.new_files(Area::Outputs).chain(thread.new_files(Area::Copies)).map(FilePath::mounted);
-            made.filter(|path| EXTENSIONS.iter().any(|it| path.to_lowercase().ends_with(it)))
-                .take(MAX_DOCUMENTS)
-                .collect()
-        });
-        let viewer = ViewImage { converter: self.0.clone(), has_vision: run.agent.model.supports_vision() };
+        let permit = || CallPermit::plain(run.agent.rights.clone());
+        let (list, writer, to_list) = (self.list, run.session.writer().clone(), permit());
+        let paths = blocking(move || list(&writer, &writer.workspace().files(&to_list))).await;
+        let viewer = ViewImage { converter: self.converter.clone(), has_vision: run.agent.model.supports_vision() };
         let (mut texts, mut images, mut batch) = (Vec::new(), Vec::new(), Batch::default());
-        for path in paths {
-            let (workspace, permit) = (run.session.workspace().clone(), CallPermit::plain(run.agent.rights.clone()));
+        for path in paths.into_iter().take(MAX_DOCUMENTS) {
+            let (workspace, permit) = (run.session.workspace().clone(), permit());
             let Ok(Some((path, document))) = blocking(move || document(&workspace.files(&permit), &path)).await else {
                 continue;
             };

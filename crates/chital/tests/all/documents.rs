@@ -124,12 +124,34 @@ fn overflowing_text_and_faulty_formulas_go_back_to_the_agent() {
 }
 
 #[test]
-fn faults_that_the_users_own_file_had_are_not_held_against_the_agent() {
-    let rig =
-        Rig::playing(vec![deliver("faults.pptx", "new.pptx"), deliver("zh.xlsx", "new.xlsx"), Answer::text("Made.")]);
+fn faults_that_the_users_own_file_had_are_not_held_against_the_agent_but_missing_results_are() {
+    let rig = mending(
+        vec![deliver("faults.pptx", "new.pptx"), deliver("zh.xlsx", "new.xlsx")],
+        vec![bash(format!("rm {OUTPUTS}/new.xlsx"))],
+    );
     let ran = rig.ok(&["run", JOB, "--file", &document("faults.pptx"), "--file", &document("zh.xlsx")]);
-    assert_eq!(rig.model.turns().len(), 3);
-    assert_has(&ran.err, "passed: formulas of");
+    let feedback = rig.model.turns()[3].text();
+    assert_has(&feedback, "=SUM(B2:B3) has no saved result");
+    assert!(!feedback.contains("it holds #DIV/0!") && !feedback.contains("layout of"), "{feedback}");
+    assert_has(&ran.err, "passed: layout of");
+}
+
+#[test]
+fn a_document_that_is_changed_in_a_mounted_folder_is_checked_too() {
+    let edit = bash("cd /mnt/work; echo | tee -a deck.pptx other.pptx; cp deck.pptx '~$deck.pptx'");
+    let done = || Answer::text("I updated deck.pptx.");
+    let rig = Rig::playing(vec![edit, done(), done()]);
+    for name in ["deck", "other", "untouched"] {
+        rig.put(&format!("work/{name}.pptx"), std::fs::read(document("faults.pptx")).unwrap());
+    }
+    let ran = rig.ok(&["run", JOB, "--mount", "work:/mnt/work:rw"]);
+    let feedback = rig.model.turns()[2].text();
+    assert_has(&feedback, "layout of /mnt/work/deck.pptx");
+    assert_has(&feedback, "If the file had a fault before you changed it");
+    assert!(!feedback.contains("layout of /mnt/work/other"), "{feedback}");
+    assert_has(&ran.err, "/mnt/work/deck.pptx: whether the agent caused these faults");
+    assert_has(&ran.err, "/mnt/work/other.pptx: it changed during the run");
+    assert!(!ran.err.contains("untouched") && !ran.err.contains("of /mnt/work/~"), "{}", ran.err);
 }
 
 #[test]

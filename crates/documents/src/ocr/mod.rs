@@ -1,11 +1,18 @@
 //! Reads the text in a picture with Tesseract, in Chinese and English.
 
+mod ink;
 mod rules;
+mod tesseract;
 
-use std::{io::Write, path::Path, sync::OnceLock};
+use std::{fs, path::Path};
 
+use image::GrayImage;
 use itertools::Itertools;
 
+use self::{
+    ink::Ink,
+    tesseract::{Mode, Token, recognise},
+};
 use crate::{
     Error,
     geometry::Rect,
@@ -14,35 +21,23 @@ use crate::{
         lines::{self, Line, Word, is_wide},
         rows,
     },
-    programs::{TESSERACT, last_message},
 };
 
-const LANGUAGES: [&str; 2] = ["chi_sim", "eng"];
 const MAX_PIXELS: usize = 100_000_000;
-/// Tesseract's confidence runs from 0 to 100. It makes up words below this level from photos and drawings.
+/// Below this level of confidence, Tesseract makes up words from photos and drawings.
 const CONFIDENT: f32 = 65.0;
-/// These are Tesseract's modes of page segmentation. The first finds columns, and turns the page upright.
-const ANY_LAYOUT: &str = "1";
-const ONE_COLUMN: &str = "4";
-/// This finds a lone word or a small table, which the others pass over.
-const ONE_BLOCK: &str = "6";
+/// The most spots of ink on one page that are read a second time.
+const MAX_SPOTS: usize = 600;
 const DOUBT: &str = "[?]";
+const ILLEGIBLE: &str = "[illegible]";
 const NO_CHINESE: &str = "(Chinese is not recognised without the package tesseract-ocr-chi-sim.)";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Certainty {
     /// For a scan, which is known to hold text.
     Any,
-    /// For a picture that may hold none. Doubtful lines are dropped.
+    /// For a picture that may hold none. Only the rows that have some clear text are kept.
     High,
-}
-
-/// A row of Tesseract's table.
-struct Token {
-    /// The page, and then the block, the paragraph and the line.
-    line: [u32; 4],
-    word: Word,
-    confidence: f32,
 }
 
 pub fn marked(text: &str) -> String {
@@ -50,7 +45,7 @@ pub fn marked(text: &str) -> String {
 }
 
 pub fn read_image(file: &Path, work: &Path, out: &mut Markdown) -> Result<(), Error> {
-    let text = text(&std::fs::read(file)?, Certainty::Any, &|_| true, work)?;
+    let text = text(&fs::read(file)?, Certainty::Any, &|_| true, work)?;
     out.block(&if text.is_empty() { "[Image, in which OCR finds no text]".into() } else { marked(&text) });
     Ok(())
 }
@@ -69,21 +64,50 @@ pub fn text(
     if imagesize::blob_size(image).is_ok_and(|size| size.width.saturating_mul(size.height) > MAX_PIXELS) {
         return Err(Error::Limit("a picture has more than 100 million pixels".into()));
     }
-    let mut file = tempfile::NamedTempFile::new_in(work)?;
-    file.write_all(rules::erase(image).as_deref().unwrap_or(image))?;
-    let languages = languages()?;
-    let mut tokens = recognise(file.path(), &languages, ANY_LAYOUT)?;
+    let folder = tempfile::tempdir_in(work)?;
+    let (file, mut grey) = (folder.path().join("page.png"), grey_on_white(image));
+    // Tesseract knows a format by its content, and reads some that are not decoded here.
+    match grey.as_mut().and_then(|grey| rules::erase(grey).then_some(grey)) {
+        Some(cleaned) => save(cleaned, &file)?,
+        None => fs::write(&file, image)?,
+    }
+    let ink = grey.as_ref().map(Ink::new);
+    let tokens = recognise_page(&file, certainty)?;
+
+    let mut pages = Vec::new();
+    for tokens in tokens.chunk_by(|a, b| a.line[0] == b.line[0]) {
+        let page = Page::new(tokens, certainty, is_wanted);
+        let missed = ink.as_ref().map(|ink| page.read_missed_spots(ink, folder.path())).transpose()?;
+        pages.push(page.text(missed.unwrap_or_default()));
+    }
+    let text = pages.iter().filter(|text| !text.is_empty()).join("\n\n");
+    let lacks_chinese = tesseract::lacks_a_language() && (certainty == Certainty::Any || !text.is_empty());
+    Ok(if lacks_chinese { format!("{NO_CHINESE}\n{text}") } else { text })
+}
+
+fn grey_on_white(image: &[u8]) -> Option<GrayImage> {
+    let decoded = image::load_from_memory(image).ok()?;
+    if !decoded.color().has_alpha() {
+        return Some(decoded.into_luma8());
+    }
+    let decoded = decoded.into_luma_alpha8();
+    let on_white = |[grey, alpha]: [u8; 2]| u8::MAX - (u16::from(u8::MAX - grey) * u16::from(alpha) / 255) as u8;
+    GrayImage::from_vec(decoded.width(), decoded.height(), decoded.pixels().map(|it| on_white(it.0)).collect())
+}
+
+fn save(picture: &GrayImage, file: &Path) -> Result<(), Error> {
+    Ok(picture.save(file).map_err(std::io::Error::other)?)
+}
+
+fn recognise_page(file: &Path, certainty: Certainty) -> Result<Vec<Token>, Error> {
+    let tokens = recognise(file, Mode::AnyLayout)?;
     if is_chopped_chinese(&tokens) || tokens.is_empty() && certainty == Certainty::Any {
-        let other = recognise(file.path(), &languages, if tokens.is_empty() { ONE_BLOCK } else { ONE_COLUMN })?;
+        let other = recognise(file, if tokens.is_empty() { Mode::OneBlock } else { Mode::OneColumn })?;
         if confident_letters(&other) * 10 > confident_letters(&tokens) * 9 {
-            tokens = other;
+            return Ok(other);
         }
     }
-    tokens.retain(|token| is_wanted(token.word.rect));
-    let pages = tokens.chunk_by(|a, b| a.line[0] == b.line[0]).map(|page| page_text(page, certainty));
-    let text = pages.filter(|text| !text.is_empty()).join("\n\n");
-    let lacks_chinese = languages.len() < LANGUAGES.len() && (certainty == Certainty::Any || !text.is_empty());
-    Ok(if lacks_chinese { format!("{NO_CHINESE}\n{text}") } else { text })
+    Ok(tokens)
 }
 
 /// Tesseract may take the even grid of Chinese characters for narrow columns, and then scrambles or drops their text.
@@ -100,74 +124,106 @@ fn confident_letters(tokens: &[Token]) -> usize {
     tokens.iter().filter(|token| token.confidence >= CONFIDENT).map(|token| token.word.text.chars().count()).sum()
 }
 
-fn languages() -> Result<Vec<&'static str>, Error> {
-    static LISTED: OnceLock<Option<String>> = OnceLock::new();
-    let list =
-        || Some(String::from_utf8_lossy(&TESSERACT.run(|command| command.arg("--list-langs")).ok()?.stdout).into());
-    let listed = LISTED.get_or_init(list).as_deref().unwrap_or_default();
-    let installed = LANGUAGES.into_iter().filter(|language| listed.lines().contains(language)).collect_vec();
-    if installed.is_empty() { Err(TESSERACT.not_installed()) } else { Ok(installed) }
+/// What Tesseract has found on one page.
+struct Page<'a> {
+    lines: Vec<Line>,
+    /// Where the lines are that are surely text.
+    clear_lines: Vec<Rect>,
+    /// How many quarter turns anticlockwise make the page upright.
+    turns: usize,
+    certainty: Certainty,
+    is_wanted: &'a dyn Fn(Rect) -> bool,
 }
 
-fn recognise(image: &Path, languages: &[&str], mode: &str) -> Result<Vec<Token>, Error> {
-    // Its own threads make it slower, and pages are read side by side anyway.
-    let output = TESSERACT.run(|command| {
-        command.env("OMP_THREAD_LIMIT", "1").arg(image).args(["-", "-l", &languages.join("+"), "--psm", mode, "tsv"])
-    })?;
-    if !output.status.success() {
-        return Err(Error::damaged(format_args!("Tesseract cannot read the picture: {}", last_message(&output))));
-    }
-    Ok(String::from_utf8_lossy(&output.stdout).lines().filter_map(token).collect())
-}
-
-fn token(row: &str) -> Option<Token> {
-    let [_, page, block, paragraph, line, _, left, top, width, height, confidence, text] =
-        row.split('\t').collect_array()?;
-    let [left, top, width, height, confidence] =
-        [left, top, width, height, confidence].map(|it| it.parse::<f32>().ok());
-    let line = [page, block, paragraph, line].map(|it| it.parse().unwrap_or(0));
-    let word = Word::new(text.trim().into(), Rect::sized(left?, top?, width?, height?));
-    Some(Token { line, word, confidence: confidence? }).filter(|token| !token.word.text.is_empty())
-}
-
-fn page_text(tokens: &[Token], certainty: Certainty) -> String {
-    let mut lines = Vec::new();
-    for tokens in tokens.chunk_by(|a, b| a.line == b.line) {
-        let confidence = tokens.iter().map(|token| token.confidence).sum::<f32>() / tokens.len() as f32;
-        let letters = tokens.iter().flat_map(|token| token.word.text.chars()).filter(|it| it.is_alphanumeric()).count();
-        if certainty == Certainty::High && (confidence < CONFIDENT || letters < 2) {
-            continue;
+impl<'a> Page<'a> {
+    fn new(tokens: &[Token], certainty: Certainty, is_wanted: &'a dyn Fn(Rect) -> bool) -> Self {
+        let (mut lines, mut clear_lines) = (Vec::new(), Vec::new());
+        for tokens in tokens.chunk_by(|a, b| a.line == b.line) {
+            let line: Line = tokens.iter().map(word_with_doubt).collect();
+            let letters = tokens.iter().flat_map(|it| it.word.text.chars()).filter(|it| it.is_alphanumeric()).count();
+            clear_lines.extend((mean_confidence(tokens) >= CONFIDENT && letters >= 2).then_some(line.rect));
+            lines.push(line);
         }
-        let mut line = Line::default();
-        for Token { word, confidence, .. } in tokens {
-            let is_doubtful = *confidence < CONFIDENT && word.text.contains(|it: char| it.is_ascii_digit());
-            line.push(Word::new(format!("{}{}", word.text, if is_doubtful { DOUBT } else { "" }), word.rect));
-        }
-        lines.push(line);
+        Self { turns: lines::prevailing_turns(&lines), lines, clear_lines, certainty, is_wanted }
     }
-    lines::turn_upright(&mut lines);
-    rows::page_text(lines.into_iter().flat_map(phrases).collect(), &[])
+
+    fn keeps(&self, area: Rect) -> bool {
+        let area_upright = area.turned_by(self.turns);
+        let is_in_row = |line: &Rect| {
+            let line = line.turned_by(self.turns);
+            (line.top..=line.bottom).contains(&area_upright.centre().1) && area_upright.height() < 2.0 * line.height()
+        };
+        (self.is_wanted)(area) && (self.certainty == Certainty::Any || self.clear_lines.iter().any(is_in_row))
+    }
+
+    /// Reads each spot of ink that is in no line by itself. A spot that gives no clear text is marked as illegible.
+    fn read_missed_spots(&self, ink: &Ink, folder: &Path) -> Result<Vec<Word>, Error> {
+        let words = || self.lines.iter().flat_map(|line| &line.words);
+        let size = median(words().map(|word| word.rect.turned_by(self.turns).height()));
+        let upright = self.lines.iter().flat_map(|line| phrases(line.clone().turned_by(self.turns)));
+        let known = upright.map(|phrase| phrase.rect.turned_by(4 - self.turns)).collect_vec();
+        let mut spots = ink.spots_outside(&known, size, self.turns % 2 == 1);
+        spots.retain(|spot| self.keeps(*spot));
+        if spots.is_empty() {
+            return Ok(Vec::new());
+        }
+
+        let files = (0..spots.len().min(MAX_SPOTS)).map(|index| folder.join(format!("{index}.png"))).collect_vec();
+        spots.iter().zip(&files).try_for_each(|(spot, file)| save(&ink.picture_of(*spot, self.turns), file))?;
+        let list = folder.join("spots.txt");
+        fs::write(&list, files.iter().map(|file| file.display()).join("\n"))?;
+        let mut read = recognise(&list, Mode::OneLine)?.into_iter().into_group_map_by(|token| token.line[0]);
+        let word = |(spot, page): (&Rect, u32)| {
+            let tokens = read.remove(&page).filter(|tokens| mean_confidence(tokens) >= CONFIDENT);
+            let text = tokens.map(|tokens| joined(&tokens.iter().map(word_with_doubt).collect_vec()));
+            let spot = spot.turned_by(self.turns);
+            // A narrow spot that is no letter is what remains of a table's line.
+            let text = text.or_else(|| (spot.width() > size / 2.0).then(|| ILLEGIBLE.into()))?;
+            // A dash or a drawing is given the height of a line, so that it finds its row.
+            let place = spot.grown(0.0, (size - spot.height()) / 2.0).turned_by(4 - self.turns);
+            Some(Word::new(text, place))
+        };
+        // One spot beyond the limit stands for all of those.
+        Ok(spots.iter().take(MAX_SPOTS + 1).zip(1..).filter_map(word).collect())
+    }
+
+    fn text(&self, missed: Vec<Word>) -> String {
+        let kept = |line: &Line| line.words.iter().filter(|word| self.keeps(word.rect)).cloned().collect::<Line>();
+        let lines = self.lines.iter().map(kept).chain(missed.into_iter().map(|word| Line::from_iter([word])));
+        rows::page_text(lines.flat_map(|line| phrases(line.turned_by(self.turns))).collect(), &[])
+    }
+}
+
+fn mean_confidence(tokens: &[Token]) -> f32 {
+    tokens.iter().map(|token| token.confidence).sum::<f32>() / tokens.len() as f32
+}
+
+/// A Chinese character often has a low confidence although it is right, so it gets no mark.
+fn word_with_doubt(Token { word, confidence, .. }: &Token) -> Word {
+    let is_doubtful = *confidence < CONFIDENT && word.text.contains(|it: char| it.is_ascii_alphanumeric());
+    Word::new(format!("{}{}", word.text, if is_doubtful { DOUBT } else { "" }), word.rect)
+}
+
+fn median(values: impl Iterator<Item = f32>) -> f32 {
+    let sorted = values.sorted_by(f32::total_cmp).collect_vec();
+    sorted.get(sorted.len() / 2).copied().unwrap_or(0.0)
 }
 
 /// Joins a line's words, and splits it at wide gaps. The box of a single word is too rough to tell spaces or exponents by.
 fn phrases(line: Line) -> Vec<Line> {
-    let height = line
-        .words
-        .iter()
-        .map(|word| word.rect.height())
-        .sorted_by(f32::total_cmp)
-        .nth(line.words.len() / 2)
-        .unwrap_or(0.0);
+    let height = median(line.words.iter().map(|word| word.rect.height()));
     let phrase = |words: &[Word]| {
-        let mut text = String::new();
-        for word in words {
-            let is_joined = text.is_empty() || text.ends_with(is_wide) || word.text.starts_with(is_wide);
-            text.extend([if is_joined { "" } else { " " }, &word.text]);
-        }
-        let mut phrase = Line::default();
         let rect = Rect::around(words.iter().map(|word| word.rect)).unwrap_or_default();
-        phrase.push(Word::new(text, Rect { top: line.rect.top, bottom: line.rect.bottom, ..rect }));
-        phrase
+        Line::from_iter([Word::new(joined(words), Rect { top: line.rect.top, bottom: line.rect.bottom, ..rect })])
     };
     line.words.chunk_by(|a, b| b.rect.left - a.rect.right < 1.5 * height).map(phrase).collect()
+}
+
+fn joined(words: &[Word]) -> String {
+    let mut text = String::new();
+    for word in words {
+        let is_joined = text.is_empty() || text.ends_with(is_wide) || word.text.starts_with(is_wide);
+        text.extend([if is_joined { "" } else { " " }, &word.text]);
+    }
+    text
 }

@@ -1,30 +1,20 @@
 //! Erases a table's lines from a picture. Tesseract reads them as signs, and drops the cells that they touch.
 
-use std::io::Cursor;
-
-use image::{GrayImage, ImageFormat, imageops};
+use image::{GrayImage, imageops};
 
 /// A line is longer and thinner, in pixels, than any stroke of ordinary type.
 const SHORTEST: usize = 90;
 const THICKEST: usize = 5;
 const DARK: u8 = 190;
 
-/// Returns a grey picture, or `None` if there are no lines or the format is one that only Tesseract reads.
-pub fn erase(image: &[u8]) -> Option<Vec<u8>> {
-    // What is transparent would turn black.
-    let decoded = image::load_from_memory(image).ok().filter(|it| !it.color().has_alpha())?;
-    let mut grey = decoded.into_luma8();
+/// Returns whether there were any.
+pub fn erase(grey: &mut GrayImage) -> bool {
     // Both directions are judged on the original, since each line is broken where it crosses an erased one.
-    let (across, down) =
-        (horizontal_lines(&grey), horizontal_lines(&imageops::flip_horizontal(&imageops::rotate90(&grey))));
-    if across.is_empty() && down.is_empty() {
-        return None;
-    }
-    for (x, y) in across.into_iter().chain(down.into_iter().map(|(y, x)| (x, y))) {
-        grey[(x, y)].0 = [u8::MAX];
-    }
-    let mut file = Cursor::new(Vec::new());
-    grey.write_to(&mut file, ImageFormat::Png).ok().map(|()| file.into_inner())
+    let mut pixels = horizontal_lines(grey);
+    let mirrored = imageops::flip_horizontal(&imageops::rotate90(grey));
+    pixels.extend(horizontal_lines(&mirrored).into_iter().map(|(y, x)| (x, y)));
+    pixels.iter().for_each(|place| grey[*place].0 = [u8::MAX]);
+    !pixels.is_empty()
 }
 
 /// The pixels of the long and thin dark runs.

@@ -4,5 +4,6 @@ pub mod drawing;
 pub mod math;
 pub mod numerals;
 pub mod package;
+pub mod paint;
 pub mod rewrite;
 pub mod xml;

@@ -13,7 +13,7 @@ const MAX_DEPTH: usize = 128;
 /// The most nodes in memory at once: those of a whole part, or of one table if the part is streamed.
 const MAX_NODES: usize = 3_000_000;
 /// These elements are only styling, and make up most of a table, so they are dropped.
-const IGNORED: [&str; 10] = ["sz", "szCs", "color", "lang", "spacing", "ind", "shd", "tcW", "tcBorders", "tcMar"];
+const IGNORED: [&str; 8] = ["sz", "szCs", "lang", "spacing", "ind", "tcW", "tcBorders", "tcMar"];
 
 #[derive(Default)]
 pub struct Node {

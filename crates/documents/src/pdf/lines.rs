@@ -97,6 +97,21 @@ impl Line {
     pub fn is_vertical(&self) -> bool {
         self.columns() > 3 && self.rect.height() > 2.0 * self.rect.width()
     }
+
+    pub fn turned_by(mut self, turns: usize) -> Self {
+        for rect in self.words.iter_mut().map(|word| &mut word.rect).chain([&mut self.rect]) {
+            *rect = rect.turned_by(turns);
+        }
+        self
+    }
+}
+
+impl FromIterator<Word> for Line {
+    fn from_iter<I: IntoIterator<Item = Word>>(words: I) -> Self {
+        let mut line = Self::default();
+        words.into_iter().for_each(|word| line.push(word));
+        line
+    }
 }
 
 /// Gives each word in `area` to `visit`, in reading order within each line.
@@ -111,17 +126,18 @@ pub fn for_each_within(lines: &mut [Line], area: Rect, mut visit: impl FnMut(&mu
     }
 }
 
-/// Turns a page whose text runs sideways or upside down. Returns whether it did.
-pub fn turn_upright(lines: &mut [Line]) -> bool {
+/// How many quarter turns anticlockwise make a page upright.
+pub fn prevailing_turns(lines: &[Line]) -> usize {
     let mut weights = [0; 4];
     // A line of one word does not show in which direction it runs, so it counts for little.
     lines.iter().for_each(|line| weights[line.turns()] += line.columns() * if line.words.len() > 1 { 4 } else { 1 });
-    let turns = (0..4).rev().max_by_key(|turns| weights[*turns]).unwrap_or(0);
-    for line in lines {
-        for rect in line.words.iter_mut().map(|word| &mut word.rect).chain([&mut line.rect]) {
-            *rect = (0..turns).fold(*rect, |rect, _| rect.turned());
-        }
-    }
+    (0..4).rev().max_by_key(|turns| weights[*turns]).unwrap_or(0)
+}
+
+/// Turns a page whose text runs sideways or upside down. Returns whether it did.
+pub fn turn_upright(lines: &mut [Line]) -> bool {
+    let turns = prevailing_turns(lines);
+    lines.iter_mut().for_each(|line| *line = std::mem::take(line).turned_by(turns));
     turns > 0
 }
 

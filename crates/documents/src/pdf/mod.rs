@@ -9,7 +9,7 @@ pub mod picture;
 mod poppler;
 mod right_to_left;
 pub mod rows;
-mod scans;
+pub mod scans;
 
 use std::{fs, panic::AssertUnwindSafe, path::Path};
 
@@ -42,7 +42,7 @@ pub fn read(conversion: &mut Conversion, file: &Path, out: &mut Markdown) -> Res
         out.block(&not_read("the PDF's comments, fields and pictures, since its structure is damaged"));
     }
 
-    let recognised = scans::recognise(file, &mut pages, conversion);
+    let recognised = scans::recognise(file, &mut pages, conversion)?;
     for ((page, recognised), number) in pages.into_iter().zip(recognised).zip(1_u64..) {
         if out.has_room() {
             out.block(&format!("[Page {number}]"));

@@ -1,7 +1,8 @@
 //! Chooses the parts of a PDF that are read by OCR, and reads them.
 
-use std::{collections::HashMap, path::Path};
+use std::{collections::HashMap, fs, path::Path};
 
+use chital_protocol::Hash;
 use itertools::Itertools;
 
 use super::{page::Page, picture};
@@ -17,6 +18,7 @@ const OUTLINE_CURVES: usize = 1000;
 
 /// Pictures that take this share of a page of text are read too.
 const LARGE_PICTURE: f32 = 0.08;
+const OUT_OF_TIME: &str = "OCR has not reached it yet, and goes on when the file is read again.";
 
 #[derive(Clone, Copy)]
 enum Need {
@@ -26,34 +28,92 @@ enum Need {
     Picture(Rect),
 }
 
+/// The pages that OCR has read. A long scan takes several jobs, and each goes on from the one before.
+#[derive(Default)]
+pub struct Progress {
+    /// The text of each page, by the hash of its PDF and its number.
+    texts: HashMap<String, String>,
+    pub has_pages_left: bool,
+}
+
+impl Progress {
+    pub fn load(file: &Path) -> Self {
+        let texts = fs::read(file).ok().and_then(|json| serde_json::from_slice(&json).ok());
+        Self { texts: texts.unwrap_or_default(), has_pages_left: false }
+    }
+
+    pub fn save(&self, file: &Path) -> std::io::Result<()> {
+        if self.has_pages_left { fs::write(file, serde_json::to_vec(&self.texts)?) } else { Ok(()) }
+    }
+}
+
 /// Returns for each page what OCR adds to it, with its mark, or a note that says why that is missing.
-pub fn recognise(file: &Path, pages: &mut [Page], conversion: &mut Conversion) -> Vec<Option<String>> {
+pub fn recognise(file: &Path, pages: &mut [Page], conversion: &mut Conversion) -> Result<Vec<Option<String>>, Error> {
     let uses = pages.iter().flat_map(|page| page.graphics.pictures.iter().filter_map(|(_, id)| *id).unique()).counts();
-    let mut results: Vec<Option<Result<String, Error>>> = pages.iter().map(|_| None).collect();
-    let mut wanted = Vec::new();
+    let (mut results, mut wanted) = (Vec::new(), Vec::new());
     for (index, page) in pages.iter().enumerate() {
         match need(page, &uses) {
-            Some(Need::Picture(_)) if let Err(error) = conversion.count_picture() => results[index] = Some(Err(error)),
+            Some(Need::Picture(_)) if let Err(error) = conversion.count_picture() => results.push((index, Err(error))),
             Some(need) => wanted.push((index, need)),
             None => {}
         }
     }
-    let (shared, all) = (&*conversion, &*pages);
-    let read = in_parallel(&wanted, |(index, need)| read(file, index + 1, &all[*index], *need, shared));
-    for ((index, _), result) in wanted.into_iter().zip(read) {
-        if is_garbled(&pages[index]) && result.as_ref().is_ok_and(|text| !text.is_empty()) {
-            pages[index].lines.clear();
-            pages[index].graphics.unmapped_glyphs = 0;
-        }
-        results[index] = Some(result);
+    if !wanted.is_empty() {
+        results.extend(read_all(file, pages, &wanted, conversion)?);
     }
-    let mark = |(result, number): (Option<Result<String, Error>>, usize)| match result? {
-        Ok(text) => (!text.is_empty()).then(|| ocr::marked(&text)),
-        Err(error) => Some(
-            conversion.note_for(&format!("any text in the picture on page {number}, which view_image shows"), &error),
-        ),
-    };
-    results.into_iter().zip(1..).map(mark).collect()
+
+    let mut additions = vec![None; pages.len()];
+    for (index, result) in results {
+        let page = &mut pages[index];
+        additions[index] = match result {
+            Ok(text) if text.is_empty() => None,
+            Ok(text) => {
+                if is_garbled(page) {
+                    page.lines.clear();
+                    page.graphics.unmapped_glyphs = 0;
+                }
+                Some(ocr::marked(&text))
+            }
+            Err(error) => {
+                let part = format!("any text in the picture on page {}, which view_image shows", index + 1);
+                Some(conversion.note_for(&part, &error))
+            }
+        };
+    }
+    Ok(additions)
+}
+
+/// A page's index, and its text.
+type Recognised = (usize, Result<String, Error>);
+
+/// Reads the pages that no earlier job has read, as far as time allows.
+fn read_all(
+    file: &Path,
+    pages: &[Page],
+    wanted: &[(usize, Need)],
+    conversion: &mut Conversion,
+) -> Result<Vec<Recognised>, Error> {
+    let hash = Hash::of(&fs::read(file)?);
+    let key = |index: usize| format!("{hash} {index}");
+    let earlier = |index: usize| conversion.scans.texts.get(&key(index)).cloned();
+    // This page is read even if time is up, so that every job gets further than the last.
+    let first_unread = wanted.iter().map(|(index, _)| *index).find(|index| earlier(*index).is_none());
+    let texts = in_parallel(wanted, |&(index, need)| {
+        let has_time = Some(index) == first_unread || conversion.check_time().is_ok();
+        earlier(index).map(Ok).or_else(|| has_time.then(|| read(file, index + 1, &pages[index], need, conversion.work)))
+    });
+
+    let progress = &mut conversion.scans;
+    let mut results = Vec::new();
+    for (&(index, _), text) in wanted.iter().zip(texts) {
+        match &text {
+            Some(Ok(text)) => _ = progress.texts.insert(key(index), text.clone()),
+            Some(Err(_)) => {}
+            None => progress.has_pages_left = true,
+        }
+        results.push((index, text.unwrap_or_else(|| Err(Error::Request(OUT_OF_TIME.into())))));
+    }
+    Ok(results)
 }
 
 /// `uses` says on how many pages each picture is. One that is on several is a background or a letterhead.
@@ -85,8 +145,7 @@ fn is_garbled(page: &Page) -> bool {
     unmapped * (if unmapped > 10 { 8 } else { 2 }) > characters().count()
 }
 
-fn read(file: &Path, number: usize, page: &Page, need: Need, conversion: &Conversion) -> Result<String, Error> {
-    conversion.check_time()?;
+fn read(file: &Path, number: usize, page: &Page, need: Need, work: &Path) -> Result<String, Error> {
     let side = page.bounds.width().max(page.bounds.height()).max(1.0);
     let scale = (side * DOTS_PER_POINT).clamp(PAGE_PIXELS.0, PAGE_PIXELS.1) / side;
     let area = if let Need::Picture(area) = need { area } else { page.bounds };
@@ -98,5 +157,5 @@ fn read(file: &Path, number: usize, page: &Page, need: Need, conversion: &Conver
     };
     let keeps_all = is_garbled(page);
     let certainty = if page.lines.is_empty() || keeps_all { ocr::Certainty::Any } else { ocr::Certainty::High };
-    ocr::text(&image, certainty, &|found| keeps_all || !is_known(found), conversion.work)
+    ocr::text(&image, certainty, &|found| keeps_all || !is_known(found), work)
 }

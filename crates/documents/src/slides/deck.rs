@@ -7,6 +7,7 @@ use crate::{
     geometry::Rect,
     ooxml::{
         package::{Package, Relationships},
+        paint::Theme,
         xml::Node,
     },
 };
@@ -19,8 +20,8 @@ pub struct Deck {
     /// The slides' parts, in the order of the show.
     pub slides: Vec<String>,
     pub bounds: Option<Rect>,
-    /// Each layout that has been read, with its master.
-    layouts: HashMap<String, Rc<Vec<Node>>>,
+    /// Each layout that has been read, with its master, and their theme.
+    layouts: HashMap<String, (Rc<Vec<Node>>, Rc<Theme>)>,
 }
 
 pub struct Slide {
@@ -28,6 +29,7 @@ pub struct Slide {
     pub rels: Relationships,
     /// The slide's layout, and then its master.
     pub templates: Rc<Vec<Node>>,
+    pub theme: Rc<Theme>,
 }
 
 /// A text box, a picture, or the frame of a table or a chart.
@@ -66,9 +68,12 @@ impl Deck {
             let layout_rels = self.package.relationships(&layout)?;
             let master = self.package.related_tree(&layout_rels, "slideMaster")?;
             let templates = [self.package.tree(&layout)?].into_iter().chain(master).collect();
-            self.layouts.insert(layout.clone(), Rc::new(templates));
+            let master = layout_rels.related("slideMaster").next().and_then(|it| self.package.relationships(it).ok());
+            let theme = master.and_then(|rels| self.package.related_tree(&rels, "theme").ok().flatten());
+            self.layouts.insert(layout.clone(), (Rc::new(templates), Rc::new(Theme::new(&theme.unwrap_or_default()))));
         }
-        Ok(Slide { root, rels, templates: self.layouts.get(&layout).cloned().unwrap_or_default() })
+        let (templates, theme) = self.layouts.get(&layout).cloned().unwrap_or_default();
+        Ok(Slide { root, rels, templates, theme })
     }
 }
 
@@ -83,6 +88,14 @@ impl Slide {
         if let Some(tree) = self.root.at("cSld/spTree") {
             self.collect(tree, &mut shapes);
         }
+        shapes
+    }
+
+    /// The shapes of the layout and the master that are not placeholders.
+    pub fn template_shapes(&self) -> Vec<Shape<'_>> {
+        let mut shapes = Vec::new();
+        self.templates.iter().filter_map(|it| it.at("cSld/spTree")).for_each(|tree| self.collect(tree, &mut shapes));
+        shapes.retain(|shape| shape.placeholder().is_none());
         shapes
     }
 

@@ -1,17 +1,21 @@
 //! A PowerPoint presentation as Markdown, slide by slide.
 
+mod background;
 pub mod deck;
 mod order;
 pub mod text;
 
-use std::collections::{HashMap, HashSet};
+use std::{
+    cell::LazyCell,
+    collections::{HashMap, HashSet},
+};
 
 use chital_protocol::text::one_line;
 
 use self::{
     deck::{Deck, Shape, Slide, placeholder_kind},
     order::Block,
-    text::{link_target, text},
+    text::{link_target, text, text_with_colours},
 };
 use crate::{
     Error,
@@ -60,15 +64,16 @@ struct Reader<'a, 'w> {
 
 impl Reader<'_, '_> {
     fn write_slide(&mut self, slide: &Slide, number: u64, out: &mut Markdown) -> Result<(), Error> {
-        let (margins, mut shapes): (Vec<_>, Vec<_>) = slide.shapes().into_iter().partition(Shape::is_in_margin);
+        let all = slide.shapes();
+        let (margins, mut shapes): (Vec<Shape>, Vec<Shape>) = all.iter().partition(|it| it.is_in_margin());
         let title = shapes.iter().position(|it| it.is_title() && !it.is_hidden).map(|index| shapes.remove(index));
-        let name = title.map(|title| one_line(&text(&slide.rels, title.node, false), usize::MAX)).unwrap_or_default();
+        let name = title.map(|title| one_line(&shape_text(slide, &title, &all), usize::MAX)).unwrap_or_default();
         let hidden = if slide.is_hidden() { " (hidden)" } else { "" };
         out.block(&format!("## Slide {number}{hidden}{}{name}", if name.is_empty() { "" } else { ": " }));
 
         let (mut placed, mut others) = (Vec::new(), Vec::new());
         for shape in &shapes {
-            let content = self.content(slide, shape)?;
+            let content = self.content(slide, shape, &all)?;
             let is_off_slide =
                 |rect| self.deck.bounds.is_some_and(|it| it.intersection(rect).grown(1.0, 1.0).area() == 0.0);
             match shape.rect {
@@ -106,12 +111,11 @@ impl Reader<'_, '_> {
         Ok(())
     }
 
-    fn content(&mut self, Slide { rels, .. }: &Slide, shape: &Shape) -> Result<String, Error> {
-        let (node, package) = (shape.node, &mut self.deck.package);
+    fn content(&mut self, slide: &Slide, shape: &Shape, all: &[Shape]) -> Result<String, Error> {
+        let (node, rels, package) = (shape.node, &slide.rels, &mut self.deck.package);
         let about = description(node.find("cNvPr"));
         let content = match (node.name.as_str(), node.find("graphicData")) {
-            // These placeholders get their bullets from the slide master.
-            ("sp", _) => text(rels, node, matches!(shape.placeholder(), Some("body" | "obj"))),
+            ("sp", _) => shape_text(slide, shape, all),
             ("pic", _) if node.find("videoFile").is_some() => annotation("Video", about),
             ("pic", _) if node.find("audioFile").is_some() => annotation("Audio", about),
             ("pic", _) => drawing::picture(self.conversion, package, rels, node, about),
@@ -161,6 +165,14 @@ impl Reader<'_, '_> {
         }
         Ok(())
     }
+}
+
+fn shape_text(slide: &Slide, shape: &Shape, all: &[Shape]) -> String {
+    // These placeholders get their bullets from the slide master.
+    let has_bullets = matches!(shape.placeholder(), Some("body" | "obj"));
+    let background = LazyCell::new(|| slide.behind_text(shape, all));
+    let is_invisible = |fill: &Node| all.len() <= MAX_ARRANGED && slide.paint(fill).vanishes_on(*background);
+    text_with_colours(&slide.rels, shape.node, has_bullets, &is_invisible)
 }
 
 fn is_background(shape: &Shape, all: &[Shape]) -> bool {

@@ -10,9 +10,19 @@ use crate::{
 
 /// `has_bullets` says whether a paragraph has a bullet unless it says otherwise.
 pub fn text(rels: &Relationships, shape: &Node, has_bullets: bool) -> String {
+    text_with_colours(rels, shape, has_bullets, &|_| false)
+}
+
+/// `is_invisible` is asked about the `solidFill` of each run that has one.
+pub fn text_with_colours(
+    rels: &Relationships,
+    shape: &Node,
+    has_bullets: bool,
+    is_invisible: &dyn Fn(&Node) -> bool,
+) -> String {
     let (mut lines, mut counts) = (Vec::new(), [0_u32; 9]);
     for paragraph in shape.all("txBody").flat_map(|body| body.all("p")) {
-        let line = line(rels, paragraph);
+        let line = line(rels, paragraph, is_invisible);
         if line.trim().is_empty() {
             continue;
         }
@@ -39,7 +49,7 @@ pub fn link_target<'a>(rels: &'a Relationships, properties: &Node) -> Option<&'a
     rels.target(properties.at("hlinkClick")?.relation()?).filter(|url| url.contains(':'))
 }
 
-fn line(rels: &Relationships, paragraph: &Node) -> String {
+fn line(rels: &Relationships, paragraph: &Node, is_invisible: &dyn Fn(&Node) -> bool) -> String {
     let (mut line, plain) = (MarkedText::default(), Node::default());
     for run in &paragraph.children {
         let format = run.at("rPr").unwrap_or(&plain);
@@ -50,6 +60,8 @@ fn line(rels: &Relationships, paragraph: &Node) -> String {
             _ => symbols::translate(run.at("t").map_or("", |text| &text.text), font("latin")).into_owned(),
         };
         let text = symbols::translate_private(&text, font("sym"));
+        let hidden =
+            format.at("solidFill").filter(|fill| is_invisible(fill) && !is_decorated(format)).map(|_| Mark::Hidden);
         let struck = format.attribute("strike").filter(|kind| *kind != "noStrike").map(|_| Mark::Struck);
         // The strict form of the format writes `30%` where the usual one writes `30000`.
         let position = match format.attribute("baseline").and_then(|it| it.trim_end_matches('%').parse().ok()) {
@@ -58,9 +70,14 @@ fn line(rels: &Relationships, paragraph: &Node) -> String {
             _ => None,
         };
         let text = link_target(rels, format).map(|url| link(&text, url)).unwrap_or(text);
-        line.push(&text, &struck.into_iter().chain(position).collect::<Vec<_>>());
+        line.push(&text, &hidden.into_iter().chain(struck).chain(position).collect::<Vec<_>>());
     }
     line.finish()
+}
+
+/// An outline, a shadow or a highlight makes letters show on their own colour.
+fn is_decorated(format: &Node) -> bool {
+    ["ln/solidFill", "effectLst/outerShdw", "effectLst/glow", "highlight"].iter().any(|it| format.at(it).is_some())
 }
 
 /// `scheme` names the digits and then the punctuation, as in `alphaLcParenR`.

@@ -16,12 +16,15 @@ use crate::{
     ooxml::{
         math,
         package::{Package, Relationships},
+        paint::Paint,
         xml::{self, Node},
     },
 };
 
 /// Word allows no more columns in a table.
 const MAX_COLUMNS: usize = 63;
+/// A picture in a header that is taller than this, in EMU, lies behind the body. It is about a third of a page.
+const TALL_PICTURE: u64 = 3_600_000;
 const HAS_CHANGES: &str =
     "[The document has tracked changes. Text in <del> goes and text in <ins> stays, once they are accepted.]";
 
@@ -33,6 +36,8 @@ pub fn read(conversion: &mut Conversion, mut package: Package, out: &mut Markdow
     let mut reader = Reader {
         conversion,
         rels: package.relationships(&main)?,
+        background: page_background(&mut package, &rels),
+        page_has_artwork: false,
         package,
         styles,
         numbering,
@@ -66,6 +71,10 @@ struct Reader<'a, 'w> {
     notes: Notes,
     /// The tracked changes that enclose what is being read.
     changes: Vec<Mark>,
+    /// The background of the page, or of the cell or the text box that is being read.
+    background: Paint,
+    /// Whether a floating drawing may lie behind the text of this page.
+    page_has_artwork: bool,
     /// True inside a table cell or a note, where Markdown has no headings or tables.
     is_nested: bool,
     has_changes: bool,
@@ -75,7 +84,7 @@ impl Reader<'_, '_> {
     fn blocks(&mut self, node: &Node, emit: &mut dyn FnMut(String)) -> Result<(), Error> {
         match node.name.as_str() {
             "p" => self.paragraph(node)?.into_iter().for_each(emit),
-            "tbl" => emit(self.table(node)?),
+            "tbl" => emit(self.on_background(self.styles.properties(node).background, |it| it.table(node))?),
             "oMath" | "oMathPara" => emit(math::formula(node)),
             "altChunk" => emit(self.embedded_document(node)),
             _ => {
@@ -93,6 +102,15 @@ impl Reader<'_, '_> {
         self.changes.extend(mark);
         let result = read(self);
         self.changes.truncate(outer);
+        result
+    }
+
+    /// Runs `read` with another background, if one is given.
+    fn on_background<T>(&mut self, background: Option<Paint>, read: impl FnOnce(&mut Self) -> T) -> T {
+        let outer = self.background;
+        self.background = background.unwrap_or(outer);
+        let result = read(self);
+        self.background = outer;
         result
     }
 
@@ -121,11 +139,14 @@ impl Reader<'_, '_> {
         for cell in row.find_all("tc") {
             let continues = |path| cell.at(path).is_some() && cell.value(path) != Some("restart");
             let change = cell.at("tcPr/cellDel").or(cell.at("tcPr/cellIns"));
-            cells.push(match self.within_change(change, |it| it.nested_text(cell))? {
-                text if text.is_empty() && continues("tcPr/vMerge") => MERGED_UP.into(),
-                text if text.is_empty() && continues("tcPr/hMerge") => MERGED_LEFT.into(),
-                text => text,
-            });
+            let background = self.styles.properties(cell).background;
+            cells.push(
+                match self.on_background(background, |it| it.within_change(change, |it| it.nested_text(cell)))? {
+                    text if text.is_empty() && continues("tcPr/vMerge") => MERGED_UP.into(),
+                    text if text.is_empty() && continues("tcPr/hMerge") => MERGED_LEFT.into(),
+                    text => text,
+                },
+            );
             let width = cell.number_at("tcPr/gridSpan").unwrap_or(1).min(MAX_COLUMNS);
             cells.extend((1..width).map(|_| MERGED_LEFT.into()));
         }
@@ -163,6 +184,14 @@ impl Reader<'_, '_> {
         self.rels = self.package.relationships(path).unwrap_or_default();
         self.package.tree(path).inspect_err(|error| out.block(&self.conversion.note_for(path, error))).ok()
     }
+}
+
+fn page_background(package: &mut Package, main: &Relationships) -> Paint {
+    let is_tall = |anchor: &&Node| anchor.at("extent").and_then(|it| it.number("cy")) > Some(TALL_PICTURE);
+    let mut headers = main.related("header").filter_map(|path| package.tree(path).ok());
+    let has_picture = headers.any(|header| header.find_all("anchor").iter().any(is_tall));
+    let settings = package.related_tree(main, "settings").ok().flatten().unwrap_or_default();
+    if has_picture || settings.is_on("displayBackgroundShape") { Paint::Other } else { Paint::WHITE }
 }
 
 fn change_mark(node: &Node) -> Option<Mark> {

@@ -7,7 +7,7 @@ use crate::{
     Error,
     markdown::{annotation, link},
     marks::{Mark, MarkedText},
-    ooxml::{drawing, math, xml::Node},
+    ooxml::{drawing, math, paint::Paint, xml::Node},
 };
 
 const MAX_OPEN_FIELDS: usize = 32;
@@ -36,7 +36,10 @@ impl Reader<'_, '_> {
         self.has_changes |= change.is_some() || node.at("pPr/rPr/ins").is_some();
         let prefix = if change.is_some() { String::new() } else { self.prefix(node, &properties) };
         let mut paragraph = Paragraph::default();
+        self.page_has_artwork |= node.find("anchor").or(node.find("pict")).is_some();
         self.inline(node, &properties, &mut paragraph)?;
+        let breaks_page = node.find_all("br").iter().any(|it| it.attribute("type") == Some("page"));
+        self.page_has_artwork &= !breaks_page && node.at("pPr/sectPr").is_none();
         // A field whose end is lost must not hide the rest of the document.
         self.fields.iter_mut().for_each(|field| field.is_in_result = true);
 
@@ -62,7 +65,8 @@ impl Reader<'_, '_> {
     }
 
     fn inline(&mut self, parent: &Node, properties: &Properties, out: &mut Paragraph) -> Result<(), Error> {
-        let marks: Vec<Mark> = self.changes.iter().cloned().chain(properties.marks()).collect();
+        let background = if self.page_has_artwork { Paint::Other } else { self.background };
+        let marks: Vec<Mark> = self.changes.iter().cloned().chain(properties.marks(background)).collect();
         for node in &parent.children {
             let text = match node.name.as_str() {
                 "pPr" | "rPr" | "sdtPr" | "rt" => continue,
@@ -174,7 +178,7 @@ impl Reader<'_, '_> {
             floats.extend(drawing::graphic(&mut self.package, &self.rels, data)?);
         }
         for content in boxes {
-            self.blocks(content, &mut |block| floats.push(block))?;
+            self.on_background(Some(Paint::Other), |it| it.blocks(content, &mut |block| floats.push(block)))?;
         }
         Ok(in_line)
     }

@@ -4,12 +4,15 @@ use std::collections::HashMap;
 
 use chital_protocol::text::head;
 
-use crate::{marks::Mark, ooxml::xml::Node};
+use crate::{
+    marks::Mark,
+    ooxml::{paint::Paint, xml::Node},
+};
 
 /// This limit also ends a cycle of styles that are based on each other.
 const MAX_ANCESTORS: usize = 16;
 
-/// What a paragraph, a run or a style sets.
+/// What a table, a cell, a paragraph, a run or a style sets.
 #[derive(Clone, Default)]
 pub struct Properties {
     /// The outline level, counted from 0. Level 9 is body text.
@@ -18,6 +21,8 @@ pub struct Properties {
     pub level: Option<usize>,
     /// The font of Latin letters.
     pub font: Option<String>,
+    pub background: Option<Paint>,
+    colour: Option<Paint>,
     is_hidden: Option<bool>,
     is_struck: Option<bool>,
     /// The inner `None` is a run that is set back on the baseline.
@@ -37,6 +42,8 @@ impl Properties {
             list: node.number_at("pPr/numPr/numId"),
             level: node.number_at("pPr/numPr/ilvl"),
             font: node.at("rPr/rFonts").and_then(|fonts| fonts.attribute("ascii")).map(|font| head(font, 64).into()),
+            background: background(node),
+            colour: node.value("rPr/color").map(Paint::from_hex),
             is_hidden: switch("rPr/vanish"),
             is_struck: switch("rPr/strike").max(switch("rPr/dstrike")),
             position: node.value("rPr/vertAlign").map(position).or_else(|| shift(node).map(Some)),
@@ -54,15 +61,22 @@ impl Properties {
             list: self.list.or(base.list),
             level: self.level.or(base.level),
             font: self.font.or_else(|| base.font.clone()),
+            background: self.background.or(base.background),
+            colour: self.colour.or(base.colour),
             is_hidden: self.is_hidden.or(base.is_hidden),
             is_struck: self.is_struck.or(base.is_struck),
             position: self.position.or_else(|| base.position.clone()),
         }
     }
 
-    pub fn marks(&self) -> impl Iterator<Item = Mark> {
-        let marks = [(self.is_hidden, Mark::Hidden), (self.is_struck, Mark::Struck)];
-        let marks = marks.into_iter().filter(|(is_on, _)| *is_on == Some(true)).map(|(_, mark)| mark);
+    /// `around` is the background of the page or the cell.
+    pub fn marks(&self, around: Paint) -> impl Iterator<Item = Mark> {
+        let is_invisible = self.colour.is_some_and(|colour| colour.vanishes_on(self.background.unwrap_or(around)));
+        let marks = [
+            (self.is_hidden == Some(true) || is_invisible, Mark::Hidden),
+            (self.is_struck == Some(true), Mark::Struck),
+        ];
+        let marks = marks.into_iter().filter(|(is_on, _)| *is_on).map(|(_, mark)| mark);
         marks.chain(self.position.clone().flatten())
     }
 }
@@ -82,12 +96,32 @@ impl Styles {
         Self(styles.all("style").filter_map(style).collect())
     }
 
-    /// The properties of a paragraph or a run, with those of its style.
+    /// The properties of an element, with those of its style.
     pub fn properties(&self, node: &Node) -> Properties {
-        let id = node.value("pPr/pStyle").or(node.value("rPr/rStyle")).unwrap_or_default();
+        let id =
+            ["pPr/pStyle", "rPr/rStyle", "tblPr/tblStyle"].iter().find_map(|it| node.value(it)).unwrap_or_default();
         let styles = std::iter::successors(self.0.get(id), |(_, base)| self.0.get(base.as_ref()?));
         let inherited = styles.take(MAX_ANCESTORS).map(|(properties, _)| properties);
         inherited.fold(Properties::of(node), Properties::or).or(&Properties::named(id))
+    }
+}
+
+fn background(node: &Node) -> Option<Paint> {
+    let shading = |path: &&str| {
+        let shading = node.at(path)?;
+        match (shading.attribute("val"), shading.attribute("fill")) {
+            (Some("nil"), _) | (None | Some("clear"), None | Some("auto")) => None,
+            (None | Some("clear"), Some(digits)) => Some(Paint::from_hex(digits)),
+            _ => Some(Paint::Other),
+        }
+    };
+    match node.value("rPr/highlight") {
+        Some("black") => Some(Paint::BLACK),
+        Some("white") => Some(Paint::WHITE),
+        // A table's style may shade only some of its rows.
+        None if node.all("tblStylePr").any(|part| part.find("shd").is_some()) => Some(Paint::Other),
+        None | Some("none") => ["rPr/shd", "pPr/shd", "tcPr/shd", "tblPr/shd"].iter().find_map(shading),
+        Some(_) => Some(Paint::Other),
     }
 }
 

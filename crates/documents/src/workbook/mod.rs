@@ -6,18 +6,23 @@ pub mod numbers;
 pub mod printing;
 pub mod recalculation;
 mod references;
+mod styles;
 pub mod text;
 
 use std::collections::{BTreeSet, HashMap};
 
 use chital_html::symbols;
 
-use self::{numbers::NumberFormat, references::Address};
+use self::{
+    references::{Address, Range},
+    styles::{Style, font_marks},
+};
 use crate::{
     Error,
-    marks::{Mark, MarkedText},
+    marks::MarkedText,
     ooxml::{
         package::{Package, Relationships},
+        paint::Theme,
         xml::{self, Node},
     },
 };
@@ -44,13 +49,6 @@ struct Sheet {
     is_hidden: bool,
 }
 
-#[derive(Clone, Default)]
-struct Style {
-    format: NumberFormat,
-    marks: Vec<Mark>,
-    font: String,
-}
-
 #[derive(Clone, Debug, PartialEq)]
 enum Value {
     /// The cell has no value. If it has a formula, no result was saved.
@@ -66,6 +64,8 @@ struct Cell<'a> {
     value: Value,
     /// Without its equals sign.
     formula: Option<String>,
+    /// The cells that hold its results, if it has an array formula.
+    array: Option<Range>,
     style: &'a Style,
     is_1904: bool,
 }
@@ -94,7 +94,8 @@ impl Workbook {
                 Ok(true)
             })?;
         }
-        let styles = package.related_tree(&rels, "styles")?.map(|root| styles(&root)).unwrap_or_default();
+        let theme = Theme::new(&package.related_tree(&rels, "theme").ok().flatten().unwrap_or_default());
+        let styles = styles::read(&package.related_tree(&rels, "styles")?.unwrap_or_default(), &theme);
         let is_1904 = root.at("workbookPr").is_some_and(|properties| properties.flag("date1904"));
         Ok(Self { package, main, rels, root, sheets, strings, styles, is_1904 })
     }
@@ -115,7 +116,9 @@ impl Workbook {
                 let (value, formula) = (self.value(node), formula(node, address, &mut shared));
                 if is_wanted && (value != Value::Empty || formula.is_some()) {
                     let style = self.styles.get(node.number("s").unwrap_or(0_usize)).unwrap_or(&plain);
-                    is_wanted = visit(Cell { address, value, formula, style, is_1904: self.is_1904 });
+                    let array = node.at("f").filter(|it| it.attribute("t") == Some("array"));
+                    let array = array.and_then(|it| Range::parse(it.attribute("ref")?));
+                    is_wanted = visit(Cell { address, value, formula, array, style, is_1904: self.is_1904 });
                 }
             }
             Ok(is_wanted)
@@ -185,31 +188,6 @@ fn formula(cell: &Node, address: Address, shared: &mut HashMap<u32, (Address, St
             Some(text.into())
         }
     }
-}
-
-fn styles(root: &Node) -> Vec<Style> {
-    let list = |name| root.at(name).map_or(&[][..], |list| &list.children);
-    let own = |format: &Node| Some((format.number("numFmtId")?, NumberFormat::new(format.attribute("formatCode")?)));
-    let formats: HashMap<u32, NumberFormat> = list("numFmts").iter().filter_map(own).collect();
-    let style = |style: &Node| {
-        let (id, font) =
-            (style.number("numFmtId").unwrap_or(0), list("fonts").get(style.number("fontId").unwrap_or(0_usize)));
-        Style {
-            format: formats.get(&id).cloned().unwrap_or_else(|| NumberFormat::built_in(id)),
-            marks: font.map(font_marks).unwrap_or_default(),
-            font: font.and_then(|font| font.value("name")).unwrap_or_default().into(),
-        }
-    };
-    list("cellXfs").iter().map(style).collect()
-}
-
-fn font_marks(font: &Node) -> Vec<Mark> {
-    let position = match font.value("vertAlign") {
-        Some("superscript") => Some(Mark::Raised),
-        Some("subscript") => Some(Mark::Lowered),
-        _ => None,
-    };
-    font.is_on("strike").then_some(Mark::Struck).into_iter().chain(position).collect()
 }
 
 /// The text of a string or a note. Its phonetic guides are left out, as Excel leaves them.

@@ -9,7 +9,10 @@ use chital_protocol::text::{count, one_line};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::{Cell, Sheet, Value, Workbook, references, references::Address};
+use super::{
+    Cell, Sheet, Value, Workbook,
+    references::{self, Address, Range},
+};
 use crate::{
     Error, Finding, FindingKind, libreoffice,
     markdown::number,
@@ -41,7 +44,7 @@ pub struct Recalculation {
     pub findings: Vec<Finding>,
 }
 
-/// A cell with a formula, or with an error in place of a value.
+/// A cell with a formula, with a result of an array formula, or with an error in place of a value.
 struct Saved {
     address: Address,
     formula: String,
@@ -52,18 +55,14 @@ struct Saved {
 pub fn check(mut book: Workbook, work: &Path) -> Result<Recalculation, Error> {
     let mut sheets = Vec::new();
     for sheet in book.sheets.clone() {
-        let mut cells = Vec::new();
-        book.read_sheet(&sheet, |cell| {
-            cells.extend(Saved::of(cell));
-            true
-        })?;
+        let cells = saved_cells(&mut book, &sheet)?;
         sheets.push((sheet, cells));
     }
-    // XlsxWriter saves 0 for every formula, which is no result to keep.
-    if sheets.iter().flat_map(|(_, cells)| cells).all(|cell| cell.value == Value::Number(0.0)) {
-        let frozen =
-            sheets.iter_mut().flat_map(|(_, cells)| cells).filter(|cell| cell.calls(&["TODAY", "NOW", "RAND"]));
-        frozen.for_each(|cell| cell.is_reproducible = true);
+    // XlsxWriter saves 0 for every formula, and asks Excel to calculate on load. Those zeros are no results to keep.
+    let has_placeholders = book.root.at("calcPr").is_some_and(|settings| settings.flag("fullCalcOnLoad"))
+        && sheets.iter().flat_map(|(_, cells)| cells).all(|cell| cell.value == Value::Number(0.0));
+    if has_placeholders {
+        sheets.iter_mut().flat_map(|(_, cells)| cells).for_each(|cell| cell.is_reproducible = true);
     }
     let has_formulas = sheets.iter().flat_map(|(_, cells)| cells).any(|cell| !cell.formula.is_empty());
     let mut fresh = has_formulas.then(|| recalculate(&mut book, &sheets, work)).transpose()?;
@@ -91,7 +90,11 @@ pub fn check(mut book: Workbook, work: &Path) -> Result<Recalculation, Error> {
         let result = if is_skipped || cell.formula.is_empty() { &cell.value } else { &result };
         let is_gap = matches!(result, Value::Error(error) if error == "#N/A")
             && (cell.calls(&["NA"]) || has_gaps && !cell.calls(&["VLOOKUP", "HLOOKUP", "LOOKUP", "MATCH", "XLOOKUP"]));
-        if let Some(finding) = cell.finding(sheet, result).filter(|_| !is_gap && findings.len() < MAX_FINDINGS) {
+        let finding = match has_placeholders && is_skipped {
+            true => Some(cell.placeholder_finding(sheet)),
+            false => cell.finding(sheet, result),
+        };
+        if let Some(finding) = finding.filter(|_| !is_gap && findings.len() < MAX_FINDINGS) {
             let key = (finding.kind, finding.subject.clone());
             findings.entry(key).and_modify(|first: &mut Finding| first.count += 1).or_insert(finding);
         }
@@ -103,13 +106,25 @@ pub fn check(mut book: Workbook, work: &Path) -> Result<Recalculation, Error> {
     Ok(report)
 }
 
+fn saved_cells(book: &mut Workbook, sheet: &Sheet) -> Result<Vec<Saved>, Error> {
+    let (mut cells, mut arrays) = (Vec::new(), Vec::<(Range, String)>::new());
+    book.read_sheet(sheet, |Cell { address, value, formula, array, .. }| {
+        arrays.retain(|(range, _)| range.last.row >= address.row);
+        arrays.extend(array.filter(|it| it.first != it.last).zip(formula.clone()));
+        let of_array = || arrays.iter().find(|(range, _)| range.contains(address)).map(|(_, it)| it.clone());
+        let formula = formula.or_else(of_array).or_else(|| matches!(value, Value::Error(_)).then(String::new));
+        cells.extend(formula.map(|formula| Saved::new(address, formula, value)));
+        true
+    })?;
+    Ok(cells)
+}
+
 impl Saved {
-    fn of(Cell { address, value, formula, .. }: Cell) -> Option<Self> {
-        let formula = formula.or_else(|| matches!(value, Value::Error(_)).then(String::new))?;
+    fn new(address: Address, formula: String, value: Value) -> Self {
         let is_listed = |name: String| NOT_REPRODUCIBLE.split(' ').any(|listed| listed == name);
         let is_local = formula.contains("TEXT(") && LOCAL_FORMATS.iter().any(|code| formula.contains(code));
         let is_reproducible = !is_local && !is_linked(&formula) && !references::functions(&formula).any(is_listed);
-        Some(Self { address, formula, value, is_reproducible })
+        Self { address, formula, value, is_reproducible }
     }
 
     fn calls(&self, functions: &[&str]) -> bool {
@@ -146,8 +161,17 @@ impl Saved {
                 (FindingKind::StaleResult, format!("{saved} {result} {shape}"), message)
             }
         };
+        Some(self.located(sheet, kind, &subject, message))
+    }
+
+    fn placeholder_finding(&self, sheet: &Sheet) -> Finding {
+        let message = format!("={} has a 0 saved in place of its result", one_line(&self.formula, 200));
+        self.located(sheet, FindingKind::MissingResult, "0", message)
+    }
+
+    fn located(&self, sheet: &Sheet, kind: FindingKind, subject: &str, message: String) -> Finding {
         let (place, subject) = (format!("{}!{}", sheet.name, self.address), format!("{} {subject}", sheet.name));
-        Some(Finding { kind, page: None, place, subject, count: 1, message })
+        Finding { kind, page: None, place, subject, count: 1, message }
     }
 }
 

@@ -20,6 +20,24 @@ pub struct Address {
     pub column: u32,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Range {
+    pub first: Address,
+    pub last: Address,
+}
+
+impl Range {
+    /// Reads `A1:C3`, or a single cell.
+    pub fn parse(text: &str) -> Option<Self> {
+        let (first, last) = text.split_once(':').unwrap_or((text, text));
+        Some(Self { first: Address::parse(first)?, last: Address::parse(last)? })
+    }
+
+    pub fn contains(self, Address { row, column }: Address) -> bool {
+        (self.first.row..=self.last.row).contains(&row) && (self.first.column..=self.last.column).contains(&column)
+    }
+}
+
 impl Address {
     pub fn parse(text: &str) -> Option<Self> {
         let text = text.trim().replace('$', "");

@@ -11,7 +11,7 @@ use regex::Regex;
 
 use super::{
     Cell, Sheet, SheetParts, Value, Workbook, notes,
-    references::{self, Address, letters},
+    references::{self, Address, Range, letters},
 };
 use crate::{
     Error, MAX_TEXT_BYTES,
@@ -24,6 +24,7 @@ use crate::{
 const QUOTES: &str = "a value in \"quotes\" is text with stray spaces, or text that only looks like a number or a date";
 const ARROWS: &str = "[=↑] and [=←] repeat the formula above or to the left";
 const BRACKETS: &str = "a number in [brackets] is the exact value of a rounded one";
+const MAX_RANGES: usize = 1000;
 
 /// The cells that are not empty.
 #[derive(Default)]
@@ -33,6 +34,8 @@ struct Cells {
     bytes: usize,
     /// The last formula in each column.
     formulas: HashMap<u32, (Address, String)>,
+    /// The cells whose style gives their text the colour of their background.
+    invisible: Vec<Address>,
     /// What the reader must be told about the marks that have been used.
     legend: BTreeSet<&'static str>,
 }
@@ -72,6 +75,9 @@ fn write_sheet(
     })?;
     let rels = book.package.relationships(&sheet.path)?;
     cells.add_links(&parts.root, &rels);
+    if !cells.invisible.is_empty() {
+        cells.mark_invisible(&restyled_ranges(book, &parts, &rels));
+    }
     let mut footnotes = Vec::new();
     for (address, thread) in notes::read(book, &rels)? {
         let marks: Vec<String> = thread.iter().map(|_| out.next_comment()).collect();
@@ -132,6 +138,13 @@ impl Cells {
         if !text.is_empty() {
             self.bytes += text.len() + 3;
             self.texts.insert(cell.address, text);
+            self.invisible.extend(cell.style.is_invisible.then_some(cell.address));
+        }
+    }
+
+    fn mark_invisible(&mut self, restyled: &[Range]) {
+        for address in self.invisible.iter().filter(|address| !restyled.iter().any(|it| it.contains(**address))) {
+            self.texts.entry(*address).and_modify(|text| *text = Mark::Hidden.around(text));
         }
     }
 
@@ -152,13 +165,23 @@ impl Cells {
 
     fn add_links(&mut self, sheet: &Node, rels: &Relationships) {
         for node in sheet.find_all("hyperlink") {
-            let address = node.attribute("ref").and_then(|range| Address::parse(range.split(':').next()?));
+            let address = node.attribute("ref").and_then(Range::parse).map(|range| range.first);
             let url = node.relation().and_then(|id| rels.target(id));
             if let Some((text, url)) = address.and_then(|address| self.texts.get_mut(&address)).zip(url) {
                 *text = link(text, url);
             }
         }
     }
+}
+
+/// The ranges that a table, a pivot table or a conditional format may give another background.
+fn restyled_ranges(book: &mut Workbook, parts: &SheetParts, rels: &Relationships) -> Vec<Range> {
+    let tables = rels.related("table").chain(rels.related("pivotTable"));
+    let tables = tables.filter_map(|path| book.package.tree(path).ok()).collect_vec();
+    let of_tables = tables.iter().filter_map(|table| table.at("location").unwrap_or(table).attribute("ref"));
+    let conditional = parts.root.find_all("conditionalFormatting").into_iter();
+    let conditional = conditional.filter_map(|it| it.attribute("sqref").or_else(|| Some(&it.at("sqref")?.text)));
+    of_tables.chain(conditional).flat_map(str::split_whitespace).filter_map(Range::parse).take(MAX_RANGES).collect()
 }
 
 /// A header's codes begin with `&`, and stand for its alignment, its font or a page's number.

@@ -176,3 +176,27 @@ fn a_damaged_header_only_leaves_a_note() {
     let lines = lines(&paragraph("正文"), &[("header", "")]);
     assert!(lines[0] == "正文" && lines[1].starts_with("[Not read: word/header.xml."), "{lines:?}");
 }
+
+#[test]
+fn text_in_the_colour_of_its_background_is_hidden() {
+    let line = |format| format!("<p><r><rPr>{format}</rPr><t>word</t></r></p>");
+    let white = line(r#"<color val="FFFFFF"/>"#);
+    let table = |own, cell| format!("<tbl><tblPr>{own}</tblPr><tr><tc><tcPr>{cell}</tcPr>{white}</tc></tr></tbl>");
+    let styles = r#"<styles><style styleId="Banded"><tblStylePr><tcPr><shd fill="003366"/></tcPr></tblStylePr></style></styles>"#;
+    let picture = "<p><r><drawing><anchor/></drawing></r></p>";
+    let cases = [
+        (white.clone(), true),
+        (line(r#"<color val="000000"/><highlight val="black"/>"#), true),
+        (table("", r#"<shd val="clear" fill="auto"/>"#), true),
+        (format!(r#"{picture}<p><r><br type="page"/></r></p>{white}"#), true),
+        (line(r#"<color val="FFFFFF"/><shd val="clear" fill="C00000"/>"#), false),
+        (table("", r#"<shd val="clear" fill="003366"/>"#), false),
+        (table(r#"<tblStyle val="Banded"/>"#, ""), false),
+        (format!("{picture}{white}"), false),
+    ];
+    for (body, is_hidden) in cases {
+        let text = word(&body, &[("styles", styles)]).unwrap();
+        assert_eq!((text.contains("word"), text.contains("<hidden>word</hidden>")), (true, is_hidden), "{body}");
+    }
+    assert_eq!(word(&white, &[("settings", "<settings><displayBackgroundShape/></settings>")]).unwrap(), "word\n");
+}

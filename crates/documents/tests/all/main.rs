@@ -14,9 +14,10 @@ mod slides;
 use std::{
     io::{Cursor, Write},
     path::Path,
+    time::Duration,
 };
 
-use chital_documents::{Error, Files, Job};
+use chital_documents::{Error, Files, Job, Output, WORKING_TIME};
 
 const SCHEMAS: &str = "http://schemas.openxmlformats.org";
 
@@ -26,11 +27,14 @@ fn fixture(name: &str) -> Vec<u8> {
 
 fn run(job: Job, name: &str, bytes: &[u8], rendering: &[u8]) -> Result<Vec<u8>, Error> {
     let work = tempfile::tempdir().unwrap();
-    let paths = [("document", bytes), ("rendering", rendering)].map(|(file, bytes)| {
-        std::fs::write(work.path().join(file), bytes).unwrap();
-        work.path().join(file)
-    });
-    job.run(Files { document: &paths[0], name, rendering: &paths[1], work: work.path() }).map(|output| output.bytes)
+    std::fs::write(work.path().join("rendering"), rendering).unwrap();
+    run_in(work.path(), job, name, bytes, WORKING_TIME).map(|output| output.bytes)
+}
+
+fn run_in(work: &Path, job: Job, name: &str, bytes: &[u8], time: Duration) -> Result<Output, Error> {
+    let [document, rendering, progress] = &["document", "rendering", "progress"].map(|file| work.join(file));
+    std::fs::write(document, bytes).unwrap();
+    job.run(Files { document, name, rendering, progress, work }, time)
 }
 
 fn text_named(name: &str, bytes: &[u8]) -> Result<String, Error> {
@@ -92,10 +96,15 @@ fn word(body: &str, parts: &[(&str, &str)]) -> Result<String, Error> {
 
 /// A workbook with the one sheet `S`. `content` is what the sheet's root element holds.
 fn workbook(content: &str, parts: &[(&str, &str)]) -> Vec<u8> {
+    workbook_with("", content, parts)
+}
+
+fn workbook_with(settings: &str, content: &str, parts: &[(&str, &str)]) -> Vec<u8> {
     let spaces =
         format!(r#"xmlns="{SCHEMAS}/spreadsheetml/2006/main" xmlns:r="{SCHEMAS}/officeDocument/2006/relationships""#);
-    let book =
-        format!(r#"<workbook {spaces}><sheets><sheet name="S" sheetId="1" r:id="worksheet"/></sheets></workbook>"#);
+    let book = format!(
+        r#"<workbook {spaces}><sheets><sheet name="S" sheetId="1" r:id="worksheet"/></sheets>{settings}</workbook>"#
+    );
     let sheet = format!("<worksheet {spaces}>{content}</worksheet>");
     package("xl", "workbook", &book, &[&[("worksheet", &*sheet)], parts].concat())
 }
@@ -108,17 +117,20 @@ struct Pdf<'a> {
     /// More entries of the page.
     page: &'a str,
     objects: &'a [&'a str],
+    /// The numbers of those objects that are further pages.
+    more_pages: &'a [u32],
 }
 
 impl Pdf<'_> {
     fn bytes(&self) -> Vec<u8> {
-        let Self { content, fonts, page, objects } = self;
+        let Self { content, fonts, page, objects, more_pages } = self;
         let fonts = format!("/Font <</F <</Type /Font /Subtype /Type1 /BaseFont /Helvetica>> {fonts}>>");
         let page = format!(
             "<</Type /Page /Parent 2 0 R /MediaBox [0 0 600 800] /Contents 4 0 R /Resources <<{fonts}>> {page}>>"
         );
-        let first =
-            ["<</Type /Catalog /Pages 2 0 R>>", "<</Type /Pages /Kids [3 0 R] /Count 1>>", &page, &stream(content)];
+        let more: String = more_pages.iter().map(|number| format!(" {number} 0 R")).collect();
+        let pages = format!("<</Type /Pages /Kids [3 0 R{more}] /Count {}>>", more_pages.len() + 1);
+        let first = ["<</Type /Catalog /Pages 2 0 R>>", &pages, &page, &stream(content)];
         let (mut file, mut table) = (String::from("%PDF-1.7\n"), String::from("0000000000 65535 f \n"));
         for (object, number) in first.iter().chain(*objects).zip(1..) {
             table += &format!("{:010} 00000 n \n", file.len());

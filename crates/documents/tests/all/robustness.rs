@@ -12,8 +12,9 @@ fn limits_are_refusals() {
 
     let large = tempfile::NamedTempFile::new().unwrap();
     large.as_file().set_len(MAX_INPUT_BYTES + 1).unwrap();
-    let files = Files { document: large.path(), name: "", rendering: large.path(), work: large.path() };
-    assert!(matches!(Job::Text.run(files), Err(Error::Limit(_))));
+    let path = large.path();
+    let files = Files { document: path, name: "", rendering: path, progress: path, work: path };
+    assert!(matches!(Job::Text.run(files, WORKING_TIME), Err(Error::Limit(_))));
 
     // The last entry of the directory is the main part's, and has its unpacked size at offset 24.
     let mut bomb = package("word", "document", "<document></document>", &[]);

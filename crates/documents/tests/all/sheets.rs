@@ -134,3 +134,14 @@ fn the_grid_has_each_cell_with_its_formula_and_says_when_it_is_cut() {
     assert_eq!((total.formula.as_deref(), &*sheets[0].merged[0]), (Some("=SUM(B2:B3)"), "C5:D5"));
     assert_eq!(sheets.iter().map(|it| (it.is_hidden, it.is_cut)).collect::<Vec<_>>(), [(false, false), (true, true)]);
 }
+
+#[test]
+fn text_in_the_colour_of_its_cell_is_hidden_unless_a_table_or_a_rule_may_fill_the_cell() {
+    let styles = r#"<styleSheet><fonts><font><color rgb="FFFFFFFF"/></font><font><color indexed="8"/></font></fonts>
+        <fills><fill><patternFill/></fill><fill><patternFill patternType="solid"><fgColor rgb="FF000000"/></patternFill></fill></fills>
+        <cellXfs><xf/><xf fillId="1"/><xf fontId="1" fillId="1"/></cellXfs></styleSheet>"#;
+    let cells: String = [0, 1, 2, 0, 0].map(|style| format!(r#"<c s="{style}"><v>7</v></c>"#)).concat();
+    let content = format!(r#"<sheetData><row>{cells}</row></sheetData><conditionalFormatting sqref="H1 D1:D9"/>"#);
+    let text = text_of(&workbook(&content, &[("styles", styles), ("table", r#"<table ref="E1:F5"/>"#)])).unwrap();
+    assert_eq!(last_row(&text), ["<hidden>7</hidden>", "7", "<hidden>7</hidden>", "7", "7"]);
+}

@@ -55,3 +55,25 @@ fn comments_have_their_authors_and_replies() {
         "[^comment1]: (财务, resolved) 请核对\n\n[^comment2]: (财务, reply to [^comment1]) 已改"
     );
 }
+
+#[test]
+fn text_in_the_colour_of_its_background_is_hidden() {
+    let run = |colour| format!("<r><rPr><solidFill>{colour}</solidFill></rPr><t>word</t></r>");
+    let white = shape((1, 1), "", &run(r#"<srgbClr val="FFFFFF"/>"#));
+    let filled = |shape: &str| shape.replace("</spPr>", r#"<solidFill><srgbClr val="003366"/></solidFill></spPr>"#);
+    let master = |colour| {
+        format!(
+            r#"<sldMaster><cSld><bg><bgRef idx="1001"><schemeClr val="bg1"/></bgRef></bg></cSld><clrMap bg1="{colour}"/></sldMaster>"#
+        )
+    };
+    let theme = r#"<theme><themeElements><clrScheme><dk1><srgbClr val="000000"/></dk1>
+                   <lt1><sysClr val="window" lastClr="FFFFFF"/></lt1></clrScheme></themeElements></theme>"#;
+    let read = |shapes: &[String], background| {
+        slide(shapes, &[("slideLayout", "<sldLayout/>"), ("slideMaster", &master(background)), ("theme", theme)])
+    };
+    assert_eq!(read(std::slice::from_ref(&white), "lt1"), "<hidden>word</hidden>");
+    assert_eq!(read(&[filled(&shape((1, 1), "", &run(r#"<srgbClr val="003366"/>"#)))], "lt1"), "<hidden>word</hidden>");
+    assert_eq!(read(std::slice::from_ref(&white), "dk1"), "word");
+    assert_eq!(read(&[filled(&white)], "lt1"), "word");
+    assert_eq!(read(&[filled(&shape((1, 1), "", "")), white], "lt1"), "word");
+}

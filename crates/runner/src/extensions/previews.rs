@@ -12,7 +12,8 @@ pub struct Previews;
 impl Extension for Previews {
     async fn install(&self, agent: &mut AgentBuilder<'_>) {
         if agent.spec.is_review {
-            agent.add_hooks(DeliverablePages(agent.environment.converter.clone()));
+            let converter = agent.environment.converter.clone();
+            agent.add_hooks(DeliverablePages { converter, list: chital_delivery::new_documents });
         }
         let mounts = agent.environment.confinement.mounts.iter().filter(|_| agent.spec.id.is_lead());
         let mounts = mounts.map(|mount| mount.path.clone()).collect();

@@ -8,7 +8,8 @@ use std::{fmt, path::PathBuf, sync::Arc};
 
 use chital_agent::blocking;
 pub use chital_documents::{
-    Fault, Finding, FindingKind, Format, Grid, Layout, MAX_INPUT_BYTES, PageKind, Recalculation, TIME_LIMIT, sniff,
+    Fault, Finding, FindingKind, Format, Grid, Kind, Layout, MAX_INPUT_BYTES, PageKind, Recalculation, TIME_LIMIT,
+    sniff,
 };
 use chital_documents::{Job, MAX_CONTACT_PAGES};
 use chital_protocol::Hash;
@@ -140,20 +141,29 @@ impl Converter {
 
     async fn output(&self, job: Job, document: &Document, rendering: Option<&Document>) -> Result<Vec<u8>, Failure> {
         let (version, Document { name, hash, .. }) = (env!("CARGO_PKG_VERSION"), document);
-        let (key, cache) = (Hash::of(format!("{version} {job:?} {hash} {name}").as_bytes()), self.cache.clone());
-        if let Some(bytes) = blocking(move || cache.get(key)).await {
+        let key = |part: &str| Hash::of(format!("{version} {job:?} {hash} {name} {part}").as_bytes());
+        let (output_key, progress_key) = (key("output"), key("progress"));
+        if let Some(bytes) = self.cached(output_key).await {
             return Ok(bytes);
         }
         let _permit = self.permits.acquire().await.map_err(Failure::other)?;
-        let output = process::run(self.launcher().await?, &self.settings, &job, document, rendering).await?;
+        let inputs = process::Inputs { document, rendering, progress: self.cached(progress_key).await };
+        let (output, progress) = process::run(self.launcher().await?, &self.settings, &job, inputs).await?;
         let cache = self.cache.clone();
         blocking(move || {
-            if output.is_final {
-                cache.put(key, &output.bytes)?;
+            match progress {
+                _ if output.is_final => cache.put(output_key, &output.bytes)?,
+                Some(progress) => cache.put(progress_key, &progress)?,
+                None => {}
             }
             Ok(output.bytes)
         })
         .await
+    }
+
+    async fn cached(&self, key: Hash) -> Option<Vec<u8>> {
+        let cache = self.cache.clone();
+        blocking(move || cache.get(key)).await
     }
 
     async fn launcher(&self) -> Result<Arc<Launcher>, Failure> {

@@ -9,7 +9,7 @@ use std::{
 };
 
 use chital_agent::blocking;
-use chital_documents::{Files, Job, MAX_INPUT_BYTES, Output, TIME_LIMIT};
+use chital_documents::{Files, Job, MAX_INPUT_BYTES, Output, TIME_LIMIT, WORKING_TIME};
 use chital_protocol::text;
 use chital_sandbox::{Bind, Exit, Launcher, Layout, Limit, Program, Sandbox};
 use chital_workspace::read_at_most;
@@ -21,10 +21,11 @@ use super::{Document, Failure, Settings};
 const CONVERT: &str = "--chital-convert";
 const DOCUMENT: &str = "document";
 const RENDERING: &str = "rendering";
+const PROGRESS: &str = "progress";
 const OUTPUT: &str = "output";
 /// With this exit code, the output file holds a [`Failure`].
 const FAILED: i32 = 3;
-/// With this one, a part is missing from the output because a program is not installed.
+/// With this one, a part is missing from the output that another try may give.
 const INCOMPLETE: i32 = 4;
 /// Fontconfig looks for a user's fonts in the folder `fonts` of `XDG_DATA_HOME`.
 const DATA_HOME: &str = "/mnt/data-home";
@@ -42,22 +43,34 @@ pub fn take_over_if_asked() {
 fn convert(job: &str, name: &str) -> io::Result<i32> {
     let (job, work) = (serde_json::from_str::<Job>(job)?, tempfile::tempdir_in(".")?);
     let rendering = Path::new(if Path::new(RENDERING).exists() { RENDERING } else { DOCUMENT });
-    let (bytes, code) = match job.run(Files { document: Path::new(DOCUMENT), name, rendering, work: work.path() }) {
+    let files =
+        Files { document: Path::new(DOCUMENT), name, rendering, progress: Path::new(PROGRESS), work: work.path() };
+    let (bytes, code) = match job.run(files, WORKING_TIME) {
         Ok(Output { bytes, is_final }) => (bytes, if is_final { 0 } else { INCOMPLETE }),
         Err(error) => (serde_json::to_vec(&Failure { fault: error.fault(), message: error.to_string() })?, FAILED),
     };
     fs::write(OUTPUT, bytes).map(|()| code)
 }
 
-/// The future is safe to drop, which ends the sandbox.
+pub struct Inputs<'a> {
+    pub document: &'a Document,
+    pub rendering: Option<&'a Document>,
+    /// What the last try at this job has left for the next.
+    pub progress: Option<Vec<u8>>,
+}
+
+/// Returns the output, and the progress of a job that has more to do. The future is safe to drop, which ends the sandbox.
 pub async fn run(
     launcher: Arc<Launcher>,
     settings: &Settings,
     job: &Job,
-    document: &Document,
-    rendering: Option<&Document>,
-) -> Result<Output, Failure> {
-    let inputs = [(DOCUMENT, Some(document)), (RENDERING, rendering)].map(|(name, it)| (name, it.cloned()));
+    Inputs { document, rendering, progress }: Inputs<'_>,
+) -> Result<(Output, Option<Vec<u8>>), Failure> {
+    let inputs = [
+        (DOCUMENT, Some(document.bytes.clone())),
+        (RENDERING, rendering.map(|it| it.bytes.clone())),
+        (PROGRESS, progress.map(Arc::new)),
+    ];
     let parent = settings.scratch.clone();
     let scratch = blocking(move || {
         fs::create_dir_all(&parent)?;
@@ -65,8 +78,8 @@ pub async fn run(
         let files = scratch.path().join("files");
         fs::create_dir(&files)?;
         for (name, input) in inputs.into_iter().filter_map(|(name, input)| Some((name, input?))) {
-            fs::write(files.join(name), &*input.bytes)?;
-            fs::set_permissions(files.join(name), fs::Permissions::from_mode(0o644))?;
+            fs::write(files.join(name), &*input)?;
+            fs::set_permissions(files.join(name), fs::Permissions::from_mode(0o666))?;
         }
         fs::set_permissions(files, fs::Permissions::from_mode(0o777)).map(|()| scratch)
     })
@@ -100,13 +113,17 @@ pub async fn run(
             return Err(Failure::other(format!("its converter failed ({cause}): {printed}")));
         }
     };
-    let bytes = blocking(move || read_output(&files.join(OUTPUT)).inspect(|_| drop(scratch))).await?;
+    let (bytes, progress) = blocking(move || {
+        let progress = read_output(&files.join(PROGRESS)).ok();
+        read_output(&files.join(OUTPUT)).map(|bytes| (bytes, progress)).inspect(|_| drop(scratch))
+    })
+    .await?;
     match code {
         FAILED => {
             let Failure { fault, message } = serde_json::from_slice(&bytes).map_err(Failure::other)?;
             Err(Failure { fault, message: text::one_line(&message, 1000) })
         }
-        _ => Ok(Output { bytes, is_final: code == 0 }),
+        _ => Ok((Output { bytes, is_final: code == 0 }, progress)),
     }
 }
 

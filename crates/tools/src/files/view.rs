@@ -18,7 +18,6 @@ use crate::{
 };
 
 const MAX_CONTACT_SHEETS: usize = 3;
-const MAX_FINDINGS: usize = 30;
 
 pub struct ViewImage {
     pub converter: Arc<Converter>,
@@ -141,9 +140,7 @@ fn findings(layout: &Layout, pages: Pages) -> String {
     let wanted = if let Pages::One(page) = pages { Some(page) } else { None };
     let findings =
         layout.findings.iter().filter(|it| wanted.is_none() || it.page.is_none() || it.page == wanted).collect_vec();
-    let more = findings.len().checked_sub(MAX_FINDINGS).filter(|more| *more > 0).map(|more| format!("and {more} more"));
-    let list =
-        findings.iter().take(MAX_FINDINGS).map(ToString::to_string).chain(more).map(|it| format!("- {it}")).join("\n");
+    let list = text::list(findings.iter().map(ToString::to_string));
     let unseen = (wanted.unwrap_or(layout.count) > layout.pages.len())
         .then(|| format!("\nOnly the first {} pages were inspected.", layout.pages.len()));
     (if list.is_empty() { prompt!("layout_is_sound") } else { list }) + &unseen.unwrap_or_default()

@@ -1,0 +1,67 @@
+//! The user's mounted folders that snapshots do not cover. Only a look at them shows what a run has done there, and
+//! that does blocking I/O.
+
+use std::os::unix::fs::MetadataExt;
+
+use chital_agent::ThreadWriter;
+use chital_workspace::{Files, Found, Kind, Mount, MountKind, Walk};
+
+/// The most entries of mounted folders to list.
+const MAX_ENTRIES: usize = 100_000;
+
+/// The files in the user's mounts.
+#[derive(Default)]
+pub struct MountedFiles {
+    pub paths: Vec<String>,
+    /// The mount whose listing was cut short by the limit, if any.
+    pub too_large: Option<String>,
+}
+
+impl MountedFiles {
+    pub fn all(writer: &ThreadWriter, files: &Files<'_>) -> Self {
+        Self::list(user_mounts(writer), files, &|_| true)
+    }
+
+    /// The files with wanted names that have changed since the run began, whoever changed them.
+    pub fn changed(writer: &ThreadWriter, files: &Files<'_>, is_wanted: impl Fn(&str) -> bool) -> Self {
+        if !may_have_changed_mount(writer) {
+            return Self::default();
+        }
+        let began = writer.with_state(|thread| thread.run_began_at);
+        let began = (began.timestamp(), i64::from(began.timestamp_subsec_nanos()));
+        // A copied or moved file may keep its time of modification, but not its time of change.
+        let has_changed = |found: &Found| {
+            found.open().and_then(|file| file.metadata()).is_ok_and(|it| (it.ctime(), it.ctime_nsec()) >= began)
+        };
+        let writable = user_mounts(writer).filter(|mount| mount.writable);
+        Self::list(writable, files, &|found| found.kind == Kind::File && is_wanted(found.name()) && has_changed(found))
+    }
+
+    fn list<'a>(mounts: impl Iterator<Item = &'a Mount>, files: &Files<'_>, keep: &dyn Fn(&Found) -> bool) -> Self {
+        let (mut listed, mut entries) = (Self::default(), 0);
+        for mount in mounts {
+            let _ = files.walk(&mount.at, &mut |entry: &Found| {
+                entries += 1;
+                listed.paths.extend((entry.kind != Kind::Folder && keep(entry)).then(|| entry.path.clone()));
+                match entry.name() {
+                    _ if entries > MAX_ENTRIES => {
+                        listed.too_large = Some(mount.at.clone());
+                        Walk::Stop
+                    }
+                    ".git" | "node_modules" => Walk::Skip,
+                    _ => Walk::Enter,
+                }
+            });
+        }
+        listed
+    }
+}
+
+pub fn may_have_changed_mount(writer: &ThreadWriter) -> bool {
+    user_mounts(writer).any(|mount| mount.writable) && writer.with_state(|thread| thread.has_acted)
+}
+
+fn user_mounts(writer: &ThreadWriter) -> impl Iterator<Item = &Mount> {
+    let is_users = |mount: &&Mount| matches!(mount.kind, MountKind::Host | MountKind::Lent);
+    writer.workspace().mounts().iter().filter(is_users).filter(|mount| !mount.at.starts_with("/mnt/skills"))
+}

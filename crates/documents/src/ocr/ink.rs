@@ -1,0 +1,99 @@
+//! Finds the ink on a page that lies outside the recognised text. Tesseract takes short cells of a table for noise,
+//! and leaves them out without a sign.
+
+use std::collections::BTreeMap;
+
+use image::{GrayImage, Luma, imageops};
+
+use crate::geometry::Rect;
+
+/// Ink differs from the paper by this many levels of grey.
+const CONTRAST: u8 = 70;
+/// A spot that is smaller than this in both directions, in pixels, is dust.
+const SMALLEST_SPOT: f32 = 7.0;
+/// Ink is gathered in square tiles, of which this many make the height of a letter.
+const TILES_PER_LETTER: f32 = 6.0;
+/// Ink belongs to one spot if it is within this many tiles along a line of text, and across it.
+const REACH: (i32, i32) = (5, 2);
+
+pub struct Ink<'a> {
+    image: &'a GrayImage,
+    paper: u8,
+}
+
+impl<'a> Ink<'a> {
+    pub fn new(image: &'a GrayImage) -> Self {
+        let mut counts = [0_usize; 256];
+        image.iter().for_each(|grey| counts[usize::from(*grey)] += 1);
+        let paper = (0..=u8::MAX).max_by_key(|grey| counts[usize::from(*grey)]).unwrap_or(u8::MAX);
+        Self { image, paper }
+    }
+
+    /// The spots of ink outside `known`. Letters are `size` pixels high, and run down the page if `is_sideways`.
+    pub fn spots_outside(&self, known: &[Rect], size: f32, is_sideways: bool) -> Vec<Rect> {
+        let mut rest = self.image.clone();
+        for area in known.iter().map(|it| it.grown(size / 3.0, size / 3.0)) {
+            let cover = self.crop(area);
+            let cover = GrayImage::from_pixel(cover.width(), cover.height(), Luma([self.paper]));
+            imageops::replace(&mut rest, &cover, area.left.max(0.0) as i64, area.top.max(0.0) as i64);
+        }
+        let side = (size / TILES_PER_LETTER).max(2.0);
+        let mut tiles = BTreeMap::<(i32, i32), Rect>::new();
+        for (x, y, _) in rest.enumerate_pixels().filter(|(_, _, pixel)| self.is_ink(pixel.0[0])) {
+            let dot = Rect::sized(x as f32, y as f32, 1.0, 1.0);
+            let tile = tiles.entry(((dot.left / side) as i32, (dot.top / side) as i32)).or_insert(dot);
+            *tile = tile.union(dot);
+        }
+
+        let reach = if is_sideways { (REACH.1, REACH.0) } else { REACH };
+        let mut spots = join(tiles, reach);
+        spots.retain(|spot| {
+            let (thickness, length) = (spot.width().min(spot.height()), spot.width().max(spot.height()));
+            let is_dust = length < SMALLEST_SPOT.max(size / 4.0);
+            let is_rule = thickness < size / 3.0 && length > 1.5 * size;
+            // The box of a word is rough, so a part of its last letter may stick out.
+            let is_rest_of_word =
+                thickness < size / 2.0 && known.iter().any(|it| it.grown(size, size / 2.0).contains(spot.centre()));
+            let is_behind_text = known.iter().any(|it| spot.contains(it.centre()));
+            !(is_dust || is_rule || is_rest_of_word || is_behind_text)
+        });
+        spots
+    }
+
+    /// A picture of one spot with a margin of paper, after `turns` quarter turns anticlockwise.
+    pub fn picture_of(&self, spot: Rect, turns: usize) -> GrayImage {
+        const MARGIN: u32 = 14;
+        let spot = self.crop(spot.grown(3.0, 3.0));
+        let mut picture =
+            GrayImage::from_pixel(spot.width() + 2 * MARGIN, spot.height() + 2 * MARGIN, Luma([self.paper]));
+        imageops::replace(&mut picture, &spot, MARGIN.into(), MARGIN.into());
+        (0..turns).fold(picture, |picture, _| imageops::rotate270(&picture))
+    }
+
+    fn is_ink(&self, grey: u8) -> bool {
+        grey.abs_diff(self.paper) > CONTRAST
+    }
+
+    fn crop(&self, area: Rect) -> GrayImage {
+        let [left, top, right, bottom] = [area.left, area.top, area.right, area.bottom].map(|it| it as u32);
+        imageops::crop_imm(self.image, left, top, right.saturating_sub(left), bottom.saturating_sub(top)).to_image()
+    }
+}
+
+/// Joins the tiles that are within `reach` of each other.
+fn join(mut tiles: BTreeMap<(i32, i32), Rect>, (across, down): (i32, i32)) -> Vec<Rect> {
+    let mut spots = Vec::new();
+    while let Some((first, mut spot)) = tiles.pop_first() {
+        let mut open = vec![first];
+        while let Some((x, y)) = open.pop() {
+            for neighbour in itertools::iproduct!(x - across..=x + across, y - down..=y + down) {
+                if let Some(ink) = tiles.remove(&neighbour) {
+                    spot = spot.union(ink);
+                    open.push(neighbour);
+                }
+            }
+        }
+        spots.push(spot);
+    }
+    spots
+}
