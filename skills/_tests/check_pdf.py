@@ -7,6 +7,7 @@ import unittest
 from contextlib import redirect_stderr
 
 import pdf_samples as samples
+import pypdfium2
 from chital_cli import InputError
 from chital_pdf import Pdf, merge
 from chital_pdf.objects import convert, text
@@ -150,6 +151,20 @@ class Forms(unittest.TestCase):
         pdf.save(RESULT)
         self.assertEqual((PdfReader(RESULT).is_encrypted, values(RESULT)["name"]), (True, "示例"))
         contains(shown_text(RESULT), "示例")
+
+    def test_names_in_gbk_and_hidden_layers_survive(self):
+        pdf = Pdf(samples.with_gbk_names())
+        pdf.fill({"agree": "是"})
+        pdf.highlight("Shown")
+        pdf.save(RESULT)
+        merge([RESULT, RESULT], merged := WORK / "merged.pdf")
+        for path, copies in (RESULT, 1), (merged, 2):
+            self.assertEqual(shown_text(path).split(), ["Shown"] * copies)
+            # Poppler does not draw a box whose states are an object of their own.
+            with pypdfium2.PdfDocument(path) as document:
+                document.init_forms()
+                self.assertEqual(document[0].render().to_pil().getpixel((20, 280)), (0, 0, 0))
+            self.assertEqual(Pdf(path).fields()[0]["value"], "是")
 
     def test_a_signature_is_mentioned(self):
         def sign(writer):

@@ -5,7 +5,7 @@ import io
 import typst
 from chital_pdf.objects import convert, form_xobject, text
 from chital_theme import FONT, font_file
-from harness import WORK
+from harness import WORK, write
 from pypdf import PdfWriter
 
 PAPER = """
@@ -68,6 +68,29 @@ def form():
     writer.root_object[convert("AcroForm")] = convert(settings)
     writer.write(WORK / "form.pdf")
     return WORK / "form.pdf"
+
+
+def with_gbk_names():
+    """A font called 宋体 and a box whose state is 是, both in GBK, and a hidden layer."""
+    font, state = b"/#CB#CE#CC#E5", b"/#CA#C7"
+    content = b"BT %s 12 Tf 50 250 Td (Shown) Tj /OC /Layer BDC 0 -50 Td (Hidden) Tj EMC ET" % font
+    resources = b"<</Properties<</Layer 9 0 R>>/Font<<%s 4 0 R>>>>" % font
+    objects = [
+        b"<</Type/Catalog/Pages 2 0 R/AcroForm<</Fields[6 0 R]>>/OCProperties<</OCGs[9 0 R]/D<</OFF[9 0 R]>>>>>>",
+        b"<</Type/Pages/Kids[3 0 R]/Count 1>>",
+        b"<</Type/Page/Parent 2 0 R/MediaBox[0 0 300 300]/Annots[6 0 R]/Contents 5 0 R/Resources%s>>" % resources,
+        b"<</Type/Font/Subtype/Type1/BaseFont/Helvetica>>",
+        b"<</Length %d>>stream\n%s\nendstream" % (len(content), content),
+        b"<</Type/Annot/Subtype/Widget/FT/Btn/T(agree)/F 4/Rect[10 10 30 30]/AS/Off/AP<</N 7 0 R>>>>",
+        b"<<%s 8 0 R>>" % state,
+        b"<</Subtype/Form/BBox[0 0 20 20]/Length 14>>stream\n0 0 20 20 re f\nendstream",
+        b"<</Type/OCG/Name(Answers)>>",
+    ]
+    data, index = b"%PDF-1.5\n", b"xref\n0 10\n0000000000 65535 f \n"
+    for number, item in enumerate(objects, 1):
+        index += b"%010d 00000 n \n" % len(data)
+        data += b"%d 0 obj\n%s\nendobj\n" % (number, item)
+    return write("gbk.pdf", data + index + b"trailer<</Root 1 0 R/Size 10>>\nstartxref\n%d\n%%%%EOF" % len(data))
 
 
 def altered(source, name, change):

@@ -7,6 +7,7 @@ from chital_cli import InputError
 
 from .file import PdfFile
 from .geometry import Box, View, box_of
+from .names import readable_name
 from .objects import dictionaries, get, inherited, lineage
 from .page_text import PageText
 
@@ -48,10 +49,8 @@ class Field:
             pairs = [item if isinstance(item, list) else [item] for item in listed]
             return {readable(pair[0]): readable(pair[-1]) for pair in pairs if pair}
         states = [on_state(widget) for _, widget in self.widgets]
-        return {
-            state: readable(listed[int(state)]) if state.isdecimal() and int(state) < len(listed) else state
-            for state in states
-        }
+        labels = {str(index): readable(label) for index, label in enumerate(listed)}
+        return {state: labels.get(state, readable_name(state)) for state in states}
 
     @property
     def values(self) -> list[str]:
@@ -125,7 +124,7 @@ def describe(item: Field, file: PdfFile, text: PageText) -> dict[str, Any]:
     for number, widget in item.widgets if is_button else item.widgets[:1]:
         box = box_of(get(widget, "Rect")).transformed(View(file.page(number)).from_page)
         labels[item.options.get(on_state(widget), "")] = nearby_labels(box, text.phrases(number), is_button)
-    values = [item.options.get(value, value) for value in item.values]
+    values = [item.options.get(value, readable_name(value)) for value in item.values]
     tooltip = inherited(item.node, "TU")
     description = {
         "name": item.name,

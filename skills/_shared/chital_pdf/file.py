@@ -20,6 +20,7 @@ from pypdf import PasswordType, PdfReader
 from pypdf.errors import PyPdfError
 from pypdf.generic import IndirectObject
 
+from .names import keep_bytes_of_names
 from .objects import convert, dictionaries, get, inherited, stream
 
 MAX_BYTES, MAX_PAGES = 500_000_000, 20_000
@@ -28,6 +29,7 @@ PERMISSIONS = {"changing pages": 8, "annotating": 32, "filling in": 32 | 256, "r
 
 # pypdf logs each oddity that it works around, which would bury the warnings that matter.
 logging.getLogger("pypdf").setLevel(logging.CRITICAL)
+keep_bytes_of_names()
 
 
 @contextmanager

@@ -50,6 +50,7 @@ def merge(sources: Sequence[Source], output: str | Path, *, bookmarks: bool = Fa
             keep_fields(file, numbers, field_names)
             writer.append(file.reader, file.path.stem if bookmarks else None, [number - 1 for number in numbers])
             keep_form_settings(file, writer)
+            keep_layers(file, writer)
             keep_attachments(file, writer, len(set(numbers)) == len(file.pages))
     if title := get(files[0].reader.trailer, "Info", "Title"):
         writer.add_metadata({"/Title": title})
@@ -138,6 +139,22 @@ def keep_form_settings(file: PdfFile, writer: Any) -> None:
     for name, font in (get(source, "DR", "Font") or {}).items():
         resources = target.setdefault(convert("DR"), convert({})).get_object()
         resources.setdefault(convert("Font"), convert({})).get_object().setdefault(name, font.clone(writer))
+
+
+def keep_layers(file: PdfFile, writer: Any) -> None:
+    """pypdf drops the list of layers, and without it viewers show the hidden ones too."""
+    layers = get(file.root, "OCProperties", "OCGs")
+    if not layers:
+        return
+    settings = get(file.root, "OCProperties", "D")
+    lists = {key: get(settings, key) or [] for key in ("OFF", "Order", "Locked", "RBGroups", "AS")}
+    if get(settings, "BaseState") == "/OFF":
+        lists["OFF"] = [layer for layer in layers if layer not in (get(settings, "ON") or [])]
+    merged = writer.root_object.setdefault(convert("OCProperties"), convert({"OCGs": [], "D": {}}))
+    merged["/OCGs"].extend(layer.clone(writer) for layer in layers)
+    for key, items in lists.items():
+        if items:
+            merged["/D"].setdefault(convert(key), convert([])).extend(item.clone(writer) for item in items)
 
 
 def keep_attachments(file: PdfFile, writer: Any, is_whole: bool) -> None:
