@@ -3,13 +3,13 @@
 import re
 import tempfile
 from collections.abc import Mapping
-from datetime import date
+from datetime import date, time, timedelta
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 import xlsxwriter
-from chital_cli import prepare_output
+from chital_cli import InputError, prepare_output
 from chital_theme import NAVY
 from chital_workbook import Formula, Workbook
 from chital_workbook.layout import (
@@ -21,7 +21,9 @@ from chital_workbook.layout import (
     plan_columns,
     with_total,
 )
-from chital_workbook.values import content_of
+from chital_workbook.values import Content, content_of, date_format
+from openpyxl.styles.numbers import is_date_format
+from openpyxl.utils.datetime import to_excel
 
 __all__ = ["Formula", "with_total", "write_xlsx"]
 
@@ -33,6 +35,8 @@ def write_xlsx(path: str | Path, sheets: Mapping[str, pd.DataFrame], formats: Ma
     """
     prepare_output(Path(path), ".xlsx")
     titles = [re.sub(r"[\[\]:*?/\\]", "-", str(name))[:31].strip("'") for name in sheets]
+    if len({title.casefold() for title in titles}) < len(titles):
+        raise InputError(f"the sheets' names must differ within 31 characters, and they would be: {', '.join(titles)}")
     plans = [(title, plan_columns(frame, formats or {})) for title, frame in zip(titles, sheets.values(), strict=True)]
     for _, columns in plans:
         check_columns(columns, titles)
@@ -60,11 +64,19 @@ def write_values(path: Path, plans: list[tuple[str, list[Column]]]) -> None:
 def write_sheet(book: Any, sheet: Any, columns: list[Column]) -> None:
     for position, column in enumerate(columns):
         alignment = {"valign": "vcenter", "align": column.align}
-        style = book.add_format({"num_format": column.number_format, "indent": 1, **alignment})
+        styles: dict[str, Any] = {}
         header = {"bold": True, "font_color": "white", "bg_color": f"#{NAVY}", "indent": column.header_indent}
         sheet.write_string(0, position, column.name, book.add_format(header | alignment))
         for row, value in enumerate(column.values, 1):
-            write_cell(sheet, row, position, value, style)
+            content = content_of(str(value) if isinstance(value, list | tuple | set | dict) else value)
+            code = column.number_format
+            if isinstance(content, date | time | timedelta):
+                # A column that also holds text, such as the label of a total, has no format for its dates.
+                code = code if is_date_format(code) else date_format(content)
+                content = float(to_excel(content))
+            if code not in styles:
+                styles[code] = book.add_format({"num_format": code, "indent": 1, **alignment})
+            write_cell(sheet, row, position, content, styles[code])
         sheet.set_column(position, position, column.width)
     sheet.set_row(0, HEADER_HEIGHT)
     sheet.freeze_panes(1, 0)
@@ -74,15 +86,12 @@ def write_sheet(book: Any, sheet: Any, columns: list[Column]) -> None:
         sheet.autofilter(str(filter_area(columns)))
 
 
-def write_cell(sheet: Any, row: int, column: int, value: Any, style: Any) -> None:
-    content = content_of(str(value) if isinstance(value, list | tuple | set | dict) else value)
+def write_cell(sheet: Any, row: int, column: int, content: Content, style: Any) -> None:
     if content is None or isinstance(content, Formula):
         sheet.write_blank(row, column, None, style)
     elif isinstance(content, bool):
         sheet.write_boolean(row, column, content)
     elif isinstance(content, int | float):
         sheet.write_number(row, column, content, style)
-    elif isinstance(content, date) and style.num_format != "General":
-        sheet.write_datetime(row, column, content, style)
     else:
         sheet.write_string(row, column, str(content), style)

@@ -7,7 +7,7 @@ import shutil
 import unittest
 import warnings
 import zipfile
-from datetime import date, datetime
+from datetime import date, datetime, time, timedelta
 from unittest import mock
 
 import numpy as np
@@ -16,6 +16,7 @@ import pandas as pd
 from chital_cli import InputError
 from chital_soffice import convert
 from chital_workbook import Formula, Workbook
+from chital_xlsx import with_total, write_xlsx
 from harness import WORK, call, changed_parts, contains, deliver, member, refuse, succeed, write
 from skill_examples import EXAMPLE_OUT, run_example
 from workbook_samples import DATA, NOTES, SUMMARY, find, patch, sales, small, with_pivot, with_shared_formulas
@@ -168,6 +169,15 @@ class Cells(Case):
             cells(EDITED, "S", "A2:G2"), [3, 0.1, True, datetime(2025, 3, 1, 8, 30), str(10**17), None, None]
         )
 
+    def test_dates_and_times_in_a_new_workbook_are_not_text(self):
+        row = [datetime(2025, 1, 2), time(9, 30), timedelta(hours=30)]
+        frame = pd.DataFrame([row], columns=["日期", "上班", "工时"])
+        with without_libreoffice(), contextlib.redirect_stderr(io.StringIO()):
+            write_xlsx(EDITED, {"S": with_total(frame, "合计", ["工时"])})
+        self.assertEqual(cells(EDITED, "S", "A2:C2"), row)
+        self.assertEqual(openpyxl.load_workbook(EDITED)["S"]["C3"].number_format, "[h]:mm:ss")
+        self.refused("must differ", write_xlsx, EDITED, {"1/2": frame, "1-2": frame})
+
     def test_dates_from_1904(self):
         book = Workbook(
             patch(small("mac.xlsx", {}), {"xl/workbook.xml": [("<workbookPr ", '<workbookPr date1904="1" ')]})
@@ -197,6 +207,8 @@ class Cells(Case):
             '="a': 'stray "',
             "=A1+": "incomplete",
             "=ROUND(A1)": "too few",
+            '=IFERROR(VLOOKUP(A1,B:C),"")': "VLOOKUP too few",
+            "=IF(A1,1,2,3)": "IF too many",
             "=其他!A1": "the sheets are",
             "=UNIQUE(A1:A9)": "INDEX/MATCH",
         }.items():
@@ -353,6 +365,39 @@ class RowsAndColumns(Case):
         self.assertEqual(cells(EDITED, "S", "C4:C5"), ["=SUM(B$2:B4)/SUM(B$2:B$5)", "=SUM(B$2:B5)/SUM(B$2:B$5)"])
         self.assertEqual(cells(EDITED, "S", "B5:B7"), [5, "=SUM(B2:B5)", "=SUM(B3:B4)"])
         self.assertEqual(find(EDITED, SUMMARY, "//autoFilter/@ref"), ["A1:C5"])
+
+    def test_appending_finds_the_end_of_the_list(self):
+        def appended(rows, entry):
+            def prepare(_, sheet):
+                for index, row in enumerate(rows):
+                    sheet.write_row(index, 0, row)
+
+            sheet = Workbook(small("list.xlsx", {}, prepare))["S"]
+            return sheet.append([entry]), sheet
+
+        head = [["报表"], ["单位：元"], ["名称", 2024, 2025], ["甲", 1, 2], ["乙", 3, 4]]
+        sums, entry = ["=SUM(B4:B5)", "=SUM(C4:C5)"], {"名称": "丙", 2024: 5, 2025: 6}
+        for foot in [
+            [["本月支出", *sums]],
+            [[None, *sums]],
+            [["Subtotal", *sums], ["Tax", None, "=C6*0.1"], ["Total", None, "=C6+C7"]],
+            [["合计", *sums], ["应付", None, "=C6"], [], ["制表：张三", None, "审核：李四"]],
+        ]:
+            place, sheet = appended(head + foot, entry)
+            self.assertEqual((place, sheet.get_formula("C7")), ("A6:C6", "=SUM(C4:C6)"), foot)
+        for foot, expected in [
+            ([["家数", "=COUNTA(A4:A5)"]], "A6:C6"),
+            ([["Total expenses", 4, 6]], "A6:C6"),
+            ([["合计（元）", 4, 6], ["注：未经审计"]], "A6:C6"),
+            ([["Prepared by: Ann", None, "Date:"]], "A6:C6"),
+            ([["小计", *sums], ["丁", 7, 8]], "A8:C8"),
+            ([["Total Care Ltd", 7, 8], ["综合计划部", 7, 8]], "A8:C8"),
+        ]:
+            self.assertEqual(appended(head + foot, entry)[0], expected, foot)
+        stacked = [*head, ["合计", *sums], [], ["编号", "姓名"], [1, "甲"], [2, "乙"]]
+        self.assertEqual(appended(stacked, [3, "丙"])[0], "A11:B11")
+        numbered = [["序号", "姓名"], *([f"=MAX(A$1:A{row})+1", "甲"] for row in (1, 2, 3))]
+        self.assertEqual(appended(numbered, {"姓名": "乙"})[1].get_formula("A5"), "=MAX(A$1:A4)+1")
 
     def test_pivot_tables(self):
         book = Workbook(with_pivot(small("pivot.xlsx", {"A1": "k", "B1": "v", "A2": "a", "B2": 1, "A3": "b", "B3": 2})))

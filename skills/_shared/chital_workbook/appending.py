@@ -10,7 +10,7 @@ from chital_cli import InputError
 from chital_workbook import sheet_ranges
 from chital_workbook.document import Document
 from chital_workbook.formatting import add_merges, copy_row_format
-from chital_workbook.layout import is_total_label
+from chital_workbook.lists import find_list
 from chital_workbook.package import local_name
 from chital_workbook.pivots import pivot_sources
 from chital_workbook.references import (
@@ -87,32 +87,6 @@ def choose_table(sheet: Worksheet, after: int | None) -> Table | None:
         found = ", ".join(f"{table.name} in {table.area}" for table in tables)
         raise InputError(f"{sheet.name} has several tables ({found}); choose one with after=ROW, or use insert_rows")
     return tables[0] if tables else None
-
-
-def find_list(document: Document, sheet: Worksheet, last: int | None) -> Area:
-    """The rows of data that end at `last`, or else above the totals and remarks at the foot of the sheet."""
-
-    def values(row: int) -> list[object]:
-        return [stored_value(document, sheet.find(row, column)) for column in sheet.filled_columns(row)]
-
-    def is_footer(row: int) -> bool:
-        found = values(row)
-        return any(map(is_total_label, found[:2])) or (is_wide and len(found) == 1 and isinstance(found[0], str))
-
-    if last is None:
-        rows = [row for row in sheet.row_numbers if any(map(is_filled, sheet.rows[row]))]
-        is_wide = any(len(values(row)) > 1 for row in rows[-20:])
-        last = next((row for row in reversed(rows) if not is_footer(row)), None)
-    if not last or not sheet.filled_columns(last):
-        raise InputError(f"{sheet.name} has no row of data to append to there; use `write`")
-    top = last
-    while top - 1 in sheet.rows and any(map(is_filled, sheet.rows[top - 1])):
-        top -= 1
-    # Titles and headings are text, so the data begins with the first number.
-    head = range(min(top + 1, last), min(top + 10, last + 1))
-    first = next((row for row in head if any(isinstance(value, float) for value in values(row))), head[0])
-    columns = [column for row in (max(top, first - 1), first, last) for column in sheet.filled_columns(row)]
-    return Area(first, min(columns), last, max(columns))
 
 
 def columns_named(document: Document, sheet: Worksheet, body: Area, names: list[str]) -> Sequence[int]:

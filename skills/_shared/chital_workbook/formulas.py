@@ -30,8 +30,24 @@ DYNAMIC = re.compile(
     r"|REDUCE|SCAN|SEQUENCE|SORT|SORTBY|STOCKHISTORY|TAKE|TEXTSPLIT|TOCOL|TOROW|TRIMRANGE|UNIQUE|VSTACK|WRAPCOLS"
     r"|WRAPROWS"
 )
-# LibreOffice calculates these with one argument, but Excel takes the file for damaged.
-NEED_TWO_ARGUMENTS = {"CEILING", "FLOOR", "IF", "INDEX", "ROUND", "ROUNDDOWN", "ROUNDUP"}
+# The least and the most arguments of common functions. Excel takes a file with any other number for damaged, while
+# LibreOffice calculates it, or gives an error that IFERROR hides.
+ARGUMENT_COUNTS = {
+    name: counts
+    for counts, names in {
+        (1, 1): "ABS DAY INT ISBLANK ISERROR ISNA ISNUMBER ISTEXT LEN LOWER MONTH NOT SQRT TRIM UPPER VALUE YEAR",
+        (1, 2): "LEFT RIGHT WEEKDAY",
+        (2, 2): "CEILING COUNTIF EDATE EOMONTH FLOOR IFERROR IFNA LARGE MOD ROUND ROUNDDOWN ROUNDUP SMALL TEXT",
+        (2, 3): "AVERAGEIF FIND IF LOOKUP MATCH NETWORKDAYS RANK SEARCH SUMIF WORKDAY",
+        (2, 4): "INDEX",
+        (2, 255): "CHOOSE COUNTIFS IFS SUBTOTAL",
+        (3, 3): "DATE DATEDIF MID TIME",
+        (3, 4): "HLOOKUP SUBSTITUTE VLOOKUP",
+        (3, 5): "OFFSET",
+        (3, 255): "AVERAGEIFS MAXIFS MINIFS SUMIFS TEXTJOIN",
+    }.items()
+    for name in names.split()
+}
 ADVICE = "use INDEX/MATCH, SUMIFS, SUMPRODUCT or a helper column"
 
 
@@ -121,8 +137,9 @@ def syntax_fault(formula: str) -> str | None:
             calls[-1] = (calls[-1][0], calls[-1][1] + 1)
         elif lexeme.subtype == Lexeme.CLOSE:
             name, arguments = calls.pop()
-            if name in NEED_TWO_ARGUMENTS and arguments < 2:
-                return f"gives {name} too few arguments"
+            least, most = ARGUMENT_COUNTS.get(plain_name(name), (arguments, arguments))
+            if not least <= arguments <= most:
+                return f"gives {plain_name(name)} too {'few' if arguments < least else 'many'} arguments"
         after_value = lexeme.type in (Lexeme.OPERAND, Lexeme.OP_POST) or lexeme.subtype == Lexeme.CLOSE
         after_operator = lexeme.type in (Lexeme.OP_IN, Lexeme.OP_PRE)
     if calls:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, time, timedelta
 from typing import Any
 
 import pandas as pd
@@ -16,7 +16,7 @@ from chital_workbook.formulas import Formula, stored_form
 from chital_workbook.package import Element, child
 from chital_workbook.references import MAX_COLUMNS, MAX_ROWS, Area
 from chital_workbook.styles import Format
-from chital_workbook.values import content_of, stored_value
+from chital_workbook.values import content_of, date_format, stored_value
 from chital_workbook.worksheet import Worksheet, position
 from chital_workbook.writing import Contents, with_stored_formulas, write_cells
 
@@ -83,6 +83,8 @@ def number_format(column: pd.Series) -> str:
     if kind in ("datetime64", "datetime", "date"):
         timed = any(isinstance(value, datetime) and value.time() != datetime.min.time() for value in values)
         return "yyyy-mm-dd hh:mm:ss" if timed else "yyyy-mm-dd"
+    if kind in ("timedelta64", "timedelta", "time"):
+        return date_format(time() if kind == "time" else timedelta())
     if kind in ("floating", "mixed-integer-float") and (values % 1 != 0).any():
         return "#,##0.00" if values.abs().max() >= 1 else "General"
     if kind in ("integer", "floating"):

@@ -44,8 +44,12 @@ def escape(text: str) -> str:
 
 def content_of(value: Any) -> Content:
     """Reduces the types of pandas and NumPy to those that a cell can hold."""
-    if isinstance(value, np.generic):
-        value = pd.Timestamp(value) if isinstance(value, np.datetime64) else value.item()
+    if isinstance(value, np.datetime64):
+        value = pd.Timestamp(value)
+    elif isinstance(value, np.timedelta64):
+        value = pd.Timedelta(value)
+    elif isinstance(value, np.generic):
+        value = value.item()
     if isinstance(value, str):
         if len(value) > MAX_TEXT:
             raise InputError(f"a cell can hold only {MAX_TEXT} characters, and {value[:20]}… has {len(value)}")
