@@ -94,7 +94,7 @@ def parse_text(text: str, folder: Path, name: str) -> Document:
     parser = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"])
     parser.use(cjk_friendly).use(footnote_plugin, inline=False, always_match_refs=True)
     found: dict[str, dict[str, dict[str, int]]] = {}
-    reader = Reader(folder)
+    reader = Reader(folder, text)
     blocks = reader.blocks(Node(parser.parse(text, found)).children)
     for label, number in found.get("footnotes", {}).get("refs", {}).items():
         if number < 0:
@@ -103,8 +103,9 @@ def parse_text(text: str, folder: Path, name: str) -> Document:
 
 
 class Reader:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, text: str) -> None:
         self.folder = folder
+        self.lines = text.split("\n")
         self.references: list[list[Span]] = []
 
     def blocks(self, nodes: list[Node]) -> list[Block]:
@@ -165,6 +166,7 @@ class Reader:
 
     def table(self, node: Node, caption: list[Span]) -> Block:
         cells = [row.children for part in node.children for row in part.children]
+        self.check_row_lengths(node, len(cells[0]))
         rows = [[self.spans(cell) for cell in row] for row in cells]
         aligns = []
         for column, head in enumerate(cells[0]):
@@ -172,6 +174,16 @@ class Reader:
             default = "right" if column and any(values) and all(map(NUMBER.fullmatch, values)) else "left"
             aligns.append(str(head.attrs.get("style", default)).removeprefix("text-align:"))
         return Block("table", caption, rows=rows, aligns=aligns)
+
+    def check_row_lengths(self, table: Node, columns: int) -> None:
+        """Markdown silently drops the cells that a row has beyond those of the heading."""
+        start, end = table.map or (0, 0)
+        for line in self.lines[start + 2 : end]:
+            cells = re.split(r"(?<!\\)\|", line.lstrip("> \t").removeprefix("|"))
+            if "".join(cells[columns:]).strip():
+                raise InputError(
+                    f"the table has {columns} columns, but this row has more; write a | within a cell as \\|: {line[:80]}"
+                )
 
     def spans(self, node: Node, style: Span | None = None) -> list[Span]:
         style = style or Span()

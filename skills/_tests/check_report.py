@@ -4,6 +4,7 @@ import unittest
 
 import docx
 from harness import SAMPLES, WORK, call, contains, deliver, member, refuse, succeed, write
+from PIL import ExifTags, Image
 from pypdf import PdfReader
 
 REPORT, CHART = "report/scripts/report.py", "charts/scripts/chart.py"
@@ -47,6 +48,15 @@ class Report(unittest.TestCase):
         self.assertTrue(any("较低，但增速" in part.text for part in document.paragraphs))
         deliver(WORK / "report-zh.pdf", "report.pdf")
 
+    def test_photographs_from_phones_and_scanners(self):
+        turned = Image.Exif()
+        turned[ExifTags.Base.Orientation] = 6
+        Image.new("RGB", (200, 100)).save(WORK / "phone.jpg", exif=turned)
+        Image.new("CMYK", (200, 100)).save(WORK / "scan.jpg")
+        succeed(REPORT, write("photographs.md", "![](phone.jpg)\n\n![](scan.jpg)"), "photographs.docx")
+        shapes = docx.Document(WORK / "photographs.docx").inline_shapes
+        self.assertEqual([(shape.width.pt, shape.height.pt) for shape in shapes], [(75, 150), (150, 75)])
+
     def test_missing_glyph_is_reported(self):
         contains(call(REPORT, write("emoji.md", "Launch 🚀"), "emoji.pdf").stderr, "Warning:", "🚀")
 
@@ -54,4 +64,6 @@ class Report(unittest.TestCase):
         refuse("No such file", REPORT, "absent.md", "x.pdf")
         refuse(".docx or .pdf", REPORT, "report-en.md", "x.txt")
         refuse("gone.png", REPORT, write("bad.md", "![a](gone.png)"), "x.pdf")
+        table = "> | a | b |\n> |---|---|\n> | 1 | x \\| y |\n> | 2 | x | y |"
+        refuse("this row has more; write a | within a cell as \\|: > | 2", REPORT, write("bad.md", table), "x.pdf")
         refuse("[^a] is cited but not defined", REPORT, write("bad.md", "Claim.[^a]"), "x.pdf")

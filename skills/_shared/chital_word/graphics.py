@@ -1,6 +1,5 @@
 """Replaces pictures, and the data of charts."""
 
-import io
 import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -8,6 +7,7 @@ from typing import Any
 
 from chital_cli import InputError, warn
 from chital_package import serialize
+from chital_picture import read_picture
 from lxml import etree
 
 from .markup import DELETIONS, NAMESPACES, RUN, Element, ancestor, descendants, first, remove, select, tag
@@ -39,25 +39,13 @@ def choose(package: Package, name: str, number: int, what: str) -> Element:
     return found[number - 1]
 
 
-def read_image(path: Path) -> tuple[bytes, str, tuple[int, int]]:
-    from PIL import Image
-
-    try:
-        data = path.read_bytes()
-        with Image.open(io.BytesIO(data), formats=("PNG", "JPEG", "GIF", "BMP", "TIFF")) as image:
-            image.load()
-            return data, str(image.format).lower().replace("mpo", "jpeg"), image.size
-    except (OSError, Image.DecompressionBombError) as error:
-        raise InputError(f"{path} cannot be read as a PNG, JPEG, GIF, BMP or TIFF picture ({error})") from None
-
-
 def replace_picture(recorder: Recorder, number: int, path: Path, description: str | None) -> None:
     """The new picture keeps its proportions, and fits into the space of the old one."""
     package = recorder.package
     picture = choose(package, "pic:pic", number, "picture")
     if picture.getparent().tag != tag("a:graphicData") or first(picture, "pic:blipFill/a:blip") is None:
         raise InputError(f"picture {number} is part of a group of shapes, which only Word can change")
-    data, kind, (width, height) = read_image(path)
+    data, kind, (width, height) = read_picture(path)
     story = package.story_of(picture)
     link = package.add_part(story, f"word/media/image.{kind}", data, f"image/{kind}", f"{NAMESPACES['r']}/image")
     drawing = ancestor(picture, tag("drawing"))

@@ -7,6 +7,7 @@ from typing import Any
 
 from chital_markdown import Block, Span, column_shares, plain
 from chital_package import read_parts, write_parts
+from chital_picture import read_picture
 from chital_soffice import LibreOfficeMissing
 from chital_theme import OFFICE_EAST_ASIAN, RULE, WIDE
 from docx.enum.text import WD_ALIGN_PARAGRAPH
@@ -176,7 +177,8 @@ class Writer:
         paragraph.alignment = WD_ALIGN_PARAGRAPH.CENTER
         # A fixed line height would show only a strip of the picture.
         set_properties(paragraph._p.pPr, [no_indent(), element("spacing", line=240, lineRule="auto")])
-        picture = paragraph.add_run().add_picture(block.path, width=Pt(self.report.image_width(block)))
+        data = io.BytesIO(read_picture(Path(block.path)).data)
+        picture = paragraph.add_run().add_picture(data, width=Pt(self.report.image_width(block)))
         # LibreOffice would add a margin, and push a full-width picture out of the text.
         picture._inline.attrib.update({"distL": "0", "distR": "0"})
         if block.spans:
