@@ -7,10 +7,12 @@ from contextlib import redirect_stderr
 
 import docx
 import openpyxl
+import pandas as pd
 import word_samples as samples
 from chital_cli import InputError
 from chital_package import COMPOUND_FILE, read_parts
 from chital_word import Document, compare
+from chital_word.markup import make
 from harness import WORK, changed_parts, contains, deliver, member, refuse, write
 from skill_examples import EXAMPLE_OUT, run_examples
 from word_samples import BOLD, THEIRS, altered, appearance, paragraph, plain, query, redline, run
@@ -149,6 +151,15 @@ class Text(unittest.TestCase):
         document.replace("30", "31", within="服务器")
         document.replace("甲方", "买方", occurrence=2)
         contains(redline(saved(document)), "甲方应于验收后30日", "[-30-]{+31+}", "[-甲方-]{+买方+}可随时")
+
+    def test_replacing_all_names_what_it_leaves(self):
+        text = "张三签字，张三一次付清。2024年至2024.12.31，计2024.50元。张 三"
+        document = Document(plain("all.docx", paragraph(run(text))), track=False)
+        with redirect_stderr(io.StringIO()) as warnings:
+            document.replace("张三", "王强", all=True)
+            document.replace("2024", "2025", all=True)
+        self.assertEqual(redline(saved(document)), "王强签字，张三一次付清。2025年至2025.12.31，计2024.50元。张 三")
+        contains(warnings.getvalue(), "left in 2 place", "«张三»一次", "。«张 三»", "left in 1 place", "«2024».50")
 
 
 class Changes(unittest.TestCase):
@@ -293,6 +304,31 @@ class Tables(unittest.TestCase):
         self.assertIn("华东", warnings.getvalue())
         self.assertEqual(table.data[1:], [["", "丙", "4"], ["", "乙", "2"], ["合计", "[merged ←]", "6"]])
         self.assertEqual([merge.values() for merge in query(saved(document), "//w:vMerge")], [["restart"], []])
+
+    def test_a_row_that_starts_in_the_second_column(self):
+        source = docx.Document()
+        row = samples.add_table(source, [["地区", "一月", "二月"], ["", "1", "2"]]).rows[1]._tr
+        row.remove(row.tc_lst[0])
+        row.get_or_add_trPr().append(make("gridBefore", val="1"))
+        source.save(WORK / "indented.docx")
+        table = Document(WORK / "indented.docx").table(1)
+        table.set_cell(2, "一月", 9)
+        self.assertEqual(table.data[1], ["", "9", "2"])
+
+    def test_filling_a_table_that_has_only_its_heading(self):
+        source = docx.Document()
+        samples.add_table(source, [["地区", "收入"]]).rows[0]._tr.get_or_add_trPr().append(make("tblHeader"))
+        source.save(WORK / "heading.docx")
+        document, frame = Document(WORK / "heading.docx"), pd.DataFrame({"地区": ["华东", "华南"], "收入": [1.5, None]})
+        table = document.table(1)
+        with self.assertRaisesRegex(InputError, "tolist"):
+            table.set_data(frame)
+        with self.assertRaisesRegex(InputError, "needs a list"):
+            table.insert_row({"地区": "华北", "收入": 2})
+        table.set_data(frame.values.tolist())
+        table.set_cell(frame["收入"].argmax() + 2, 1, "东部")
+        self.assertEqual(table.data[1:], [["东部", "1.5"], ["华南", ""]])
+        self.assertEqual(len(query(saved(document), "//w:tblHeader")), 1)
 
 
 class BadFiles(unittest.TestCase):

@@ -16,7 +16,7 @@ from .package import Package
 from .passages import cut, replace_passage
 from .recorder import Recorder
 from .resolve import resolve
-from .search import Match, describe, find_all, find_one
+from .search import Match, describe, find_all, find_one, warn_of_near_matches
 from .tables import Table, delete_row, rows_of
 from .text import characters, live_runs
 
@@ -69,6 +69,8 @@ class Document:
         matches = find_all(self.package, old, within) if all else [find_one(self.package, old, occurrence, within)]
         replacements = [match.adapt(valid_text(new)) for match in matches]
         note = self.check_comment(matches[0].paragraph, comment)
+        if all:
+            warn_of_near_matches(self.package, matches, within)
         with self.recorder.edit():
             for match, text in reversed(list(zip(matches, replacements))):
                 self.replace_match(match, text, note if match is matches[0] else "")

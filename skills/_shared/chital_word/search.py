@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 
-from chital_cli import InputError
+from chital_cli import InputError, warn
 
 from .differences import NUMBER, differences
 from .markup import CELL, ROW, Element, ancestor, first, select, tag
@@ -17,6 +17,7 @@ LIST_NUMBER = re.compile(
     r"|[(（]?(?:\d+|[一二三四五六七八九十]+|[A-Za-z]|[ivxIVX]+)(?:[)）、．]|\.(?!\d))|\d+(?:\.\d+)*(?:\.|(?=\s))|[-•①-⑳])\s*"
 )
 MARKUP = re.compile(r"<del\b[^>]*>.*?</del>|</?(?:ins|u|sup|sub)\b[^>]*>|\[\^[\w-]+\]|(?<!\\)\*+|~~|^#+ ", re.DOTALL)
+DOTTED_DATE = re.compile(r"(?<![\d.])(?:19|20)\d\d\.\d\d?\.\d\d?(?!\.?\d)")
 PLAIN_FORMS = str.maketrans("“”‘’\u2011，：；（）", "\"\"''-,:;()")
 
 
@@ -86,28 +87,53 @@ def is_numbered(package: Package, paragraph: Element) -> bool:
     return False
 
 
-def occurrences(text: str, query: str, exact: bool) -> Iterator[tuple[int, int]]:
-    """Never a piece of a longer number, so that replacing 30 leaves 2030 alone."""
+def spans_of(text: str, query: str, exact: bool) -> list[tuple[int, int]]:
+    """An inexact search ignores spaces, and the forms of quotes and punctuation."""
     if exact:
-        found = re.finditer(re.escape(query), text)
-    else:
-        pattern = r"\s*".join(map(re.escape, "".join(query.translate(PLAIN_FORMS).split())))
-        found = re.finditer(pattern or "(?!)", text.translate(PLAIN_FORMS))
-    for match in found:
-        numbers = [(number.start(), number.start() + len(number[0].rstrip("%％‰"))) for number in NUMBER.finditer(text)]
-        if not any(start < edge < end for start, end in numbers for edge in match.span()):
-            yield match.span()
+        return [match.span() for match in re.finditer(re.escape(query), text)]
+    pattern = r"\s*".join(map(re.escape, "".join(query.translate(PLAIN_FORMS).split())))
+    return [match.span() for match in re.finditer(pattern or "(?!)", text.translate(PLAIN_FORMS))]
+
+
+def occurrences(text: str, query: str, exact: bool) -> Iterator[tuple[int, int]]:
+    """Never a piece of a longer number, so that replacing 30 leaves 2030 alone. A date is three numbers."""
+    for span in spans_of(text, query, exact):
+        found = NUMBER.finditer(DOTTED_DATE.sub(lambda date: date[0].replace(".", " "), text))
+        numbers = [(number.start(), number.start() + len(number[0].rstrip("%％‰"))) for number in found]
+        if not any(start < edge < end for start, end in numbers for edge in span):
+            yield span
+
+
+def searched_texts(package: Package, within: str | None) -> dict[Element, str]:
+    texts = {paragraph: text_of(paragraph) for root in package.roots() for paragraph in live_paragraphs(root)}
+    if not within:
+        return texts
+    places = {match.paragraph for match in find_all(package, within)}
+    rows = {ancestor(paragraph, ROW) for paragraph in places} - {None}
+    return {key: text for key, text in texts.items() if key in places or ancestor(key, ROW) in rows}
+
+
+def warn_of_near_matches(package: Package, matches: list[Match], within: str | None) -> None:
+    """Only a reader can tell whether 张三一次付清 holds a name or a number, so the caller is told what was left."""
+    query, taken = matches[0].query, {(match.paragraph, match.start, match.end) for match in matches}
+    left = [
+        describe(package, Match(paragraph, text, start, end, query))
+        for paragraph, text in searched_texts(package, within).items()
+        for start, end in spans_of(text, query, exact=False)
+        if not any(other is paragraph and low < end and start < high for other, low, high in taken)
+    ]
+    if left and not matches[0].dropped_number:
+        warn(
+            f"{query!r} was left in {len(left)} place(s), where it is written otherwise or may be part of a longer "
+            f"number; quote more of any that should change: {'; '.join(left[:10])}"
+        )
 
 
 def find_all(package: Package, query: str, within: str | None = None) -> list[Match]:
     """Tries the text as given, then without Markdown, then without a list number, and stops at the first success."""
     if not query:
         raise InputError("the text to find is empty; to fill an empty cell use set_cell, or else insert_paragraphs")
-    texts = {paragraph: text_of(paragraph) for root in package.roots() for paragraph in live_paragraphs(root)}
-    if within:
-        places = {match.paragraph for match in find_all(package, within)}
-        rows = {ancestor(paragraph, ROW) for paragraph in places} - {None}
-        texts = {key: text for key, text in texts.items() if key in places or ancestor(key, ROW) in rows}
+    texts = searched_texts(package, within)
     plain = without_markup(query)
     attempts = [(query, ""), (plain, "")]
     if number := LIST_NUMBER.match(plain):

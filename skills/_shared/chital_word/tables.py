@@ -1,6 +1,7 @@
 """Changes the cells and rows of a table. Rows and columns count from 1, as `read_file` shows them."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence, Sized
 
 from chital_cli import InputError, warn
 
@@ -38,10 +39,26 @@ def cells_of(row: Element) -> list[Element]:
     return [cell for cell in row.iter(CELL) if ancestor(cell, ROW) is row]
 
 
+def skipped_columns(row: Element) -> int:
+    """A row may start further to the right than the table does."""
+    return int([0, *select(row, "w:trPr/w:gridBefore/@w:val")][-1])
+
+
 def columns_of(row: Element) -> list[Element | None]:
-    """The cell that starts in each column, or None where a wide cell continues."""
+    """The cell that starts in each column, or None where a wide cell continues or the row has not begun."""
     widths = {cell: int([1, *select(cell, "w:tcPr/w:gridSpan/@w:val")][-1]) for cell in cells_of(row)}
-    return [item for cell, width in widths.items() for item in [cell, *[None] * (width - 1)]]
+    columns = [item for cell, width in widths.items() for item in [cell, *[None] * (width - 1)]]
+    return [None] * skipped_columns(row) + columns
+
+
+def column_texts(row: Element) -> list[str]:
+    skipped = skipped_columns(row)
+    return [""] * skipped + [MERGED_LEFT if cell is None else cell_text(cell) for cell in columns_of(row)[skipped:]]
+
+
+def text_for_cell(value: object) -> str:
+    """pandas gives NaN for a missing value."""
+    return "" if isinstance(value, float) and math.isnan(value) else valid_text(value)
 
 
 def paragraphs_of(cell: Element) -> list[Element]:
@@ -70,6 +87,9 @@ def set_cell_text(recorder: Recorder, cell: Element, text: str) -> None:
 def new_row(recorder: Recorder, model: Element, texts: Sequence[str], below: Element | None) -> Element:
     """A row shaped like the model. A cell joins a vertical merge only if the row below it continues one."""
     row = make("tr", clean_copy(first(model, "w:tblPrEx")), clean_copy(first(model, "w:trPr")))
+    if below is None or not select(below, "w:trPr/w:tblHeader"):
+        # The model may be the heading, which repeats on every page.
+        remove(first(row, "w:trPr/w:tblHeader"))
     recorder.flag(child_at(row, "trPr", len(row)), "ins")
     lower_cells = cells_of(below) if below is not None else []
     for index, (cell, text) in enumerate(zip(cells_of(model), texts)):
@@ -96,10 +116,10 @@ def delete_row(recorder: Recorder, row: Element) -> None:
 
 def index_of(choice: int | str, labels: list[list[str]], what: str) -> int:
     """Finds a row or column by its number, or by the whole text of one of its cells."""
-    if isinstance(choice, int):
-        found = [choice - 1] if 1 <= choice <= len(labels) else []
-    else:
+    if isinstance(choice, str):
         found = [index for index, texts in enumerate(labels) if choice.strip() in map(str.strip, texts)]
+    else:
+        found = [index for index in range(len(labels)) if index + 1 == choice]
     if len(found) != 1:
         listing = "; ".join(f"{number}: {' | '.join(texts)[:40]}" for number, texts in enumerate(labels[:40], 1))
         raise InputError(f"{choice!r} names {len(found)} {what}s, so give a number from 1. The {what}s are {listing}")
@@ -109,9 +129,9 @@ def index_of(choice: int | str, labels: list[list[str]], what: str) -> int:
 def row_texts(row: Element, values: Sequence[object]) -> list[str]:
     """One text for each cell. The values may include the columns that merged cells cover, or leave them out."""
     cells, columns = cells_of(row), columns_of(row)
-    if isinstance(values, str) or len(values) not in (len(cells), len(columns)):
+    if isinstance(values, str | Mapping) or len(values) not in (len(cells), len(columns)):
         raise InputError(f"the row has {len(cells)} cells, so it needs a list of that length, not {values!r}")
-    texts = ["" if text in (MERGED_LEFT, MERGED_UP) else text for text in map(valid_text, values)]
+    texts = ["" if text in (MERGED_LEFT, MERGED_UP) else text for text in map(text_for_cell, values)]
     if len(texts) == len(cells):
         return texts
     for cell, text in zip(columns, texts):
@@ -130,16 +150,13 @@ class Table:
 
     @property
     def data(self) -> list[list[str]]:
-        return [
-            [MERGED_LEFT if cell is None else cell_text(cell) for cell in columns_of(row)]
-            for row in rows_of(self.element)
-        ]
+        return [column_texts(row) for row in rows_of(self.element)]
 
     def row(self, choice: int | str) -> Element:
         return rows_of(self.element)[index_of(choice, self.data, "row")]
 
     def set_cell(self, row: int | str, column: int | str, value: object) -> None:
-        columns, text, data = columns_of(self.row(row)), valid_text(value), self.data
+        columns, text, data = columns_of(self.row(row)), text_for_cell(value), self.data
         # Headings may take up several rows, so a column is known by any of its cells.
         labels = [[texts[index] for texts in data if index < len(texts)] for index in range(len(columns))]
         cell = columns[index_of(column, labels, "column")]
@@ -171,6 +188,8 @@ class Table:
     def set_data(self, data: Sequence[Sequence[object]], *, first_row: int = 2) -> None:
         """Rows are paired by their first cells, so that a row of totals keeps its look when others come and go."""
         rows = rows_of(self.element)
+        if any(isinstance(values, str) or not isinstance(values, Sized) for values in data):
+            raise InputError("give a list of rows, each a list of values; for a data frame, frame.values.tolist()")
         if not 1 <= first_row <= len(rows) + 1:
             raise InputError(f"first_row must be from 1 to {len(rows) + 1}")
         old, above = rows[first_row - 1 :], rows[first_row - 2] if first_row > 1 else None
