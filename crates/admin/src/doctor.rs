@@ -6,7 +6,7 @@ use chital_config::{Config, Home};
 use chital_models::Model;
 use chital_protocol::{Delta, MountSpec, Owner, Part, Request, ToolChoice, ToolSpec, Turn, text};
 pub use chital_runner::extensions::mcp::try_servers;
-use chital_runner::{Confinement, Error, Finding, Health, Result, Runner, confinement::buckets, finding};
+use chital_runner::{Confinement, Error, Extension, Finding, Health, Result, Runner, confinement::buckets, finding};
 use chital_service::{Service, webhooks};
 use serde_json::json;
 

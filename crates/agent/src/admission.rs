@@ -7,7 +7,7 @@ use chital_protocol::{
     ActionKind, AgentId, Answer, Approval, CallId, Decision, Finish, Reply, Rule, Verdict, prompt, text,
 };
 
-use crate::{Arguments, Concurrency, Run, Tool, ToolError, arguments::nearest, hooks::Objection};
+use crate::{Arguments, Concurrency, Hooks, Run, Tool, ToolError, arguments::nearest, hooks::Objection};
 
 pub(crate) struct CallDecision {
     pub call: CallId,

@@ -10,7 +10,7 @@ use chital_store::{Batch, InboxEntry};
 use chital_workspace::{Files, store_bytes};
 
 use crate::{
-    CallPermit, Concurrency, Credentials, Error, Next, Result, Rights, Run, RunState, blocking, contract, image,
+    CallPermit, Concurrency, Credentials, Error, Hooks, Next, Result, Rights, Run, RunState, blocking, contract, image,
 };
 
 /// Uploaded images beyond this number are not attached. The model can ask to see them.

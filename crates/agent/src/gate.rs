@@ -10,7 +10,7 @@ use futures::{FutureExt, StreamExt, future::BoxFuture, stream};
 use itertools::Itertools;
 
 use crate::{
-    AgentState, CallPermit, Concurrency, Halt, Result, Run, ToolContext, ToolError, ToolOutput,
+    AgentState, CallPermit, Concurrency, Halt, Hooks, Result, Run, ToolContext, ToolError, ToolOutput,
     admission::{Admitted, CallDecision},
     authors::{Changes, WriteScope},
     blocking,

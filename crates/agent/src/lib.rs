@@ -56,7 +56,7 @@ pub use crate::{
     credentials::Credentials,
     fold::Fold,
     gate::offload,
-    hooks::Hooks,
+    hooks::{DynHooks, Hooks},
     meter::Meter,
     registry::{Subagent, Task, TaskKey, TaskRegistry},
     rights::{CallPermit, Rights, is_in_scope},
@@ -83,7 +83,7 @@ pub struct Agent {
     /// The offset of the user's time zone.
     pub utc_offset: chrono::FixedOffset,
     /// Each hook is called in this order.
-    pub hooks: Vec<Box<dyn Hooks>>,
+    pub hooks: Vec<Box<DynHooks<'static>>>,
 }
 
 /// How an agent works with a small model: under a short prompt, and by writing code in place of calls.

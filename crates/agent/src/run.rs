@@ -7,7 +7,7 @@ use chital_protocol::{CallId, ErrorCode, Event, Outcome, Reply, Request, ToolCho
 use chital_store::Batch;
 use tokio_util::sync::CancellationToken;
 
-use crate::{Agent, Error, LeanMode, Next, Result, Session, Tool, admission::CallDecision};
+use crate::{Agent, Error, Hooks, LeanMode, Next, Result, Session, Tool, admission::CallDecision};
 
 /// An agent that is running on a session.
 pub struct Run<'a> {

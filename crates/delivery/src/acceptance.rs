@@ -89,7 +89,6 @@ impl Round {
     }
 }
 
-#[async_trait]
 impl Hooks for Acceptance {
     async fn before_finish(&self, run: &mut Run<'_>) -> Result<(), Halt> {
         let (state, is_lead) = (run.session.state(), run.session.id().is_lead());

@@ -2,7 +2,6 @@
 
 use std::{collections::HashSet, sync::Arc};
 
-use async_trait::async_trait;
 use chital_agent::{Halt, Hooks, Run, prompt};
 use chital_protocol::{AgentId, ErrorCode, Event, Fact, text};
 use chital_store::memory::{Kind, Memories};
@@ -22,7 +21,6 @@ pub struct Recall {
     seen_messages: Arc<Mutex<usize>>,
 }
 
-#[async_trait]
 impl Hooks for Recall {
     async fn before_model(&self, run: &mut Run<'_>) -> Result<(), Halt> {
         let state = run.session.state();

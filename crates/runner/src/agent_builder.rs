@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use chital_agent::{Agent, Hooks, LeanMode, Rights, Tool};
+use chital_agent::{Agent, DynHooks, Hooks, LeanMode, Rights, Tool};
 use chital_config::AgentType;
 use chital_models::Model;
 use chital_protocol::{AgentId, Choice, Verdict};
@@ -35,7 +35,7 @@ pub struct AgentBuilder<'a> {
     /// The MCP tools that the model has to look up before it can call them.
     pub(crate) deferred_tools: Option<DeferredTools>,
     pub(crate) prompt: SystemPrompt,
-    hooks: Vec<Box<dyn Hooks>>,
+    hooks: Vec<Box<DynHooks<'static>>>,
 }
 
 impl<'a> AgentBuilder<'a> {
@@ -65,7 +65,7 @@ impl<'a> AgentBuilder<'a> {
 
     /// Hooks are called in the order in which they were added.
     pub fn add_hooks(&mut self, hooks: impl Hooks + 'static) {
-        self.hooks.push(Box::new(hooks));
+        self.hooks.push(DynHooks::new_box(hooks));
     }
 
     /// Appends `section`, which must be empty or begin with the line breaks that separate it from the text before.

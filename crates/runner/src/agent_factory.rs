@@ -10,7 +10,7 @@ use chital_store::memory::Memories;
 use chital_team::SubagentFactory;
 
 use crate::{
-    AgentBuilder, Environment, Error, Result, Runner, agent_builder::AgentSpec, requests, roles::RoleModels,
+    AgentBuilder, Environment, Error, Extension, Result, Runner, agent_builder::AgentSpec, requests, roles::RoleModels,
     skills::SkillSet,
 };
 

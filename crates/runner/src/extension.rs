@@ -1,9 +1,9 @@
 //! The `Extension` trait, through which every capability is added to agents. CONTRIBUTING.md has an example.
 
-use async_trait::async_trait;
 use chital_agent::Message;
 use chital_config::{Config, lenient};
 use chital_protocol::Owner;
+use dynosaur::dynosaur;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
@@ -12,7 +12,7 @@ use crate::{AgentBuilder, Finding, Result, Runner, agent_factory::AgentFactory};
 
 /// An extension keeps no per-thread state in itself. It stores that in the journal as custom events, or in the thread's
 /// environment as a [`Resource`](crate::Resource).
-#[async_trait]
+#[dynosaur(pub DynExtension = dyn(box) Extension, bridge(dyn))]
 pub trait Extension: Send + Sync {
     /// Every tool that the extension may install, so that rules and agent types can name them.
     fn tools(&self) -> Vec<DeclaredTool> {
@@ -25,16 +25,16 @@ pub trait Extension: Send + Sync {
     }
 
     /// Called before each run, and before any of its agents is built.
-    async fn prepare_run(&self, _run: &mut RunSetup<'_>) -> Result<()> {
-        Ok(())
+    fn prepare_run(&self, _run: &mut RunSetup<'_>) -> impl Future<Output = Result<()>> + Send {
+        async { Ok(()) }
     }
 
     /// Adds its tools, its section of the prompt and its hooks to one agent.
-    async fn install(&self, agent: &mut AgentBuilder<'_>);
+    fn install(&self, agent: &mut AgentBuilder<'_>) -> impl Future<Output = ()> + Send;
 
     /// Its part of `chital doctor`.
-    async fn diagnose(&self, _runner: &Runner, _owner: &Owner) -> Vec<Finding> {
-        Vec::new()
+    fn diagnose(&self, _runner: &Runner, _owner: &Owner) -> impl Future<Output = Vec<Finding>> + Send {
+        async { Vec::new() }
     }
 }
 

@@ -37,7 +37,7 @@ pub use crate::{
     confinement::Confinement,
     environment::{Environment, Resource},
     error::{Error, Result},
-    extension::{DeclaredTool, Extension, RunSetup, Settings},
+    extension::{DeclaredTool, DynExtension, Extension, RunSetup, Settings},
     finding::{Finding, Health, finding},
     open_thread::OpenThread,
     roles::DEMO_MODEL,

@@ -6,7 +6,6 @@ use std::{
     time::{Duration, Instant},
 };
 
-use async_trait::async_trait;
 use chital_agent::{Halt, Hooks, Run, ThreadState, prompt};
 use chital_protocol::{Delta, Entry, ErrorCode, Owner, text::size};
 use chital_store::{Store, ThreadSize};
@@ -77,7 +76,6 @@ pub async fn check(runner: &Runner, owner: &Owner, bytes: u64) -> Result<()> {
     Ok(())
 }
 
-#[async_trait]
 impl Hooks for Quota {
     async fn before_model(&self, run: &mut Run<'_>) -> Result<(), Halt> {
         let (owner, stored) = (run.session.thread().owner().clone(), run.session.writer().stored_bytes());

@@ -18,7 +18,7 @@ use chital_tools::documents::Converter;
 use chital_web_access::Web;
 use tokio::sync::OnceCell;
 
-use crate::{DeclaredTool, Error, Extension, Result, quota::Totals, skills::Readings};
+use crate::{DeclaredTool, DynExtension, Error, Extension, Result, quota::Totals, skills::Readings};
 
 /// Clones share the services, so a clone can cheaply be adapted to a user or a run.
 #[derive(Clone)]
@@ -37,7 +37,7 @@ pub struct Runner {
     pub(crate) media: Arc<Media>,
     /// None if the configuration lists no model, so that one has to be discovered.
     pub(crate) models: Option<Arc<Models>>,
-    pub(crate) extensions: Arc<[Box<dyn Extension>]>,
+    pub(crate) extensions: Arc<[Box<DynExtension<'static>>]>,
     pub(crate) readings: Arc<Readings>,
     pub(crate) storage_totals: Arc<Totals>,
     pub(crate) previews: Arc<OnceCell<Arc<Converter>>>,
@@ -60,7 +60,7 @@ pub struct RunContext {
 }
 
 impl Runner {
-    pub async fn open(home: Home, mut config: Config, extensions: Vec<Box<dyn Extension>>) -> Result<Self> {
+    pub async fn open(home: Home, mut config: Config, extensions: Vec<Box<DynExtension<'static>>>) -> Result<Self> {
         // A sandbox's commands must end before another worker can take over their thread.
         config.sandbox.lease = config.cluster.lease().map(|lease| lease.mul_f32(0.8));
         let redis = config.cluster.redis()?;
@@ -81,7 +81,7 @@ impl Runner {
         from_file: Arc<Config>,
         saved: &Saved,
         redis: Option<Redis>,
-        extensions: Arc<[Box<dyn Extension>]>,
+        extensions: Arc<[Box<DynExtension<'static>>]>,
     ) -> Result<Self> {
         let mut config = saved::apply_saved((*from_file).clone(), saved)?;
         let models = || Models::with_redis(config.models.clone(), &home.cache(), &variable, redis.as_ref());
@@ -125,7 +125,7 @@ impl Runner {
         Ok(())
     }
 
-    pub fn extensions(&self) -> &[Box<dyn Extension>] {
+    pub fn extensions(&self) -> &[Box<DynExtension<'static>>] {
         &self.extensions
     }
 

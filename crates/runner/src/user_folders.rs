@@ -12,7 +12,6 @@ use std::{
     time::{Duration, Instant},
 };
 
-use async_trait::async_trait;
 use chital_agent::{Concurrency, Hooks, Run, ToolOutput, blocking};
 use chital_config::{Home, home::make_private};
 use chital_protocol::{
@@ -123,7 +122,6 @@ pub(crate) struct SyncAfterCalls {
     pub has_shared_mount: bool,
 }
 
-#[async_trait]
 impl Hooks for SyncAfterCalls {
     async fn after_call(&self, run: &Run<'_>, call: &ToolCall, concurrency: Concurrency, _: &mut ToolOutput) {
         let tool = call.name.as_str();

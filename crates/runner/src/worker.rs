@@ -9,7 +9,7 @@ use chital_workspace::Difference;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    Client, Confinement, Environment, Error, OpenThread, Result, RunSetup, Runner, Threads,
+    Client, Confinement, Environment, Error, Extension, OpenThread, Result, RunSetup, Runner, Threads,
     agent_factory::AgentFactory,
     confinement::{kept_rules, mounts},
     requests, user_folders,

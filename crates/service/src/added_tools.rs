@@ -2,16 +2,14 @@
 
 use std::sync::Arc;
 
-use async_trait::async_trait;
 use chital_agent::Tool;
-use chital_runner::{AgentBuilder, DeclaredTool, Extension};
+use chital_runner::{AgentBuilder, DeclaredTool, DynExtension, Extension};
 
 use crate::schedules::Scheduling;
 
 /// The tools of a program that uses Chital as a library.
 struct ProgramTools(Vec<Arc<dyn Tool>>);
 
-#[async_trait]
 impl Extension for ProgramTools {
     fn tools(&self) -> Vec<DeclaredTool> {
         self.0.iter().map(|tool| DeclaredTool::opaque(&tool.spec().name)).collect()
@@ -22,8 +20,11 @@ impl Extension for ProgramTools {
     }
 }
 
-pub(crate) fn extensions(program_tools: Vec<Arc<dyn Tool>>) -> Vec<Box<dyn Extension>> {
-    chital_runner::extensions::all(vec![Box::new(Scheduling), Box::new(ProgramTools(program_tools))])
+pub(crate) fn extensions(program_tools: Vec<Arc<dyn Tool>>) -> Vec<Box<DynExtension<'static>>> {
+    chital_runner::extensions::all(vec![
+        DynExtension::new_box(Scheduling),
+        DynExtension::new_box(ProgramTools(program_tools)),
+    ])
 }
 
 /// The names of all built-in tools.

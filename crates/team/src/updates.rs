@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use async_trait::async_trait;
 use chital_agent::{
     Halt, Hooks, Next, Run,
     hooks::{Inbox, share_bytes},
@@ -16,7 +15,6 @@ const MAX_NOTICE_BYTES: usize = 60_000;
 
 pub struct TeamUpdates(pub Arc<Team>);
 
-#[async_trait]
 impl Hooks for TeamUpdates {
     async fn before_model(&self, run: &mut Run<'_>) -> Result<(), Halt> {
         if self.0.scheduler.lock().is_shutting_down {

@@ -8,7 +8,6 @@ use std::{
     time::Duration,
 };
 
-use async_trait::async_trait;
 use chital_agent::{CallPermit, Halt, Hooks, Run, blocking, hooks::share_bytes};
 use chital_protocol::{Event, FilePath, text};
 use chital_workspace::{Files, Found, Kind, Walk};
@@ -42,7 +41,6 @@ pub struct UploadPreview {
     pub mounts: Vec<String>,
 }
 
-#[async_trait]
 impl Hooks for UploadPreview {
     async fn before_model(&self, run: &mut Run<'_>) -> Result<(), Halt> {
         let state = run.session.state();

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use async_trait::async_trait;
 use chital_agent::{CallPermit, Halt, Hooks, Run, ThreadWriter, blocking, prompt};
 use chital_protocol::Event;
 use chital_store::Batch;
@@ -24,7 +23,6 @@ pub struct DeliverablePages {
     pub list: fn(&ThreadWriter, &Files<'_>) -> Vec<String>,
 }
 
-#[async_trait]
 impl Hooks for DeliverablePages {
     async fn before_model(&self, run: &mut Run<'_>) -> Result<(), Halt> {
         if run.session.state().step.is_some() || run.session.state().has_had_preview {

@@ -1,6 +1,5 @@
 //! Limits an agent to the `allowed-tools` of its active skills.
 
-use async_trait::async_trait;
 use chital_policy::{Action, commands_in, name_matches};
 use chital_protocol::{Allowance, Rule, Verdict, prompt};
 use itertools::Itertools;
@@ -22,7 +21,6 @@ const ALWAYS_ALLOWED: [&str; 7] = [
 /// Denies a call that an active skill's `allowed-tools` leaves out, and tells the model what is allowed.
 pub struct SkillAllowances;
 
-#[async_trait]
 impl Hooks for SkillAllowances {
     async fn before_call(&self, run: &Run<'_>, tool: &str, actions: &[Action]) -> Option<Objection> {
         let allowance = run.allowances().into_iter().find(|allowance| !allows(allowance, tool, actions))?;

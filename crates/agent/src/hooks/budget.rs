@@ -1,13 +1,11 @@
 //! Warns an agent whose budget runs low. Once it is spent, the run pauses or the sub-agent ends.
 
-use async_trait::async_trait;
 use chital_protocol::{Event, Outcome, prompt, text};
 
 use crate::{Halt, Hooks, Meter, Run, Session};
 
 pub struct Budgets;
 
-#[async_trait]
 impl Hooks for Budgets {
     async fn before_model(&self, run: &mut Run<'_>) -> Result<(), Halt> {
         match run.session.over_budget() {

@@ -1,6 +1,5 @@
 //! Keeps a request's images within the providers' limits, and recovers when a provider refuses one.
 
-use async_trait::async_trait;
 use chital_models::{ErrorKind, ModelError};
 use chital_protocol::{Compaction, Delta, ErrorCode, Event, prompt, text};
 
@@ -13,7 +12,6 @@ const MAX_COUNT: usize = 100;
 
 pub struct ImageLimits;
 
-#[async_trait]
 impl Hooks for ImageLimits {
     async fn before_model(&self, run: &mut Run<'_>) -> Result<(), Halt> {
         let sizes: Vec<u64> = run.session.state().conversation.images(0).map(|image| image.content.size).collect();

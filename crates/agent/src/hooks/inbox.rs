@@ -1,13 +1,11 @@
 //! Reads the inbox during a run, for steering, stops and cancellations, and stops the run when the agent has asked.
 
-use async_trait::async_trait;
 use chital_protocol::{Event, InboxMessage, Outcome};
 
 use crate::{Halt, Hooks, Run, session::network_decisions};
 
 pub struct Inbox;
 
-#[async_trait]
 impl Hooks for Inbox {
     async fn before_model(&self, run: &mut Run<'_>) -> Result<(), Halt> {
         // A message that was sent before the question is no answer to it.
@@ -25,7 +23,6 @@ impl Hooks for Inbox {
 /// Reads the inbox once more, just before the run ends.
 pub struct FinalInboxCheck;
 
-#[async_trait]
 impl Hooks for FinalInboxCheck {
     async fn before_finish(&self, run: &mut Run<'_>) -> Result<(), Halt> {
         drain(run).await

@@ -2,7 +2,6 @@
 
 use std::{collections::VecDeque, time::Duration};
 
-use async_trait::async_trait;
 use chital_protocol::{ErrorCode, Event, Hash, Reply, ToolChoice, prompt};
 
 use crate::{Halt, Hooks, Run};
@@ -60,7 +59,6 @@ impl Repeats {
 
 pub struct LoopGuard;
 
-#[async_trait]
 impl Hooks for LoopGuard {
     async fn before_model(&self, run: &mut Run<'_>) -> Result<(), Halt> {
         let Some(current) = &run.session.state().run else { return Ok(()) };

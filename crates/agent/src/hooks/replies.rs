@@ -1,6 +1,5 @@
 //! Accepts a reply without calls as the answer only if it is complete and not empty.
 
-use async_trait::async_trait;
 use chital_protocol::{ErrorCode, Finish, prompt};
 
 use crate::{Halt, Hooks, Run};
@@ -11,7 +10,6 @@ const CONTINUATIONS: u32 = 8;
 
 pub struct ReplyCheck;
 
-#[async_trait]
 impl Hooks for ReplyCheck {
     async fn before_finish(&self, run: &mut Run<'_>) -> Result<(), Halt> {
         let state = run.session.state();

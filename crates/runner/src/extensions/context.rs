@@ -1,6 +1,5 @@
 //! Keeps each request within the model's limits, says where those are guessed, and retries empty or cut-off replies.
 
-use async_trait::async_trait;
 use chital_agent::{
     Hooks, Run,
     hooks::{ImageLimits, ReplyCheck},
@@ -11,7 +10,6 @@ use crate::{AgentBuilder, Extension};
 
 pub struct Context;
 
-#[async_trait]
 impl Extension for Context {
     async fn install(&self, agent: &mut AgentBuilder<'_>) {
         agent.add_hooks(ModelWarnings);
@@ -23,7 +21,6 @@ impl Extension for Context {
 
 struct ModelWarnings;
 
-#[async_trait]
 impl Hooks for ModelWarnings {
     /// The warnings come once in a thread, before its first step.
     async fn on_run_start(&self, run: &mut Run<'_>, _: bool) -> chital_agent::Result<()> {

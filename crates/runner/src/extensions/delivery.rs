@@ -14,7 +14,6 @@ const REVIEW_LIMITS: Limits = Limits { max_steps: Some(15), max_minutes: Some(20
 
 pub struct Delivery;
 
-#[async_trait]
 impl Extension for Delivery {
     async fn install(&self, agent: &mut AgentBuilder<'_>) {
         let (runner, spec) = (agent.runner, &agent.spec);

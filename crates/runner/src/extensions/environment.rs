@@ -2,7 +2,6 @@
 
 use std::{path::PathBuf, sync::Arc};
 
-use async_trait::async_trait;
 use chital_agent::{Concurrency, Hooks, Run, ToolOutput};
 use chital_protocol::{Event, ToolCall, prompt};
 
@@ -14,7 +13,6 @@ const IN_USE: &str = "environment_in_use";
 
 pub struct EnvironmentNotices;
 
-#[async_trait]
 impl Extension for EnvironmentNotices {
     async fn install(&self, agent: &mut AgentBuilder<'_>) {
         if agent.spec.id.is_lead() {
@@ -35,7 +33,6 @@ struct Notices {
     working_folder: PathBuf,
 }
 
-#[async_trait]
 impl Hooks for Notices {
     async fn on_run_start(&self, run: &mut Run<'_>, _: bool) -> chital_agent::Result<()> {
         let mut events = Vec::new();

@@ -1,13 +1,11 @@
 //! The file tools, and those with which an agent plans, asks and presents.
 
-use async_trait::async_trait;
 use chital_protocol::Owner;
 
 use crate::{AgentBuilder, Confinement, DeclaredTool, Extension, Finding, Health, Runner, finding};
 
 pub struct Files;
 
-#[async_trait]
 impl Extension for Files {
     fn tools(&self) -> Vec<DeclaredTool> {
         DeclaredTool::allowed(&chital_tools::plain_tool_names())

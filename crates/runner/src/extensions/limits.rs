@@ -1,13 +1,11 @@
 //! Stops an agent that exceeds its budget or its user's storage quota, or that is stuck in a loop.
 
-use async_trait::async_trait;
 use chital_agent::hooks::{Budgets, LoopGuard};
 
 use crate::{AgentBuilder, Extension, quota::Quota};
 
 pub struct Limits;
 
-#[async_trait]
 impl Extension for Limits {
     async fn install(&self, agent: &mut AgentBuilder<'_>) {
         agent.add_hooks(Budgets);

@@ -15,7 +15,6 @@ use crate::{
 
 pub struct Mcp;
 
-#[async_trait]
 impl Extension for Mcp {
     fn tools(&self) -> Vec<DeclaredTool> {
         DeclaredTool::allowed(&[mcp::READ_RESOURCE])

@@ -1,13 +1,11 @@
 //! The tools that generate images, video and speech.
 
-use async_trait::async_trait;
 use chital_tools::media;
 
 use crate::{AgentBuilder, DeclaredTool, Extension};
 
 pub struct Media;
 
-#[async_trait]
 impl Extension for Media {
     fn tools(&self) -> Vec<DeclaredTool> {
         DeclaredTool::allowed(&media::NAMES)

@@ -3,7 +3,6 @@
 
 use std::sync::Arc;
 
-use async_trait::async_trait;
 use chital_agent::{Hooks, Run};
 use chital_memory::{Readiness, Recall, tools};
 use chital_protocol::{Owner, text};
@@ -12,7 +11,6 @@ use crate::{AgentBuilder, DeclaredTool, Error, Extension, Finding, Health, Resul
 
 pub struct Memory;
 
-#[async_trait]
 impl Extension for Memory {
     fn tools(&self) -> Vec<DeclaredTool> {
         DeclaredTool::allowed(&tools::NAMES)
@@ -36,7 +34,6 @@ impl Extension for Memory {
 /// Updates memory before a message is answered, so that the thread recalls what the user just corrected in another.
 struct LearnFromOtherThreads(Arc<Runner>);
 
-#[async_trait]
 impl Hooks for LearnFromOtherThreads {
     async fn on_run_start(&self, run: &mut Run<'_>, has_message: bool) -> chital_agent::Result<()> {
         if !has_message {

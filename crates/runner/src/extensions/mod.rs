@@ -2,7 +2,7 @@
 
 mod tool_search;
 
-use crate::Extension;
+use crate::DynExtension;
 
 /// Declares each module, and lists its extension.
 macro_rules! built_in {
@@ -10,9 +10,9 @@ macro_rules! built_in {
         $(pub mod $module;)*
 
         /// The built-in extensions, and after them those that the caller has `added`.
-        pub fn all(added: Vec<Box<dyn Extension>>) -> Vec<Box<dyn Extension>> {
-            let built_in: Vec<Box<dyn Extension>> = vec![$(Box::new($module::$extension)),*];
-            built_in.into_iter().chain(added).chain([Box::new(tool_search::ToolSearch) as _]).collect()
+        pub fn all(added: Vec<Box<DynExtension<'static>>>) -> Vec<Box<DynExtension<'static>>> {
+            let built_in = [$(DynExtension::new_box($module::$extension)),*];
+            built_in.into_iter().chain(added).chain([DynExtension::new_box(tool_search::ToolSearch)]).collect()
         }
     };
 }

@@ -14,7 +14,6 @@ use crate::{
 
 pub struct Mounts;
 
-#[async_trait]
 impl Extension for Mounts {
     async fn prepare_run(&self, run: &mut RunSetup<'_>) -> Result<()> {
         let (runner, environment) = (&run.factory.runner, &run.factory.environment);

@@ -1,13 +1,11 @@
 //! Adds the agent's persona and the user's profile to the system prompt.
 
-use async_trait::async_trait;
 use chital_protocol::prompt;
 
 use crate::{AgentBuilder, Extension};
 
 pub struct Persona;
 
-#[async_trait]
 impl Extension for Persona {
     async fn install(&self, agent: &mut AgentBuilder<'_>) {
         let (context, text) = (&agent.runner.context, &mut agent.prompt.persona);

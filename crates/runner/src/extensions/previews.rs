@@ -1,14 +1,12 @@
 //! Shows the model the beginning of new uploads, the lead what its mounts hold, and a reviewer the pages that it
 //! is to review.
 
-use async_trait::async_trait;
 use chital_tools::{preview::UploadPreview, review_pages::DeliverablePages};
 
 use crate::{AgentBuilder, Extension};
 
 pub struct Previews;
 
-#[async_trait]
 impl Extension for Previews {
     async fn install(&self, agent: &mut AgentBuilder<'_>) {
         if agent.spec.is_review {

@@ -18,7 +18,6 @@ const PYTHON_TRIAL: &str = "import importlib.util as u, sys; print('Python', sys
 
 pub struct Shell;
 
-#[async_trait]
 impl Extension for Shell {
     fn tools(&self) -> Vec<DeclaredTool> {
         DeclaredTool::allowed(&chital_tools::shell::NAMES)

@@ -8,7 +8,6 @@ use std::{
     },
 };
 
-use async_trait::async_trait;
 use chital_agent::{Halt, Hooks, Run, hooks::SkillAllowances};
 use chital_config::AgentType;
 use chital_protocol::{AgentId, Delta, ErrorCode, Owner, prompt, text};
@@ -23,7 +22,6 @@ use crate::{
 
 pub struct Skills;
 
-#[async_trait]
 impl Extension for Skills {
     fn tools(&self) -> Vec<DeclaredTool> {
         let mut tools = DeclaredTool::allowed(&[DESCRIBE]);
@@ -115,7 +113,6 @@ struct LibraryOffer {
     offered: Arc<Mutex<Offered>>,
 }
 
-#[async_trait]
 impl Hooks for LibraryOffer {
     async fn before_model(&self, run: &mut Run<'_>) -> Result<(), Halt> {
         let mut active = run.session.state().run.iter().flat_map(|run| &run.skills);

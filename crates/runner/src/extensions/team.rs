@@ -1,6 +1,5 @@
 //! Lets an agent delegate tasks to sub-agents and receive their results.
 
-use async_trait::async_trait;
 use chital_config::AgentType;
 use chital_protocol::{Verdict, text};
 use chital_team::{SubagentType, TOOL_NAMES, TeamUpdates};
@@ -9,7 +8,6 @@ use crate::{AgentBuilder, DeclaredTool, Extension};
 
 pub struct Team;
 
-#[async_trait]
 impl Extension for Team {
     fn tools(&self) -> Vec<DeclaredTool> {
         DeclaredTool::allowed(&TOOL_NAMES)

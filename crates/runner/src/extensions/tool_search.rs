@@ -1,13 +1,11 @@
 //! Lets a model look up tools that it is not offered at first. This extension must be installed last.
 
-use async_trait::async_trait;
 use chital_tools::tool_search;
 
 use crate::{AgentBuilder, DeclaredTool, Extension};
 
 pub struct ToolSearch;
 
-#[async_trait]
 impl Extension for ToolSearch {
     fn tools(&self) -> Vec<DeclaredTool> {
         DeclaredTool::allowed(&[tool_search::NAME])

@@ -1,6 +1,5 @@
 //! The tools that search the web and fetch pages.
 
-use async_trait::async_trait;
 use chital_policy::Policy;
 use chital_protocol::{Owner, Verdict, text};
 use chital_tools::web::{self, GivenUrls, ModelSearch, WebContext};
@@ -11,7 +10,6 @@ use crate::{AgentBuilder, DeclaredTool, Error, Extension, Finding, Health, Resou
 
 pub struct Web;
 
-#[async_trait]
 impl Extension for Web {
     fn tools(&self) -> Vec<DeclaredTool> {
         DeclaredTool::allowed(&web::NAMES)

@@ -12,7 +12,6 @@ const SETTINGS: Settings = Settings::of::<Die>("dice");
 
 pub struct Dice;
 
-#[async_trait]
 impl Extension for Dice {
     fn tools(&self) -> Vec<DeclaredTool> {
         DeclaredTool::allowed(&["roll"])

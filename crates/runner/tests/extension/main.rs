@@ -21,7 +21,8 @@ async fn open(home: &tempfile::TempDir, model: &ScriptedModel, extensions: Value
         "extensions": extensions,
     });
     let config = serde_json::from_value(config).unwrap();
-    Runner::open(Home::at(home.path()), config, extensions::all(vec![Box::new(dice::Dice)])).await
+    Runner::open(Home::at(home.path()), config, extensions::all(vec![chital_runner::DynExtension::new_box(dice::Dice)]))
+        .await
 }
 
 #[tokio::test]

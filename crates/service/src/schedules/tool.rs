@@ -17,7 +17,6 @@ const NAME: &str = "schedule";
 /// Offers the lead the `schedule` tool, if a server is there to keep schedules.
 pub(crate) struct Scheduling;
 
-#[async_trait]
 impl Extension for Scheduling {
     fn tools(&self) -> Vec<DeclaredTool> {
         DeclaredTool::allowed(&[NAME])

@@ -10,7 +10,6 @@ mod summary;
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use async_trait::async_trait;
 use chital_models::{ErrorKind, Model, ModelError, Rates};
 use chital_protocol::{Compaction, Delta, ErrorCode, Event, Hash, Outcome, Turn, prompt, text::estimate_tokens};
 use chital_store::Batch;
@@ -53,7 +52,6 @@ pub struct Compactor {
     retry_at: AtomicU64,
 }
 
-#[async_trait]
 impl Hooks for Compactor {
     async fn before_model(&self, run: &mut Run<'_>) -> Result<(), Halt> {
         self.summarise_early(run).await?;

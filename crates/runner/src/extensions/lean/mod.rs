@@ -12,7 +12,6 @@ mod wanted;
 
 use std::sync::Arc;
 
-use async_trait::async_trait;
 use chital_agent::{AgentState, Halt, Hooks, Run, prompt};
 use chital_protocol::{ErrorCode, Reply};
 use chital_tools::preview::preview;
@@ -25,7 +24,6 @@ const MAX_ERRORS_IN_A_ROW: usize = 4;
 
 pub struct Lean;
 
-#[async_trait]
 impl Extension for Lean {
     async fn install(&self, agent: &mut AgentBuilder<'_>) {
         agent.add_hooks(LeanHooks(agent.environment.clone()));
@@ -34,7 +32,6 @@ impl Extension for Lean {
 
 struct LeanHooks(Arc<Environment>);
 
-#[async_trait]
 impl Hooks for LeanHooks {
     async fn before_model(&self, run: &mut Run<'_>) -> Result<(), Halt> {
         if !run.is_lean() {
