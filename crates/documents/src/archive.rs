@@ -6,14 +6,14 @@ use std::{
     path::Path,
 };
 
-use chital_protocol::text::{count, one_line, size};
+use chital_protocol::text::{count, first_few, one_line, size};
 use chital_workspace::encoding::Charset;
 use flate2::read::MultiGzDecoder;
 use itertools::Itertools;
 
 use crate::{
     Error, MAX_UNPACKED_BYTES,
-    conversion::{Conversion, head},
+    conversion::{Conversion, first_bytes},
     format::{GZIP, SNIFFED_BYTES, ZIP, is_tar},
     markdown::{Markdown, annotation},
     programs::{BSDTAR, last_message},
@@ -29,7 +29,7 @@ struct Reader<'a, 'w> {
 }
 
 pub fn read(conversion: &mut Conversion, file: &Path, name: &str, out: &mut Markdown) -> Result<(), Error> {
-    let (head, start, source) = (head(file)?, out.position(), BufReader::new(File::open(file)?));
+    let (head, start, source) = (first_bytes(file)?, out.position(), BufReader::new(File::open(file)?));
     let mut reader = Reader { conversion, out, listing: Vec::new() };
     if head.starts_with(ZIP) {
         reader.zip(source)?;
@@ -47,8 +47,7 @@ pub fn read(conversion: &mut Conversion, file: &Path, name: &str, out: &mut Mark
         reader.other(file)?;
     }
     let Reader { listing, .. } = reader;
-    let more = (listing.len() > MAX_LISTED).then(|| format!("- and {} more", listing.len() - MAX_LISTED));
-    let list = listing.iter().take(MAX_LISTED).chain(&more).map(|line| format!("\n{line}")).join("");
+    let list = first_few(listing.iter().cloned(), MAX_LISTED).map(|line| format!("\n- {line}")).join("");
     out.insert(start, &format!("[An archive of {}. Their texts follow.]{list}", count(listing.len(), "file")));
     Ok(())
 }
@@ -66,11 +65,12 @@ impl Reader<'_, '_> {
             let entry = archive.by_index_raw(index)?;
             let (name, is_file) = (std::io::read_to_string(charset.reader(entry.name_raw()))?, entry.is_file());
             drop(entry);
-            match archive.by_index(index).map_err(Error::from) {
-                _ if !is_file => {}
-                Ok(member) => self.member(&name, member)?,
-                Err(Error::Password) => return Err(Error::Password),
-                Err(error) => self.out.block(&self.conversion.note_for(&name, &error)),
+            if !is_file {
+                continue;
+            }
+            match archive.by_index(index).map_err(Error::from).and_then(|member| self.member(&name, member)) {
+                Err(error @ Error::Damaged(_)) => self.out.block(&self.conversion.note_for(&name, &error)),
+                read => read?,
             }
         }
         Ok(())
@@ -113,7 +113,7 @@ impl Reader<'_, '_> {
             return Err(Error::Limit(format!("it holds more than {MAX_FILES} files")));
         }
         let (name, bytes) = (one_line(name, 500), self.conversion.unpack(content)?);
-        self.listing.push(format!("- {name} ({})", size(bytes.len() as u64)));
+        self.listing.push(format!("{name} ({})", size(bytes.len() as u64)));
         if self.out.has_room() {
             self.out.block(&annotation("File", &name));
             self.conversion.read_enclosed(&name, &bytes, self.out);

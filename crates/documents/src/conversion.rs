@@ -53,7 +53,7 @@ pub enum Office {
     Word(Package),
     Slides(Package),
     Workbook(Package),
-    Book(Package),
+    Epub(Package),
     Outlook,
     /// A ZIP file that belongs to no office program.
     Archive,
@@ -79,7 +79,7 @@ impl<'a> Conversion<'a> {
                 Office::Word(package) => word::read(self, package, out),
                 Office::Slides(package) => slides::read(self, package, out),
                 Office::Workbook(package) => workbook::text::read(self, Workbook::open(package)?, out),
-                Office::Book(package) => epub::read(package, out),
+                Office::Epub(package) => epub::read(package, out),
                 Office::Outlook => mail::outlook::read(self, file, out),
                 Office::Archive => archive::read(self, file, name, out),
             },
@@ -92,14 +92,14 @@ impl<'a> Conversion<'a> {
     }
 
     pub fn open_office(&self, file: &Path, name: &str) -> Result<Office, Error> {
-        let head = head(file)?;
+        let head = first_bytes(file)?;
         let (old, new) = if head.starts_with(ZIP) {
             let mut package = Package::open(file)?;
             let media_type = package.read_prefix("mimetype");
             match (package.main_part()?, media_type.trim().trim_start_matches("application/vnd.oasis.opendocument.")) {
                 (Some(main), _) if main.ends_with(".bin") => ("xlsb", "xlsx"),
                 (Some(main), _) => return open_xml(package, &main),
-                (None, "application/epub+zip") => return Ok(Office::Book(package)),
+                (None, "application/epub+zip") => return Ok(Office::Epub(package)),
                 (None, "") => return Ok(Office::Archive),
                 (None, _) if package.is_encrypted_opendocument() => return Err(Error::Password),
                 (None, kind) if kind.starts_with("text") => ("odt", "docx"),
@@ -217,10 +217,10 @@ impl<'a> Conversion<'a> {
 }
 
 pub fn format_of(file: &Path, name: &str) -> Result<Format, Error> {
-    sniff(&head(file)?, name).ok_or_else(|| Error::damaged("it does not begin as a document does"))
+    sniff(&first_bytes(file)?, name).ok_or_else(|| Error::damaged("it does not begin as a document does"))
 }
 
-pub fn head(file: &Path) -> Result<Vec<u8>, Error> {
+pub fn first_bytes(file: &Path) -> Result<Vec<u8>, Error> {
     Ok(chital_workspace::read_at_most(File::open(file)?, SNIFFED_BYTES as u64)?)
 }
 

@@ -11,6 +11,7 @@ use crate::{
     markdown::{Markdown, annotation},
 };
 
+const PLOT_LIBRARIES: [&str; 4] = ["plotly", "vega", "bokeh", "holoviews"];
 static TERMINAL_COLOURS: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r"\x1B\[[0-9;]*[A-Za-z]").ok());
 static INLINE_DATA: LazyLock<Option<Regex>> =
     LazyLock::new(|| Regex::new("data:[a-z]+/[a-z+]+;base64,[A-Za-z0-9+/=]+").ok());
@@ -40,7 +41,7 @@ pub fn read(bytes: &[u8], out: &mut Markdown) -> Result<(), Error> {
 fn output_text(output: &Value) -> Result<String, Error> {
     let data = &output["data"];
     let (html, plain) = (text(&data["text/html"]), text(&data["text/plain"]) + &text(&output["text"]));
-    let is_picture = |kind: &&String| kind.starts_with("image/") || kind.contains("vnd.") && !html.contains("<table");
+    let is_picture = |kind: &&String| kind.starts_with("image/") || PLOT_LIBRARIES.iter().any(|it| kind.contains(it));
     let picture = data.as_object().into_iter().flat_map(|it| it.keys()).find(is_picture);
     Ok(if picture.is_some() || output["png"].is_string() {
         annotation("Image", &plain)
@@ -48,12 +49,21 @@ fn output_text(output: &Value) -> Result<String, Error> {
         let summary = format!("{}: {}", text(&output["ename"]), text(&output["evalue"]));
         let traceback = lines.iter().map(text).join("\n");
         fenced(&without(&TERMINAL_COLOURS, if traceback.is_empty() { &summary } else { &traceback }, ""), "")
-    } else if html.contains("<table") || plain.is_empty() || plain.starts_with("<IPython") {
-        let markdown = text(&data["text/markdown"]) + &text(&data["text/latex"]);
-        if markdown.is_empty() { chital_html::document(&html).map_err(Error::Limit)? } else { markdown }
     } else {
-        fenced(&without(&TERMINAL_COLOURS, &plain, ""), "")
+        // Such a text only names an object, which another form shows.
+        let is_stand_in = plain.is_empty() || plain.starts_with('<') && plain.trim_end().ends_with('>');
+        let rich = if is_stand_in || html.contains("<table") { rich_output(data, &html)? } else { String::new() };
+        if rich.is_empty() { fenced(&without(&TERMINAL_COLOURS, &plain, ""), "") } else { rich }
     })
+}
+
+fn rich_output(data: &Value, html: &str) -> Result<String, Error> {
+    let markdown = text(&data["text/markdown"]) + &text(&data["text/latex"]);
+    match &data["application/json"] {
+        _ if !markdown.is_empty() => Ok(markdown),
+        Value::Null => chital_html::document(html).map_err(Error::Limit),
+        json => Ok(fenced(&json.to_string(), "json")),
+    }
 }
 
 /// A notebook stores a text as one string, or as a list of its lines.

@@ -83,6 +83,7 @@ fn prepare(page: &Document, base: Option<&Url>, budget: &Budget) -> Result<(), S
     page.select("xmp, plaintext").rename("pre");
     // The Markdown writer would run the texts of these elements together.
     page.select("center, form, fieldset, legend, address, dialog").rename("div");
+    page.select("span[style*='display:block'], span[style*='display: block']").rename("div");
     for control in page.select("button, label, textarea, output").nodes() {
         control.insert_after(&page.tree.new_text(" "));
     }

@@ -21,13 +21,16 @@ pub fn add(page: &Document, classes: &Classes, budget: &Budget) -> Result<(), St
             node.has_attr("hidden").then_some(HIDDEN),
         ];
         let mut marks: Vec<_> = marks.into_iter().flatten().collect();
+        // Each mark is put around the one before, so this one is outermost.
         marks.sort_by_key(|mark| (*mark == HIDDEN, *mark));
         marks.dedup();
-        if marks.last() == Some(&HIDDEN) {
+        if marks.contains(&HIDDEN) {
             // Many sites hide their whole text until a script has run.
             let bytes = text_bytes(&node);
             let is_the_page = bytes > crate::SHELL_TEXT_BYTES && bytes * 2 > page_bytes;
-            marks.truncate(marks.len() - usize::from(is_in_hidden || is_the_page));
+            if is_in_hidden || is_the_page {
+                marks.retain(|mark| *mark != HIDDEN);
+            }
             is_in_hidden |= !is_the_page;
         }
         if mark_of_name(&node).is_some() {
@@ -41,12 +44,23 @@ pub fn add(page: &Document, classes: &Classes, budget: &Budget) -> Result<(), St
 
 /// Pages that Word has saved write µ as an `m` in the font Symbol.
 fn translate_symbols(node: &NodeRef) {
-    let in_style = |style: &str| Some(style.split_once("font-family:")?.1.split([';', ',']).next()?.to_owned());
-    let Some(font) = node.attr("face").map(String::from).or_else(|| in_style(&node.attr("style")?)) else { return };
+    let in_style = || font_of_style(&node.attr("style")?).map(String::from);
+    let Some(font) = node.attr("face").map(String::from).or_else(in_style) else { return };
     let font = font.trim_matches([' ', '"', '\'']);
     for text in node.children().into_iter().filter(|child| child.is_text() && symbols::is_symbol_font(font)) {
         text.set_text(&*symbols::translate(text.text().trim_matches(['\r', '\n']), font));
     }
+}
+
+fn font_of_style(declarations: &str) -> Option<&str> {
+    declarations.split_once("font-family:")?.1.split([';', ',']).next()
+}
+
+/// Shortens an element's style to what may change the meaning of its text.
+pub fn declarations_that_matter(declarations: &str) -> String {
+    let font = font_of_style(declarations).map(|font| format!("font-family:{font}"));
+    let marks = declarations.split(';').filter(|it| mark_of_style(it).is_some()).map(String::from);
+    marks.chain(font).collect::<Vec<_>>().join(";")
 }
 
 fn mark_of_name(node: &NodeRef) -> Option<&'static str> {

@@ -15,7 +15,7 @@ use html5ever::{
     tree_builder::{Tracer, TreeBuilder, TreeBuilderOpts},
 };
 
-use crate::MAX_URL_BYTES;
+use crate::{MAX_URL_BYTES, marks};
 
 const MAX_TIME: Duration = Duration::from_secs(20);
 /// Weight is roughly the bytes of tree and of Markdown. This limit allows about a million nodes.
@@ -94,6 +94,9 @@ impl TokenSink for BudgetedSink<'_> {
             Token::TagToken(tag) if tag.kind == TagKind::StartTag => {
                 if FORMATTING.contains(&&*tag.name) {
                     let is_link = &*tag.name == "a";
+                    for style in tag.attrs.iter_mut().filter(|it| &*it.name.local == "style") {
+                        style.value = marks::declarations_that_matter(&style.value).into();
+                    }
                     tag.attrs.retain(|attribute| is_worth_copying(attribute, is_link));
                 }
                 weight = tag.attrs.iter().map(|it| ATTRIBUTE_WEIGHT + it.name.local.len() + it.value.len()).sum();

@@ -2,12 +2,13 @@
 
 use dom_query::{Document, NodeRef};
 
-use crate::{Budget, is_one_of};
+use crate::{Budget, is_one_of, text_bytes};
 
 /// The HTML standard sets this limit.
 const MAX_COLUMN_SPAN: usize = 1000;
-/// A table that holds one of these, and has no header, is there for layout.
+/// A table that holds one of these is there for layout, unless it has a header or is a grid of short texts.
 const LAYOUT_SIGNS: [&str; 4] = ["table", "h1", "h2", "pre"];
+const SHORT_CELL_BYTES: usize = 300;
 const MERGED_LEFT: &str = "[merged ←]";
 const MERGED_UP: &str = "[merged ↑]";
 
@@ -21,7 +22,7 @@ pub fn regularise(page: &Document, budget: &Budget) -> Result<(), String> {
         let has_header = rows.first().is_some_and(|row| cells(row).filter(|cell| cell.has_name("th")).count() > 1);
         let is_layout = table.attr("role").as_deref() == Some("presentation")
             || rows.len() < 2 && rows.iter().all(|row| cells(row).count() < 2)
-            || !has_header && table.descendants_it().any(|node| is_one_of(&node, &LAYOUT_SIGNS));
+            || !has_header && table.descendants_it().any(|node| is_one_of(&node, &LAYOUT_SIGNS)) && !is_grid(&rows);
         if is_layout {
             let cells: Vec<_> = rows.iter().flat_map(cells).collect();
             [table].into_iter().chain(&groups).chain(&rows).chain(&cells).for_each(|part| part.rename("div"));
@@ -31,6 +32,12 @@ pub fn regularise(page: &Document, budget: &Budget) -> Result<(), String> {
         }
     }
     Ok(())
+}
+
+fn is_grid(rows: &[NodeRef]) -> bool {
+    let has_several_texts = |row: &&NodeRef| cells(row).filter(|cell| text_bytes(cell) > 0).count() > 1;
+    rows.iter().flat_map(cells).all(|cell| text_bytes(&cell) <= SHORT_CELL_BYTES)
+        && rows.iter().filter(has_several_texts).count() > 1
 }
 
 /// A table within a cell becomes a line for each of its rows.
@@ -63,13 +70,18 @@ fn unmerge(page: &Document, rows: &[NodeRef], budget: &Budget) -> Result<(), Str
     for (index, row) in rows.iter().enumerate() {
         let mut own = cells(row).collect::<Vec<_>>().into_iter();
         let mut column = 0;
+        let covered_columns = above.iter().rposition(|(end, _)| *end > index).map_or(0, |last| last + 1);
         loop {
             if let Some((_, text)) = above.get(column).filter(|(end, _)| *end > index) {
                 row.append_child(&filler("td", text)?);
                 column += 1;
                 continue;
             }
-            let Some(cell) = own.next() else { break };
+            let cell = match own.next() {
+                Some(cell) => cell,
+                None if column < covered_columns => filler("td", "")?,
+                None => break,
+            };
             let span = |name| cell.attr(name).and_then(|span| span.trim().parse().ok()).unwrap_or(1_usize).max(1);
             let across = span("colspan").min(MAX_COLUMN_SPAN);
             let end = index.saturating_add(span("rowspan"));

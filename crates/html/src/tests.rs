@@ -28,6 +28,14 @@ fn formatting_that_changes_the_meaning_is_marked() {
         ),
         ("5 <font face=Symbol>m</font>g", "5 μg"),
         ("<center>56</center><center>78</center><button>1</button><button>2</button>", "56\n\n78\n\n1 2"),
+        ("<span style='display:block'>17</span><span style='display: block'>18</span>", "17\n\n18"),
+        (
+            &format!(
+                "<font style='font-family: {}; text-decoration: line-through'>900</font>700",
+                "Arial, ".repeat(40)
+            ),
+            "<s>900</s>700",
+        ),
         ("<span hidden>a<span hidden>b</span></span>c", "<hidden>ab</hidden>c"),
         ("<span class='hidden md:inline'>seen</span>", "seen"),
         ("<ul hidden><li>one</ul>", "- <hidden>one</hidden>"),
@@ -96,4 +104,13 @@ fn an_article_keeps_its_date_asides_and_tabs_and_the_site_leaves_a_note() {
 fn a_merged_figure_counts_once_and_a_nested_table_leaves_its_row_whole() {
     let text = page("<table><tr><th>A<th>B<tr><td rowspan=2>500<td>x<tr><td><table><tr><td>1<td>2</table></table>");
     assert!(text.ends_with("| 500 | x |\n| [merged ↑] | 1 2 |"), "{text}");
+}
+
+#[test]
+fn a_grid_without_a_header_keeps_its_columns() {
+    let ledger = page(
+        "<table><tr><td>Item<td>Debit<td>Credit<tr><td>Rent<td>500<td><tr><td><table><tr><td>Sale</table><td><td>500</table>",
+    );
+    assert!(ledger.contains("| Rent | 500 |  |") && ledger.ends_with(" |  | 500 |"), "{ledger}");
+    assert!(page("<table><tr><td>x<td>y<td rowspan=2>North<tr><td>z</table>").ends_with("| z |  | North |"));
 }

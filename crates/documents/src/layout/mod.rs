@@ -80,7 +80,7 @@ pub fn render(conversion: &Conversion, file: &Path, name: &str, cells: Option<&s
             }
             // An old or foreign format is drawn from the original, which loses less than its conversion to DOCX.
             let is_docx =
-                crate::conversion::head(file)?.starts_with(ZIP) && Package::open(file)?.main_part()?.is_some();
+                crate::conversion::first_bytes(file)?.starts_with(ZIP) && Package::open(file)?.main_part()?.is_some();
             let copy = conversion.temporary(&if is_docx { "docx".into() } else { extension(name) })?;
             package.check_unpacked_size()?;
             std::fs::copy(file, &copy).map(|_| copy)?

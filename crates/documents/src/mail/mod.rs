@@ -1,5 +1,6 @@
 //! A mail with its attachments, from MIME or from Outlook's own format.
 
+mod headers;
 pub mod outlook;
 
 use chital_protocol::text::{one_line, size};
@@ -21,10 +22,9 @@ const MAX_DEPTH: usize = 16;
 
 pub fn read(conversion: &mut Conversion, bytes: &[u8], out: &mut Markdown) -> Result<(), Error> {
     let bytes = bytes.strip_prefix("\u{FEFF}".as_bytes()).unwrap_or(bytes).trim_ascii_start();
-    // Some programs write headers in their own code page, with no label.
     let end = [&b"\n\n"[..], b"\n\r\n"].iter().filter_map(|blank| memchr::memmem::find(bytes, blank)).min();
     let (headers, rest) = bytes.split_at(end.unwrap_or(bytes.len()));
-    let bytes = [encoding::decode(headers)?.0.as_bytes(), rest].concat();
+    let bytes = [headers::repaired(headers)?.as_bytes(), rest].concat();
     let message = MessageParser::default().parse(&bytes).ok_or_else(|| Error::damaged("it has no mail headers"))?;
     write_message(conversion, &message, 0, out)
 }
@@ -61,17 +61,28 @@ fn write_message(
         out.block(&plain);
     }
     for part in message.attachments() {
-        let name = part.attachment_name().unwrap_or_default();
+        let name = &attachment_name(message, part)?;
         match &part.body {
             PartType::Message(inner) if depth < MAX_DEPTH => {
                 out.block(&annotation("Attached mail", name));
                 write_message(conversion, inner, depth + 1, out)?;
                 out.block("[End of the attached mail]");
             }
+            // The parser has taken such a file for UTF-8, whatever it is.
+            PartType::Text(text) | PartType::Html(text) if text.contains(char::REPLACEMENT_CHARACTER) => {
+                write_attachment(conversion, name, &undecoded(message, part).unwrap_or(text.as_bytes().into()), out);
+            }
             _ => write_attachment(conversion, name, part.contents(), out),
         }
     }
     Ok(())
+}
+
+fn attachment_name(message: &Message, part: &MessagePart) -> Result<String, Error> {
+    let raw = message.raw_message().get(part.raw_header_offset() as usize..part.raw_body_offset() as usize);
+    let headers = headers::repaired(raw.unwrap_or_default())?;
+    let reread = MessageParser::default().parse_headers(&headers);
+    Ok(reread.as_ref().and_then(|it| it.attachment_name()).or(part.attachment_name()).unwrap_or_default().into())
 }
 
 fn body<'a>(message: &Message, parts: impl Iterator<Item = &'a MessagePart<'a>>) -> Result<String, Error> {

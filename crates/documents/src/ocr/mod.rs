@@ -75,7 +75,7 @@ pub fn text(
     let tokens = recognise_page(&file, certainty)?;
 
     let mut pages = Vec::new();
-    for tokens in tokens.chunk_by(|a, b| a.line[0] == b.line[0]) {
+    for tokens in tokens.chunk_by(|a, b| a.page == b.page) {
         let page = Page::new(tokens, certainty, is_wanted);
         let missed = ink.as_ref().map(|ink| page.read_missed_spots(ink, folder.path())).transpose()?;
         pages.push(page.text(missed.unwrap_or_default()));
@@ -172,7 +172,7 @@ impl<'a> Page<'a> {
         spots.iter().zip(&files).try_for_each(|(spot, file)| save(&ink.picture_of(*spot, self.turns), file))?;
         let list = folder.join("spots.txt");
         fs::write(&list, files.iter().map(|file| file.display()).join("\n"))?;
-        let mut read = recognise(&list, Mode::OneLine)?.into_iter().into_group_map_by(|token| token.line[0]);
+        let mut read = recognise(&list, Mode::OneLine)?.into_iter().into_group_map_by(|token| token.page);
         let word = |(spot, page): (&Rect, u32)| {
             let tokens = read.remove(&page).filter(|tokens| mean_confidence(tokens) >= CONFIDENT);
             let text = tokens.map(|tokens| joined(&tokens.iter().map(word_with_doubt).collect_vec()));

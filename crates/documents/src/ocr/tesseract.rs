@@ -26,8 +26,10 @@ pub enum Mode {
 
 /// A row of Tesseract's table.
 pub struct Token {
-    /// The page, counted from 1, and then the block, the paragraph and the line.
-    pub line: [u32; 4],
+    /// This counts from 1.
+    pub page: u32,
+    /// The numbers of its block, its paragraph and its line.
+    pub line: [u32; 3],
     pub word: Word,
     /// This runs from 0 to 100.
     pub confidence: f32,
@@ -66,7 +68,7 @@ fn token(row: &str) -> Option<Token> {
         row.split('\t').collect_array()?;
     let [left, top, width, height, confidence] =
         [left, top, width, height, confidence].map(|it| it.parse::<f32>().ok());
-    let line = [page, block, paragraph, line].map(|it| it.parse().unwrap_or(0));
+    let [page, line @ ..] = [page, block, paragraph, line].map(|it| it.parse().unwrap_or(0));
     let word = Word::new(text.trim().into(), Rect::sized(left?, top?, width?, height?));
-    Some(Token { line, word, confidence: confidence? }).filter(|token| !token.word.text.is_empty())
+    Some(Token { page, line, word, confidence: confidence? }).filter(|token| !token.word.text.is_empty())
 }

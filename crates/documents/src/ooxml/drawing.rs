@@ -12,6 +12,7 @@ use crate::{
     Error,
     conversion::Conversion,
     markdown::{annotation, not_read, table},
+    slides,
     workbook::numbers::NumberFormat,
 };
 
@@ -56,9 +57,10 @@ pub fn graphic(package: &mut Package, rels: &Relationships, data: &Node) -> Resu
     Ok(Some(if kind == "Chart" { chart(&root) } else { annotation(kind, &paragraphs(&root).join("; ")) }))
 }
 
-/// The plain text of each paragraph that has some.
+/// The text of each paragraph that has some.
 pub fn paragraphs(node: &Node) -> Vec<String> {
-    node.find_all("p").into_iter().map(Node::plain_text).filter(|text| !text.is_empty()).collect()
+    let line = |paragraph| slides::text::line(&Relationships::default(), paragraph, &|_| false);
+    node.find_all("p").into_iter().map(line).filter(|text| !text.is_empty()).collect()
 }
 
 /// Writes a table with a row for each category and a column for each series. Other categories start a new table.
@@ -99,12 +101,14 @@ struct Series {
 }
 
 impl Series {
-    /// A bubble chart's sizes become a series of their own.
+    /// A bubble chart's sizes become a series of their own, and so do labels that say more than a point's value.
     fn classic(series: &Node) -> impl Iterator<Item = Self> {
         let (labels, values) = (series.at("cat").or(series.at("xVal")), series.at("val").or(series.at("yVal")));
         let name = series.at("tx").and_then(|name| name.find("v")).map(|name| name.text.clone());
         let sizes = series.at("bubbleSize").map(|sizes| Self::new("Size".into(), labels, Some(sizes)));
-        std::iter::once(Self::new(name.unwrap_or_default(), labels, values)).chain(sizes)
+        let point_labels = Some(point_labels(series)).filter(|it| !it.is_empty());
+        let point_labels = point_labels.map(|values| Self { values, ..Self::new("Label".into(), labels, None) });
+        std::iter::once(Self::new(name.unwrap_or_default(), labels, values)).chain(sizes).chain(point_labels)
     }
 
     /// Waterfalls, funnels and the other newer charts keep their data apart from their series.
@@ -122,6 +126,16 @@ impl Series {
             unsaved,
         }
     }
+}
+
+/// The labels that are taken from cells, or typed by hand. One that holds a field only repeats a value.
+fn point_labels(series: &Node) -> BTreeMap<u32, String> {
+    let mut labels = series.find("datalabelsRange").map(points).unwrap_or_default();
+    for label in series.find_all("dLbl") {
+        let typed = label.at("tx").filter(|it| it.find("fld").is_none()).map(|it| paragraphs(it).join(" "));
+        labels.extend(label.number_at("idx").zip(typed.filter(|text| !text.is_empty())));
+    }
+    labels
 }
 
 fn points(source: &Node) -> BTreeMap<u32, String> {

@@ -1,6 +1,7 @@
 //! A PowerPoint presentation as Markdown, slide by slide.
 
 mod background;
+mod connectors;
 pub mod deck;
 mod order;
 pub mod text;
@@ -15,7 +16,7 @@ use chital_protocol::text::one_line;
 use self::{
     deck::{Deck, Shape, Slide, placeholder_kind},
     order::Block,
-    text::{link_target, text, text_with_colours},
+    text::{inherited_text, link_target, text},
 };
 use crate::{
     Error,
@@ -99,11 +100,12 @@ impl Reader<'_, '_> {
             ));
         }
         order::arrange(placed).iter().chain(&others).for_each(|block| out.block(block));
+        out.block(&connectors::describe(slide, &all));
 
         let footers = margins.iter().filter(|it| it.placeholder() != Some("sldNum")).map(|it| ("Footer", it.node));
         let fixed = slide.templates.iter().flat_map(|it| it.find_all("sp")).filter(|it| placeholder_kind(it).is_none());
         for (kind, shape) in footers.chain(fixed.map(|shape| ("On the layout", shape))) {
-            let text = text(&slide.rels, shape, false);
+            let text = text(&slide.rels, shape);
             if !text.is_empty() && self.repeated.insert(annotation(kind, &text)) {
                 out.block(&annotation(kind, &text));
             }
@@ -115,6 +117,10 @@ impl Reader<'_, '_> {
         let (node, rels, package) = (shape.node, &slide.rels, &mut self.deck.package);
         let about = description(node.find("cNvPr"));
         let content = match (node.name.as_str(), node.find("graphicData")) {
+            ("sp", _) if let Some(fill) = node.at("spPr/blipFill") => {
+                let picture = drawing::picture(self.conversion, package, rels, fill, about);
+                format!("{}\n{picture}", shape_text(slide, shape, all)).trim_start().into()
+            }
             ("sp", _) => shape_text(slide, shape, all),
             ("pic", _) if node.find("videoFile").is_some() => annotation("Video", about),
             ("pic", _) if node.find("audioFile").is_some() => annotation("Audio", about),
@@ -135,7 +141,7 @@ impl Reader<'_, '_> {
         let (rels, notes) = (package.relationships(path)?, package.tree(path)?);
         let bodies =
             notes.find_all("sp").into_iter().filter(|shape| matches!(placeholder_kind(shape), Some("body") | None));
-        for notes in bodies.map(|body| text(&rels, body, false)).filter(|notes| !notes.is_empty()) {
+        for notes in bodies.map(|body| text(&rels, body)).filter(|notes| !notes.is_empty()) {
             out.block(&format!("[Speaker notes]\n{notes}"));
         }
         Ok(())
@@ -168,11 +174,13 @@ impl Reader<'_, '_> {
 }
 
 fn shape_text(slide: &Slide, shape: &Shape, all: &[Shape]) -> String {
-    // These placeholders get their bullets from the slide master.
-    let has_bullets = matches!(shape.placeholder(), Some("body" | "obj"));
+    let own_styles = slide.lineage(shape.node).into_iter().filter_map(|it| it.at("txBody/lstStyle"));
+    let is_body = shape.placeholder().is_some() && !shape.is_title();
+    let body_style = slide.templates.last().and_then(|master| master.at("txStyles/bodyStyle")).filter(|_| is_body);
+    let list_styles: Vec<_> = own_styles.chain(body_style).collect();
     let background = LazyCell::new(|| slide.behind_text(shape, all));
     let is_invisible = |fill: &Node| all.len() <= MAX_ARRANGED && slide.paint(fill).vanishes_on(*background);
-    text_with_colours(&slide.rels, shape.node, has_bullets, &is_invisible)
+    inherited_text(&slide.rels, shape.node, &list_styles, &is_invisible)
 }
 
 fn is_background(shape: &Shape, all: &[Shape]) -> bool {
@@ -188,7 +196,7 @@ fn cells(rels: &Relationships, row: &Node) -> Vec<String> {
         (true, _) => MERGED_LEFT.into(),
         (_, true) => MERGED_UP.into(),
         // LibreOffice gives each cell of a table a bullet, which does not show.
-        _ => match text(rels, cell, false) {
+        _ => match text(rels, cell) {
             text if cell.find("buChar").is_some() && !text.contains('\n') => {
                 text.strip_prefix("- ").unwrap_or(&text).into()
             }

@@ -8,16 +8,18 @@ use crate::{
     ooxml::{math, numerals::numeral, package::Relationships, xml::Node},
 };
 
-/// `has_bullets` says whether a paragraph has a bullet unless it says otherwise.
-pub fn text(rels: &Relationships, shape: &Node, has_bullets: bool) -> String {
-    text_with_colours(rels, shape, has_bullets, &|_| false)
+const BULLETS: [&str; 4] = ["buNone", "buAutoNum", "buChar", "buBlip"];
+
+pub fn text(rels: &Relationships, shape: &Node) -> String {
+    inherited_text(rels, shape, &Vec::from_iter(shape.at("txBody/lstStyle")), &|_| false)
 }
 
-/// `is_invisible` is asked about the `solidFill` of each run that has one.
-pub fn text_with_colours(
+/// The first of `list_styles` that says so gives a paragraph its bullet. `is_invisible` is asked about the `solidFill`
+/// of each run that has one.
+pub fn inherited_text(
     rels: &Relationships,
     shape: &Node,
-    has_bullets: bool,
+    list_styles: &[&Node],
     is_invisible: &dyn Fn(&Node) -> bool,
 ) -> String {
     let (mut lines, mut counts) = (Vec::new(), [0_u32; 9]);
@@ -29,15 +31,16 @@ pub fn text_with_colours(
         let depth = paragraph.at("pPr").and_then(|format| format.number("lvl")).unwrap_or(0_usize).min(8);
         let before = counts[depth];
         counts[depth..].fill(0);
-        let label = match paragraph.at("pPr/buAutoNum") {
-            Some(rule) => {
+        let level = format!("lvl{}pPr", depth + 1);
+        let formats = paragraph.at("pPr").into_iter().chain(list_styles.iter().filter_map(|style| style.at(&level)));
+        let label = match formats.flat_map(|format| &format.children).find(|it| BULLETS.contains(&it.name.as_str())) {
+            Some(rule) if rule.name == "buAutoNum" => {
                 counts[depth] = before + 1;
                 let number = rule.number("startAt").unwrap_or(1_u32).saturating_add(before);
                 label(number, rule.attribute("type").unwrap_or(""))
             }
-            None if paragraph.at("pPr/buNone").is_some() => String::new(),
-            None if has_bullets || paragraph.at("pPr/buChar").or(paragraph.at("pPr/buBlip")).is_some() => "- ".into(),
-            None => String::new(),
+            Some(rule) if rule.name != "buNone" => "- ".into(),
+            _ => String::new(),
         };
         lines.push(format!("{}{label}{}", "  ".repeat(depth), line.trim()));
     }
@@ -49,7 +52,7 @@ pub fn link_target<'a>(rels: &'a Relationships, properties: &Node) -> Option<&'a
     rels.target(properties.at("hlinkClick")?.relation()?).filter(|url| url.contains(':'))
 }
 
-fn line(rels: &Relationships, paragraph: &Node, is_invisible: &dyn Fn(&Node) -> bool) -> String {
+pub fn line(rels: &Relationships, paragraph: &Node, is_invisible: &dyn Fn(&Node) -> bool) -> String {
     let (mut line, plain) = (MarkedText::default(), Node::default());
     for run in &paragraph.children {
         let format = run.at("rPr").unwrap_or(&plain);

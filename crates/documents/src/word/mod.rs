@@ -36,8 +36,7 @@ pub fn read(conversion: &mut Conversion, mut package: Package, out: &mut Markdow
     let mut reader = Reader {
         conversion,
         rels: package.relationships(&main)?,
-        background: page_background(&mut package, &rels),
-        page_has_artwork: false,
+        background: page_background(&mut package, &rels, &body),
         package,
         styles,
         numbering,
@@ -73,8 +72,6 @@ struct Reader<'a, 'w> {
     changes: Vec<Mark>,
     /// The background of the page, or of the cell or the text box that is being read.
     background: Paint,
-    /// Whether a floating drawing may lie behind the text of this page.
-    page_has_artwork: bool,
     /// True inside a table cell or a note, where Markdown has no headings or tables.
     is_nested: bool,
     has_changes: bool,
@@ -170,7 +167,8 @@ impl Reader<'_, '_> {
         for (kind, label) in [("header", "Header"), ("footer", "Footer")] {
             for path in main.related(kind) {
                 let Some(root) = self.enter(path, out) else { continue };
-                let text = self.nested_text(&root)?;
+                let background = root.find("anchor").or(root.find("pict")).map(|_| Paint::Other);
+                let text = self.on_background(background, |it| it.nested_text(&root))?;
                 if !text.is_empty() && seen.insert(annotation(label, &text)) {
                     out.block(&annotation(label, &text));
                 }
@@ -186,12 +184,17 @@ impl Reader<'_, '_> {
     }
 }
 
-fn page_background(package: &mut Package, main: &Relationships) -> Paint {
+/// Nothing says which page a drawing is on, so one that lies behind the text counts for all pages.
+fn page_background(package: &mut Package, main: &Relationships, body: &[u8]) -> Paint {
+    let in_body =
+        [r#"behindDoc="1""#, "z-index:-"].iter().any(|sign| memchr::memmem::find(body, sign.as_bytes()).is_some());
     let is_tall = |anchor: &&Node| anchor.at("extent").and_then(|it| it.number("cy")) > Some(TALL_PICTURE);
-    let mut headers = main.related("header").filter_map(|path| package.tree(path).ok());
-    let has_picture = headers.any(|header| header.find_all("anchor").iter().any(is_tall));
+    let has_artwork = |header: Node| {
+        header.find_all("anchor").iter().any(is_tall) || header.find("imagedata").or(header.find("rect")).is_some()
+    };
+    let in_header = main.related("header").filter_map(|path| package.tree(path).ok()).any(has_artwork);
     let settings = package.related_tree(main, "settings").ok().flatten().unwrap_or_default();
-    if has_picture || settings.is_on("displayBackgroundShape") { Paint::Other } else { Paint::WHITE }
+    if in_body || in_header || settings.is_on("displayBackgroundShape") { Paint::Other } else { Paint::WHITE }
 }
 
 fn change_mark(node: &Node) -> Option<Mark> {

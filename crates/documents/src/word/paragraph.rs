@@ -36,10 +36,7 @@ impl Reader<'_, '_> {
         self.has_changes |= change.is_some() || node.at("pPr/rPr/ins").is_some();
         let prefix = if change.is_some() { String::new() } else { self.prefix(node, &properties) };
         let mut paragraph = Paragraph::default();
-        self.page_has_artwork |= node.find("anchor").or(node.find("pict")).is_some();
         self.inline(node, &properties, &mut paragraph)?;
-        let breaks_page = node.find_all("br").iter().any(|it| it.attribute("type") == Some("page"));
-        self.page_has_artwork &= !breaks_page && node.at("pPr/sectPr").is_none();
         // A field whose end is lost must not hide the rest of the document.
         self.fields.iter_mut().for_each(|field| field.is_in_result = true);
 
@@ -65,8 +62,7 @@ impl Reader<'_, '_> {
     }
 
     fn inline(&mut self, parent: &Node, properties: &Properties, out: &mut Paragraph) -> Result<(), Error> {
-        let background = if self.page_has_artwork { Paint::Other } else { self.background };
-        let marks: Vec<Mark> = self.changes.iter().cloned().chain(properties.marks(background)).collect();
+        let marks: Vec<Mark> = self.changes.iter().cloned().chain(properties.marks(self.background)).collect();
         for node in &parent.children {
             let text = match node.name.as_str() {
                 "pPr" | "rPr" | "sdtPr" | "rt" => continue,
@@ -186,9 +182,12 @@ impl Reader<'_, '_> {
 
 /// Word draws these fields from their codes, and saves no result: `EQ \f(1,2)` is a half.
 fn drawn_field(code: &str) -> Option<String> {
-    let (name, arguments) = code.trim().split_once(' ')?;
+    let (name, arguments) = code.trim().split_once(' ').unwrap_or((code.trim(), ""));
     match &*name.to_ascii_uppercase() {
         "EQ" => Some(annotation("Equation field", arguments)),
+        // The first argument names the macro or the place, and the rest is what the button shows.
+        "MACROBUTTON" | "GOTOBUTTON" => Some(arguments.trim().split_once(' ')?.1.trim().into()),
+        "AUTONUM" | "AUTONUMLGL" | "AUTONUMOUT" | "LISTNUM" => Some(annotation("Automatic number", "")),
         "SYMBOL" => {
             let (number, font) =
                 (arguments.split_whitespace().next()?, arguments.split('"').nth(1).unwrap_or_default());

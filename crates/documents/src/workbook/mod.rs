@@ -6,6 +6,7 @@ pub mod numbers;
 pub mod printing;
 pub mod recalculation;
 mod references;
+mod strings;
 mod styles;
 pub mod text;
 
@@ -15,11 +16,11 @@ use chital_html::symbols;
 
 use self::{
     references::{Address, Range},
-    styles::{Style, font_marks},
+    strings::{Text, unescape},
+    styles::{Font, Style},
 };
 use crate::{
     Error,
-    marks::MarkedText,
     ooxml::{
         package::{Package, Relationships},
         paint::Theme,
@@ -36,8 +37,8 @@ pub struct Workbook {
     rels: Relationships,
     root: Node,
     sheets: Vec<Sheet>,
-    /// The shared strings, with their marks.
-    strings: Vec<String>,
+    theme: Theme,
+    shared_strings: Vec<Text>,
     styles: Vec<Style>,
     is_1904: bool,
 }
@@ -67,6 +68,8 @@ struct Cell<'a> {
     /// The cells that hold its results, if it has an array formula.
     array: Option<Range>,
     style: &'a Style,
+    /// The font of all of the value. A rich text has none, since it comes with the marks of its own.
+    font: Option<&'a Font>,
     is_1904: bool,
 }
 
@@ -87,17 +90,17 @@ impl Workbook {
         };
         // A module of macros is listed as a sheet with no part.
         let sheets = root.find_all("sheet").into_iter().map(sheet).filter(|sheet| !sheet.path.is_empty()).collect();
-        let mut strings = Vec::new();
+        let theme = Theme::new(&package.related_tree(&rels, "theme").ok().flatten().unwrap_or_default());
+        let mut shared_strings = Vec::new();
         if let Some(path) = rels.related("sharedStrings").find(|path| package.has(path)) {
             xml::parse(&package.bytes(path)?, "sst", |item| {
-                strings.push(rich_text(&item));
+                shared_strings.push(Text::new(&item, &theme));
                 Ok(true)
             })?;
         }
-        let theme = Theme::new(&package.related_tree(&rels, "theme").ok().flatten().unwrap_or_default());
         let styles = styles::read(&package.related_tree(&rels, "styles")?.unwrap_or_default(), &theme);
         let is_1904 = root.at("workbookPr").is_some_and(|properties| properties.flag("date1904"));
-        Ok(Self { package, main, rels, root, sheets, strings, styles, is_1904 })
+        Ok(Self { package, main, rels, root, sheets, theme, shared_strings, styles, is_1904 })
     }
 
     /// Gives each cell that has a value or a formula to `visit`, row by row, until that returns false.
@@ -113,12 +116,13 @@ impl Workbook {
                 let address =
                     node.attribute("r").and_then(Address::parse).unwrap_or(Address { row, column: next_column });
                 next_column = address.column + 1;
-                let (value, formula) = (self.value(node), formula(node, address, &mut shared));
+                let style = self.styles.get(node.number("s").unwrap_or(0_usize)).unwrap_or(&plain);
+                let (value, font) = self.value(node, style);
+                let formula = formula(node, address, &mut shared);
                 if is_wanted && (value != Value::Empty || formula.is_some()) {
-                    let style = self.styles.get(node.number("s").unwrap_or(0_usize)).unwrap_or(&plain);
                     let array = node.at("f").filter(|it| it.attribute("t") == Some("array"));
                     let array = array.and_then(|it| Range::parse(it.attribute("ref")?));
-                    is_wanted = visit(Cell { address, value, formula, array, style, is_1904: self.is_1904 });
+                    is_wanted = visit(Cell { address, value, formula, array, style, font, is_1904: self.is_1904 });
                 }
             }
             Ok(is_wanted)
@@ -126,18 +130,21 @@ impl Workbook {
         Ok(SheetParts { root, hidden_rows })
     }
 
-    fn value(&self, cell: &Node) -> Value {
-        let saved = cell.at("v").map(|value| value.text.as_str());
-        match (cell.attribute("t"), saved) {
-            (Some("inlineStr"), _) => Value::Text(cell.at("is").map(rich_text).unwrap_or_default()),
+    /// Also returns the font that is still to be applied.
+    fn value<'a>(&self, cell: &Node, style: &'a Style) -> (Value, Option<&'a Font>) {
+        let of_text =
+            |text: &Text| (Value::Text(text.in_style(style)), matches!(text, Text::Plain(_)).then_some(&style.font));
+        let value = match (cell.attribute("t"), cell.at("v").map(|value| value.text.as_str())) {
+            (Some("inlineStr"), _) => {
+                return of_text(&Text::new(cell.at("is").unwrap_or(&Node::default()), &self.theme));
+            }
             (Some("str"), Some(text)) => Value::Text(unescape(text)),
             (_, None | Some("")) => Value::Empty,
             (Some("s"), Some(index)) => {
-                let text = index.trim().parse().ok().and_then(|index: usize| self.strings.get(index));
-                text.map_or_else(
-                    || Value::Error("[the text is missing from the file]".into()),
-                    |it| Value::Text(it.clone()),
-                )
+                match index.trim().parse().ok().and_then(|it: usize| self.shared_strings.get(it)) {
+                    Some(text) => return of_text(text),
+                    None => Value::Error("[the text is missing from the file]".into()),
+                }
             }
             (Some("b"), Some(flag)) => Value::Boolean(matches!(flag, "1" | "true")),
             // A picture in a cell is saved as an error, for the sake of older versions.
@@ -147,7 +154,8 @@ impl Workbook {
                 Ok(number) if number.is_finite() => Value::Number(number),
                 _ => Value::Text(text.into()),
             },
-        }
+        };
+        (value, Some(&style.font))
     }
 }
 
@@ -157,7 +165,9 @@ impl Cell<'_> {
         match &self.value {
             Value::Empty => String::new(),
             Value::Number(number) => self.style.format.shown(*number, self.is_1904),
-            Value::Text(text) => self.style.format.show_text(&symbols::translate(text, &self.style.font)),
+            Value::Text(text) => {
+                self.style.format.show_text(&symbols::translate(text, self.font.map_or("", |font| &font.name)))
+            }
             Value::Boolean(flag) => flag.to_string().to_uppercase(),
             Value::Error(error) => error.clone(),
         }
@@ -188,29 +198,4 @@ fn formula(cell: &Node, address: Address, shared: &mut HashMap<u32, (Address, St
             Some(text.into())
         }
     }
-}
-
-/// The text of a string or a note. Its phonetic guides are left out, as Excel leaves them.
-fn rich_text(item: &Node) -> String {
-    let mut text = MarkedText::default();
-    for run in std::iter::once(item).chain(item.all("r")) {
-        let words = run.at("t").map(|words| unescape(&words.text)).unwrap_or_default();
-        let words = symbols::translate(&words, run.value("rPr/rFont").unwrap_or_default());
-        text.push(&words, &run.at("rPr").map(font_marks).unwrap_or_default());
-    }
-    text.finish()
-}
-
-/// Excel writes a character that XML forbids by its code, as in `_x000D_`.
-fn unescape(text: &str) -> String {
-    let (mut plain, mut rest) = (String::new(), text);
-    while let Some((before, after)) = rest.split_once("_x") {
-        plain += before;
-        let code = after.split_at_checked(4).and_then(|(code, after)| {
-            Some((char::from_u32(u32::from_str_radix(code, 16).ok()?)?, after.strip_prefix('_')?))
-        });
-        rest = code.map_or(after, |(_, after)| after);
-        plain += &code.map_or("_x".into(), |(character, _)| character.to_string());
-    }
-    plain + rest
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::{Workbook, references::Address, rich_text};
+use super::{Workbook, references::Address, strings::Text, styles::Style};
 use crate::{
     Error,
     markdown::Comment,
@@ -39,7 +39,10 @@ pub fn read(book: &mut Workbook, sheet: &Relationships) -> Result<BTreeMap<Addre
             vec![Comment {
                 author: author.map(|author| author.text.clone()).unwrap_or_default(),
                 details: vec![format!("on {address}")],
-                text: node.at("text").map(rich_text).unwrap_or_default(),
+                text: node
+                    .at("text")
+                    .map(|it| Text::new(it, &book.theme).in_style(&Style::default()))
+                    .unwrap_or_default(),
             }]
         });
     }

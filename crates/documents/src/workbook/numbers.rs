@@ -92,6 +92,8 @@ impl NumberFormat {
             Self::Date => date(value, is_1904).unwrap_or_else(|| number(value)),
             Self::Duration => duration(value),
             Self::Hidden => String::new(),
+            // Beyond a spreadsheet's 15 digits, the pattern would print those of the binary number.
+            Self::Pattern(_) if value.abs() >= 1e16 => number(value),
             Self::Pattern(format) => match format.try_format(value, &FormatOptions::default()) {
                 Ok(shown) if !shown.trim().is_empty() => shown.split_whitespace().collect::<Vec<_>>().join(" "),
                 _ => number(value),

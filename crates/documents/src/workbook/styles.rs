@@ -18,10 +18,31 @@ const THEME_COLOURS: [&str; 10] =
 #[derive(Clone, Default)]
 pub struct Style {
     pub format: NumberFormat,
+    pub font: Font,
+    pub background: Paint,
+}
+
+#[derive(Clone, Default)]
+pub struct Font {
+    pub name: String,
     pub marks: Vec<Mark>,
-    pub font: String,
-    /// Whether the text has the colour of the cell.
-    pub is_invisible: bool,
+    pub colour: Paint,
+}
+
+impl Font {
+    /// Reads a style's `font`, or a run's `rPr`.
+    pub fn new(font: &Node, theme: &Theme) -> Self {
+        let position = match font.value("vertAlign") {
+            Some("superscript") => Some(Mark::Raised),
+            Some("subscript") => Some(Mark::Lowered),
+            _ => None,
+        };
+        Self {
+            name: font.value("name").or(font.value("rFont")).unwrap_or_default().into(),
+            marks: font.is_on("strike").then_some(Mark::Struck).into_iter().chain(position).collect(),
+            colour: font.at("color").map_or(Paint::Other, |colour| paint(colour, theme)),
+        }
+    }
 }
 
 pub fn read(root: &Node, theme: &Theme) -> Vec<Style> {
@@ -32,24 +53,13 @@ pub fn read(root: &Node, theme: &Theme) -> Vec<Style> {
         let id = style.number("numFmtId").unwrap_or(0);
         let font = list("fonts").get(style.number("fontId").unwrap_or(0_usize));
         let fill = list("fills").get(style.number("fillId").unwrap_or(0_usize));
-        let background = fill.map_or(Paint::WHITE, |fill| background(fill, theme));
         Style {
             format: formats.get(&id).cloned().unwrap_or_else(|| NumberFormat::built_in(id)),
-            marks: font.map(font_marks).unwrap_or_default(),
-            font: font.and_then(|font| font.value("name")).unwrap_or_default().into(),
-            is_invisible: font.and_then(|it| it.at("color")).is_some_and(|it| paint(it, theme).vanishes_on(background)),
+            font: font.map(|font| Font::new(font, theme)).unwrap_or_default(),
+            background: fill.map_or(Paint::WHITE, |fill| background(fill, theme)),
         }
     };
     list("cellXfs").iter().map(style).collect()
-}
-
-pub fn font_marks(font: &Node) -> Vec<Mark> {
-    let position = match font.value("vertAlign") {
-        Some("superscript") => Some(Mark::Raised),
-        Some("subscript") => Some(Mark::Lowered),
-        _ => None,
-    };
-    font.is_on("strike").then_some(Mark::Struck).into_iter().chain(position).collect()
 }
 
 fn background(fill: &Node, theme: &Theme) -> Paint {

@@ -127,7 +127,7 @@ impl Cells {
             _ => cell.shown(),
         };
         let mut marked = MarkedText::default();
-        marked.push(&value, &cell.style.marks);
+        marked.push(&value, cell.font.map_or(&[], |font| &font.marks));
         let text = match (&cell.formula, marked.finish()) {
             (Some(formula), _) if cell.value == Value::Empty => {
                 format!("[{}, no saved result]", self.formula(cell, formula))
@@ -138,7 +138,8 @@ impl Cells {
         if !text.is_empty() {
             self.bytes += text.len() + 3;
             self.texts.insert(cell.address, text);
-            self.invisible.extend(cell.style.is_invisible.then_some(cell.address));
+            let is_invisible = cell.font.is_some_and(|font| font.colour.vanishes_on(cell.style.background));
+            self.invisible.extend(is_invisible.then_some(cell.address));
         }
     }
 
@@ -246,7 +247,7 @@ fn write_drawings(
             let about = drawing::description(picture.find("cNvPr"));
             blocks.push(drawing::picture(conversion, package, &rels, picture, about));
         }
-        let texts = anchor.find_all("sp").into_iter().map(|shape| crate::slides::text::text(&rels, shape, false));
+        let texts = anchor.find_all("sp").into_iter().map(|shape| crate::slides::text::text(&rels, shape));
         blocks.extend(texts.filter(|text| !text.is_empty()).map(|text| annotation("Text box", &text)));
         let place = corner(anchor, "from").map(|address| format!("At {address}: ")).unwrap_or_default();
         blocks.iter().for_each(|block| out.block(&format!("{place}{block}")));

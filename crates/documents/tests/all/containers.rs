@@ -89,16 +89,17 @@ fn other_archives_open_too_and_their_depth_is_limited() {
 
 #[test]
 fn a_book_is_read_in_the_order_of_its_spine() {
-    let contents = r#"<package><metadata><title>手册</title></metadata><manifest><item id="a" href="a.xhtml"/>
+    let contents = r#"<package><metadata><title>手册</title></metadata><manifest><item id="a" href="a.xhtml"/><item id="s" href="s.css"/>
         <item id="b" href="%E4%B8%80.xhtml"/></manifest><spine><itemref idref="b"/><itemref idref="a"/></spine></package>"#;
     let book = zipped(&[
         ("mimetype", "application/epub+zip"),
         ("META-INF/container.xml", r#"<container><rootfile full-path="text/book.opf"/></container>"#),
         ("text/book.opf", contents),
-        ("text/a.xhtml", "<p>x<sup>2</sup></p>"),
+        ("text/s.css", ".c3 {vertical-align: super}"),
+        ("text/a.xhtml", r#"<audio src="a.mp3"/><p>x<span class="c3">2</span></p>"#),
         ("text/一.xhtml", "<html><head><title/></head><body><h1>第一章</h1></body></html>"),
     ]);
-    assert_eq!(text_named("a.epub", &book).unwrap(), "[Book: 手册]\n\n# 第一章\n\nx<sup>2</sup>\n");
+    assert_eq!(text_named("a.epub", &book).unwrap(), "[Book: 手册]\n\n# 第一章\n\n[Audio]\n\nx<sup>2</sup>\n");
 }
 
 #[test]
@@ -126,4 +127,31 @@ fn a_mail_without_a_charset_or_with_empty_html_keeps_its_text() {
     );
     let mail = "Content-Type: multipart/alternative; boundary=b\n\n--b\n\nPay by Friday\n--b\nContent-Type: text/html\n\n<p></p>\n--b--";
     assert_eq!(text_named("a.eml", mail.as_bytes()).unwrap(), "Pay by Friday\n");
+}
+
+#[test]
+fn attachments_and_headers_from_chinese_mail_programs_are_decoded() {
+    let mail = "Subject: =?gb2312?B?sai8?=\n =?gb2312?B?2w==?=\nContent-Type: multipart/mixed; boundary=b\n\n--b\n\nSee it.\n\
+        --b\nContent-Type: text/csv\nContent-Disposition: attachment; filename=\"第三季度销售报告.csv\"\n\n姓名,金额\n张三,1200\n李四,3400\n--b--";
+    let text = text_named("a.eml", &encoding_rs::GBK.encode(mail).0).unwrap();
+    assert_has(&text, &["Subject: 报价\n", "[Attachment: 第三季度销售报告.csv (", "张三,1200"]);
+}
+
+#[test]
+fn a_damaged_member_of_a_zip_leaves_the_others_readable() {
+    let mut zip = zipped(&[("a.txt", "XXXX"), ("b.txt", "sound")]);
+    let at = memchr::memmem::find(&zip, b"XXXX").unwrap();
+    zip[at] = b'Y';
+    assert_has(&text_named("a.zip", &zip).unwrap(), &["[Not read: a.txt. The file is damaged", "sound"]);
+}
+
+#[test]
+fn a_notebook_gives_the_form_of_an_output_that_has_its_content() {
+    let notebook = serde_json::json!({"cells": [{"cell_type": "code", "outputs": [
+        {"data": {"text/plain": "<Report at 0x1>", "text/html": "<p>Accuracy 0.93</p>"}},
+        {"data": {"application/json": {"total": 7}}},
+        {"data": {"text/plain": "'42'", "application/vnd.google.colaboratory.intrinsic+json": {}}},
+    ]}]});
+    let text = text_named("a.ipynb", notebook.to_string().as_bytes()).unwrap();
+    assert_has(&text, &["[Output]\nAccuracy 0.93", "```json\n{\"total\":7}", "```\n'42'"]);
 }

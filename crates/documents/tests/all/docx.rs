@@ -183,20 +183,29 @@ fn text_in_the_colour_of_its_background_is_hidden() {
     let white = line(r#"<color val="FFFFFF"/>"#);
     let table = |own, cell| format!("<tbl><tblPr>{own}</tblPr><tr><tc><tcPr>{cell}</tcPr>{white}</tc></tr></tbl>");
     let styles = r#"<styles><style styleId="Banded"><tblStylePr><tcPr><shd fill="003366"/></tcPr></tblStylePr></style></styles>"#;
-    let picture = "<p><r><drawing><anchor/></drawing></r></p>";
+    let picture = r#"<p><r><drawing><anchor behindDoc="1"/></drawing></r></p>"#;
     let cases = [
         (white.clone(), true),
         (line(r#"<color val="000000"/><highlight val="black"/>"#), true),
         (table("", r#"<shd val="clear" fill="auto"/>"#), true),
-        (format!(r#"{picture}<p><r><br type="page"/></r></p>{white}"#), true),
         (line(r#"<color val="FFFFFF"/><shd val="clear" fill="C00000"/>"#), false),
         (table("", r#"<shd val="clear" fill="003366"/>"#), false),
         (table(r#"<tblStyle val="Banded"/>"#, ""), false),
-        (format!("{picture}{white}"), false),
+        (format!("{white}{picture}"), false),
     ];
     for (body, is_hidden) in cases {
         let text = word(&body, &[("styles", styles)]).unwrap();
         assert_eq!((text.contains("word"), text.contains("<hidden>word</hidden>")), (true, is_hidden), "{body}");
     }
     assert_eq!(word(&white, &[("settings", "<settings><displayBackgroundShape/></settings>")]).unwrap(), "word\n");
+}
+
+#[test]
+fn fields_that_save_no_result_still_show() {
+    let field = |code| {
+        format!(r#"<r><fldChar fldCharType="begin"/><instrText>{code}</instrText><fldChar fldCharType="end"/></r>"#)
+    };
+    let body =
+        format!("<p>{}{}{}</p>", field(" AUTONUM "), field("MACROBUTTON NoMacro [Buyer name]"), field("XE term"));
+    assert_eq!(word(&body, &[]).unwrap(), "[Automatic number][Buyer name]\n");
 }

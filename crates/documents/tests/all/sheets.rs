@@ -19,6 +19,7 @@ fn a_number_shows_its_units_and_keeps_its_digits() {
         ("[$€-407]#,##0", "1200", "€1,200"),
         ("&quot;¥&quot;#,##0.00_);(&quot;¥&quot;#,##0.00)", "-1200.5", "(¥1,200.50)"),
         ("#,##0;[Red]#,##0", "-5", "5 [-5]"),
+        ("0", "1.23456789012346E+17", "123456789012346000"),
         ("00000", "420", "00420"),
         ("#,##0,&quot;千元&quot;", "1200000", "1,200千元 [1200000]"),
         ("0.0&quot; kg&quot;", "2.5", "2.5 kg"),
@@ -144,4 +145,13 @@ fn text_in_the_colour_of_its_cell_is_hidden_unless_a_table_or_a_rule_may_fill_th
     let content = format!(r#"<sheetData><row>{cells}</row></sheetData><conditionalFormatting sqref="H1 D1:D9"/>"#);
     let text = text_of(&workbook(&content, &[("styles", styles), ("table", r#"<table ref="E1:F5"/>"#)])).unwrap();
     assert_eq!(last_row(&text), ["<hidden>7</hidden>", "7", "<hidden>7</hidden>", "7", "7"]);
+}
+
+#[test]
+fn a_run_with_a_font_of_its_own_takes_nothing_from_the_cells() {
+    let styles = r#"<styleSheet><fonts><font><strike/></font><font><name val="Symbol"/></font><font><color rgb="FFFFFFFF"/></font></fonts>
+        <cellXfs><xf/><xf fontId="1"/><xf fontId="2"/></cellXfs></styleSheet>"#;
+    let cell = |style| format!(r#"<c s="{style}" t="inlineStr"><is><r><t>m</t></r><r><rPr/><t>g now</t></r></is></c>"#);
+    let text = sheet(&format!("<row>{}</row>", [0, 1, 2].map(cell).concat()), &[("styles", styles)]);
+    assert_eq!(last_row(&text), ["<s>m</s>g now", "μg now", "<hidden>m</hidden>g now"]);
 }

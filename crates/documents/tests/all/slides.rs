@@ -77,3 +77,40 @@ fn text_in_the_colour_of_its_background_is_hidden() {
     assert_eq!(read(&[filled(&white)], "lt1"), "word");
     assert_eq!(read(&[filled(&shape((1, 1), "", "")), white], "lt1"), "word");
 }
+
+#[test]
+fn a_placeholder_takes_its_bullets_from_the_layout_and_then_from_the_master() {
+    let placeholder =
+        |index, body| format!(r#"<sp><nvSpPr><nvPr><ph idx="{index}"/></nvPr></nvSpPr><txBody>{body}</txBody></sp>"#);
+    let styles = [
+        "<lstStyle><lvl1pPr><buNone/></lvl1pPr></lstStyle>",
+        r#"<lstStyle><lvl1pPr><buAutoNum type="arabicPeriod"/></lvl1pPr></lstStyle>"#,
+        "",
+    ];
+    let layout =
+        format!("<sldLayout>{}</sldLayout>", [0, 1, 2].map(|index| placeholder(index, styles[index])).concat());
+    let master = "<sldMaster><txStyles><bodyStyle><lvl1pPr><buChar/></lvl1pPr></bodyStyle></txStyles></sldMaster>";
+    let shapes = [0, 1, 2].map(|index| placeholder(index, "<p><r><t>8%</t></r></p>"));
+    assert_eq!(slide(&shapes, &[("slideLayout", &layout), ("slideMaster", master)]), "8%\n\n1. 8%\n\n- 8%");
+}
+
+#[test]
+fn arrows_and_pictures_that_fill_a_shape_are_named() {
+    let arrow =
+        r#"<cxnSp><stCxn id="2"/><endCxn id="1"/><spPr><ln><tailEnd type="triangle"/></ln></spPr></cxnSp><cxnSp/>"#;
+    let photo = shape((1, 3), "", "").replace("</spPr>", "<blipFill/></spPr>");
+    let shapes = [shape((1, 1), r#"id="1""#, "Pay"), shape((1, 2), r#"id="2""#, "Approve"), photo, arrow.into()];
+    assert_eq!(slide(&shapes, &[]), "Pay\n\nApprove\n\n[Image]\n\n[Connectors: Approve → Pay]");
+}
+
+#[test]
+fn a_chart_keeps_the_marks_of_its_title_and_the_labels_of_its_points() {
+    let frame = r#"<graphicFrame><graphicData><chart r:id="chart"/></graphicData></graphicFrame>"#;
+    let chart = r#"<chartSpace><title><p><r><t>10</t></r><r><rPr baseline="30000"/><t>4</t></r><br/><r><t>15 plants</t></r></p></title>
+        <ser><dLbl><idx val="0"/><tx><p><r><t>North</t></r></p></tx></dLbl>
+        <xVal><pt idx="0"><v>1</v></pt></xVal><yVal><pt idx="0"><v>2</v></pt></yVal></ser></chartSpace>"#;
+    assert_has(
+        &slide(&[frame.into()], &[("chart", chart)]),
+        &["[Chart: 10<sup>4</sup> 15 plants]", "| 1 | 2 | North |"],
+    );
+}
