@@ -6,13 +6,13 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from chital_cli import InputError, warn
+from chital_picture import read_picture
 from chital_text import FRONT_MATTER, decode, load_mapping
 from chital_theme import WIDE, display_width
 from markdown_it import MarkdownIt
 from markdown_it.tree import SyntaxTreeNode as Node
 from mdit_py_cjk_friendly import cjk_friendly
 from mdit_py_plugins.footnote import footnote_plugin
-from PIL import Image
 
 NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 NUMBER = re.compile(r"[-+−~≈<>(]?[$€£¥￥]?[\d,. ]*\d\s?(%|pp|[kKMBx×]|[万亿]?元?|倍)?\)?|[-–—]?")
@@ -155,14 +155,9 @@ class Reader:
         path = next((path for path in (self.folder / source, Path(source)) if path.is_file()), None)
         if not path:
             raise InputError(f"the image {source} is not in {self.folder.resolve()}")
-        try:
-            with Image.open(path, formats=["PNG", "JPEG", "GIF"]) as image:
-                image.load()
-                kind, pixels = {"PNG": "png", "GIF": "gif"}.get(image.format or "", "jpg"), image.size
-        except OSError:
-            raise InputError(f"the image {source} is not a complete PNG, JPEG or GIF file") from None
+        _, kind, pixels = read_picture(path, formats=("PNG", "JPEG", "GIF"))
         caption = [span for child in node.children for span in self.spans(child)]
-        return Block("image", caption, format=kind, path=str(path.resolve()), pixels=pixels)
+        return Block("image", caption, format=kind.replace("jpeg", "jpg"), path=str(path.resolve()), pixels=pixels)
 
     def table(self, node: Node, caption: list[Span]) -> Block:
         cells = [row.children for part in node.children for row in part.children]

@@ -1,4 +1,4 @@
-"""Reads a picture for a Word file."""
+"""Reads a picture for an Office file."""
 
 import io
 from pathlib import Path
@@ -14,15 +14,15 @@ class Picture(NamedTuple):
     pixels: tuple[int, int]
 
 
-def read_picture(path: Path) -> Picture:
+def read_picture(path: Path, formats: tuple[str, ...] = ("PNG", "JPEG", "GIF", "BMP", "TIFF")) -> Picture:
     """The file's own bytes, unless they would show wrongly.
 
-    A phone stores a photograph on its side, with a note to turn it that word processors ignore. python-docx refuses a
+    A phone stores a photograph on its side, with a note to turn it that office programs ignore. python-docx refuses a
     JPEG file that starts with neither of the usual headers, as some from scanners and printers do.
     """
     try:
         data = path.read_bytes()
-        with Image.open(io.BytesIO(data), formats=("PNG", "JPEG", "GIF", "BMP", "TIFF")) as image:
+        with Image.open(io.BytesIO(data), formats=formats) as image:
             image.load()
             kind = str(image.format).lower().replace("mpo", "jpeg")
             is_upright = image.getexif().get(ExifTags.Base.Orientation, 1) == 1
@@ -35,5 +35,6 @@ def read_picture(path: Path) -> Picture:
             else:
                 upright.save(output, kind)
             return Picture(output.getvalue(), kind, upright.size)
-    except (OSError, Image.DecompressionBombError) as error:
-        raise InputError(f"{path} cannot be read as a PNG, JPEG, GIF, BMP or TIFF picture ({error})") from None
+    except (OSError, Image.DecompressionBombError):
+        names = f"{', '.join(formats[:-1])} or {formats[-1]}"
+        raise InputError(f"{path} is missing, or is not a complete {names} file of a usual size") from None

@@ -57,6 +57,12 @@ class InTemplate(unittest.TestCase):
             self.assertEqual(paragraph_with(document, "1 摘要").text, "1 摘要\t1")
         deliver(output, "report-in-template.docx")
 
+    def test_a_figure_that_begins_a_heading_is_no_number(self):
+        text = "## 交付\n\n### 1.1 现状\n\n### 3.5 天完成交付\n"
+        call(REPORT, write("days.md", text), "days.docx", "--template", "last-report.docx")
+        headings = [paragraph.text for paragraph in docx.Document(WORK / "days.docx").paragraphs[-2:]]
+        self.assertEqual(headings, ["现状", "3.5 天完成交付"])
+
     def test_notice_formatted_by_hand(self):
         output = WORK / "in-notice.docx"
         result = call(REPORT, source("zh", ""), output, "--template", report_templates.official_notice())

@@ -12,6 +12,7 @@ import pptx
 from chital_cli import InputError
 from chital_deck import Deck
 from harness import WORK, changed_parts, contains, deliver, member, write
+from PIL import ExifTags, Image
 from pptx.util import Pt
 from skill_examples import EXAMPLE_OUT, run_example
 
@@ -100,6 +101,15 @@ class Update(unittest.TestCase):
         picture = self.save()[4].shapes[1]
         self.assertEqual((picture.image.size, picture.width, picture.height), ((300, 300), Pt(300), Pt(300)))
         self.assertEqual(sum("/media/" in name for name in changed_parts(SOURCE, RESULT)), 2)
+
+    def test_a_photograph_from_a_phone_stands_upright(self):
+        turned = Image.Exif()
+        turned[ExifTags.Base.Orientation] = 6
+        Image.new("RGB", (200, 100)).save(WORK / "phone.jpg", exif=turned)
+        self.deck.set_picture("5:3", WORK / "phone.jpg")
+        self.deck.add(f"## 门店\n![]({WORK}/phone.jpg)")
+        shapes = [shape for slide in self.save()[4:] for shape in slide.shapes if hasattr(shape, "image")]
+        self.assertEqual([(shape.image.size, shape.width < shape.height) for shape in shapes], [((100, 200), True)] * 2)
 
     def test_numbers_are_stable_and_deleted_slides_are_gone(self):
         self.deck.delete(4)

@@ -172,6 +172,15 @@ class Changes(unittest.TestCase):
         document.reject(author="乙方")
         self.assertEqual(body(document), body(Document(CONTRACT)))
 
+    def test_a_paragraph_after_a_page_break_stays_on_that_page(self):
+        source = docx.Document()
+        source.add_paragraph("附件一").paragraph_format.page_break_before = True
+        source.save(WORK / "annex.docx")
+        document = Document(WORK / "annex.docx")
+        document.insert_paragraphs(["设备清单", "价格"], after="附件一")
+        breaks = [part.paragraph_format.page_break_before for part in docx.Document(saved(document)).paragraphs]
+        self.assertEqual(breaks, [True, None, None])
+
     def test_comments_keep_the_numbers_that_they_had_in_the_text(self):
         document = Document(CONTRACT)
         document.comment("设备采购合同", "标题")

@@ -1,10 +1,10 @@
 """Places and replaces pictures without distorting them."""
 
+import io
 from pathlib import Path
 from typing import Any
 
-from chital_cli import InputError
-from PIL import Image
+from chital_picture import read_picture
 
 from chital_deck.shapes import Box, box_of, find, first, frame_box, place, remove
 from chital_deck.slide_list import dropping_unused
@@ -24,16 +24,11 @@ def crop_to_fill(picture: Any, pixels: tuple[int, int]) -> None:
 
 
 def replace_picture(picture: Any, path: Path, crop: bool) -> None:
-    try:
-        with Image.open(path, formats=["PNG", "JPEG", "GIF"]) as image:
-            image.load()
-            pixels = image.size
-    except (OSError, Image.DecompressionBombError):
-        raise InputError(f"{path} is missing, or is not a complete PNG, JPEG or GIF file") from None
+    data, _, pixels = read_picture(path)
     with dropping_unused(picture.part):
         blip = first(picture.element, "p:blipFill/a:blip")
         blip.attrib.clear()
-        blip.rEmbed = picture.part.get_or_add_image_part(str(path))[1]
+        blip.rEmbed = picture.part.get_or_add_image_part(io.BytesIO(data))[1]
         # An extension may hold the old picture as SVG, which PowerPoint would show instead.
         remove(*find(picture.element, "p:blipFill/a:srcRect | p:blipFill/a:blip/a:extLst"))
     first(picture.element, ".//p:cNvPr").attrib.pop("descr", None)

@@ -1,9 +1,12 @@
 """Writes an outline as slides, each in the template's layout that suits what is on it."""
 
+import io
+from pathlib import Path
 from typing import Any
 
 from chital_cli import InputError, warn
 from chital_markdown import Block, Document, Span, plain
+from chital_picture import read_picture
 from chital_theme import display_width
 from pptx.enum.text import MSO_ANCHOR, PP_ALIGN
 from pptx.util import Pt
@@ -302,7 +305,7 @@ class SlideWriter:
     def image(self, block: Block, box: Box, fills: bool) -> Any:
         caption = 34 * self.unit if block.spans and not fills else 0
         frame = box if fills else largest_inside(box.inset(0, 0, 0, caption), block.pixels)
-        picture = self.slide.shapes.add_picture(block.path, *frame.emu())
+        picture = self.slide.shapes.add_picture(io.BytesIO(read_picture(Path(block.path)).data), *frame.emu())
         first(picture.element, ".//p:cNvPr").set("descr", plain(block.spans))
         if fills:
             crop_to_fill(picture, block.pixels)

@@ -91,6 +91,8 @@ class Document:
             raise InputError("pass either after= or before=, with some text of the neighbouring paragraph")
         beside = find_one(self.package, after or before or "", occurrence, within).paragraph
         model = beside if like is None else find_one(self.package, like).paragraph
+        if like is None and after is not None:
+            model = paragraphs.continuation_of(model)
         lines = valid_text(text if isinstance(text, str) else "\n".join(text)).split("\n")
         note = self.check_comment(beside, comment)
         added: list[Element] = []

@@ -1,5 +1,6 @@
 """Inserts and deletes whole paragraphs."""
 
+import copy
 import re
 from collections import Counter
 
@@ -64,6 +65,13 @@ def runs_like(model: Element, text: str) -> list[Element]:
 def new_paragraph(recorder: Recorder, model: Element, text: str) -> Element:
     content = recorder.mark("ins", *runs_like(model, text)) if text else None
     return make("p", clean_copy(first(model, "w:pPr")), content)
+
+
+def continuation_of(paragraph: Element) -> Element:
+    """A model for paragraphs that follow this one on its page."""
+    model = copy.deepcopy(paragraph)
+    remove(first(model, "w:pPr/w:pageBreakBefore"))
+    return model
 
 
 def insert_paragraph(recorder: Recorder, beside: Element, after: bool, model: Element, text: str) -> Element:

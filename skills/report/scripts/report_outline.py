@@ -8,7 +8,6 @@ from pathlib import Path
 
 from chital_cli import InputError, warn
 from chital_markdown import Block, Span, parse, plain
-from chital_picture import read_picture
 
 WORDS = {
     "en": {"image": "Figure", "table": "Table", "contents": "Contents", "references": "References"},
@@ -77,9 +76,6 @@ def read_report(path: Path) -> Report:
     for block in walk(blocks):
         if len(block.aligns) > 9:
             warn(f"a table of {len(block.aligns)} columns may not fit the page; split it, or turn it round")
-        if block.kind == "image":
-            # A photograph may be stored on its side, and is shown upright.
-            block.pixels = read_picture(Path(block.path)).pixels
         if block.kind in ("image", "table") and block.spans:
             counts[block.kind] += 1
             first = replace(block.spans[0], text=TYPED_NUMBER.sub("", block.spans[0].text))

@@ -159,8 +159,19 @@ def number_headings(document: Any, styles: Styles, samples: dict[int, list[Any]]
         if (definition := level_of(document, own, int(depth))) is not None:
             link_style(definition, style.styleId)
             numbered.add(index + 1)
-    for block in walk(report.blocks):
-        if block.level in numbered and (pattern := typed_number(plain(block.spans))):
+    remove_typed_numbers(report, numbered)
+
+
+def remove_typed_numbers(report: Report, levels: set[int]) -> None:
+    """A figure such as the 3.5 of "3.5 days" stays, unless it could be the number of that very heading."""
+    places: dict[int, int] = {}
+    for block in (block for block in walk(report.blocks) if block.level):
+        places = {level: place for level, place in places.items() if level <= block.level}
+        places[block.level] = places.get(block.level, 0) + 1
+        text = plain(block.spans)
+        figure = re.match(r"(?:\d+\.)+(\d+)\s", text)
+        is_figure = figure is not None and int(figure[1]) != places[block.level]
+        if block.level in levels and not is_figure and (pattern := typed_number(text)):
             block.spans[0] = replace(block.spans[0], text=re.sub(f"^{pattern}", "", block.spans[0].text))
 
 
