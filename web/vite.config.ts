@@ -14,7 +14,7 @@ export default defineConfig(({ mode }) => ({
     include: [mode === "bench" ? "tests/bench.js" : "{src,tests}/**/*.test.*"],
     testTimeout: 120_000,
     hookTimeout: 120_000,
-    fileParallelism: false,
+    maxWorkers: 2,
     expect: { poll: { timeout: 30_000 } },
   },
 }));
