@@ -30,6 +30,7 @@ const CONFIDENT: f32 = 65.0;
 const MAX_SPOTS: usize = 600;
 const DOUBT: &str = "[?]";
 const ILLEGIBLE: &str = "[illegible]";
+const TOO_MANY_SPOTS: &str = "[illegible, as is more of this page]";
 const NO_CHINESE: &str = "(Chinese is not recognised without the package tesseract-ocr-chi-sim.)";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -124,12 +125,12 @@ fn confident_letters(tokens: &[Token]) -> usize {
     tokens.iter().filter(|token| token.confidence >= CONFIDENT).map(|token| token.word.text.chars().count()).sum()
 }
 
-/// What Tesseract has found on one page.
+/// What Tesseract has found on one page, turned upright.
 struct Page<'a> {
     lines: Vec<Line>,
     /// Where the lines are that are surely text.
     clear_lines: Vec<Rect>,
-    /// How many quarter turns anticlockwise make the page upright.
+    /// By how many quarters the picture was turned anticlockwise.
     turns: usize,
     certainty: Certainty,
     is_wanted: &'a dyn Fn(Rect) -> bool,
@@ -137,61 +138,73 @@ struct Page<'a> {
 
 impl<'a> Page<'a> {
     fn new(tokens: &[Token], certainty: Certainty, is_wanted: &'a dyn Fn(Rect) -> bool) -> Self {
-        let (mut lines, mut clear_lines) = (Vec::new(), Vec::new());
-        for tokens in tokens.chunk_by(|a, b| a.line == b.line) {
-            let line: Line = tokens.iter().map(word_with_doubt).collect();
-            let letters = tokens.iter().flat_map(|it| it.word.text.chars()).filter(|it| it.is_alphanumeric()).count();
-            clear_lines.extend((mean_confidence(tokens) >= CONFIDENT && letters >= 2).then_some(line.rect));
-            lines.push(line);
-        }
-        Self { turns: lines::prevailing_turns(&lines), lines, clear_lines, certainty, is_wanted }
+        let by_line = || tokens.chunk_by(|a, b| a.line == b.line);
+        let lines: Vec<Line> = by_line().map(|tokens| tokens.iter().map(word_with_doubt).collect()).collect();
+        let turns = lines::prevailing_turns(&lines);
+        let lines = lines.into_iter().map(|line| line.turned_by(turns)).collect_vec();
+        let clear_lines = by_line().zip(&lines).filter(|(tokens, _)| is_clear(tokens)).map(|(_, it)| it.rect).collect();
+        Self { lines, clear_lines, turns, certainty, is_wanted }
+    }
+
+    fn in_picture(&self, area: Rect) -> Rect {
+        area.turned_by(4 - self.turns)
     }
 
     fn keeps(&self, area: Rect) -> bool {
-        let area_upright = area.turned_by(self.turns);
-        let is_in_row = |line: &Rect| {
-            let line = line.turned_by(self.turns);
-            (line.top..=line.bottom).contains(&area_upright.centre().1) && area_upright.height() < 2.0 * line.height()
-        };
-        (self.is_wanted)(area) && (self.certainty == Certainty::Any || self.clear_lines.iter().any(is_in_row))
+        let is_in_row =
+            |line: &Rect| (line.top..=line.bottom).contains(&area.centre().1) && area.height() < 2.0 * line.height();
+        (self.is_wanted)(self.in_picture(area))
+            && (self.certainty == Certainty::Any || self.clear_lines.iter().any(is_in_row))
     }
 
     /// Reads each spot of ink that is in no line by itself. A spot that gives no clear text is marked as illegible.
     fn read_missed_spots(&self, ink: &Ink, folder: &Path) -> Result<Vec<Word>, Error> {
-        let words = || self.lines.iter().flat_map(|line| &line.words);
-        let size = median(words().map(|word| word.rect.turned_by(self.turns).height()));
-        let upright = self.lines.iter().flat_map(|line| phrases(line.clone().turned_by(self.turns)));
-        let known = upright.map(|phrase| phrase.rect.turned_by(4 - self.turns)).collect_vec();
-        let mut spots = ink.spots_outside(&known, size, self.turns % 2 == 1);
-        spots.retain(|spot| self.keeps(*spot));
-        if spots.is_empty() {
-            return Ok(Vec::new());
-        }
-
-        let files = (0..spots.len().min(MAX_SPOTS)).map(|index| folder.join(format!("{index}.png"))).collect_vec();
-        spots.iter().zip(&files).try_for_each(|(spot, file)| save(&ink.picture_of(*spot, self.turns), file))?;
-        let list = folder.join("spots.txt");
-        fs::write(&list, files.iter().map(|file| file.display()).join("\n"))?;
-        let mut read = recognise(&list, Mode::OneLine)?.into_iter().into_group_map_by(|token| token.page);
-        let word = |(spot, page): (&Rect, u32)| {
-            let tokens = read.remove(&page).filter(|tokens| mean_confidence(tokens) >= CONFIDENT);
-            let text = tokens.map(|tokens| joined(&tokens.iter().map(word_with_doubt).collect_vec()));
-            let spot = spot.turned_by(self.turns);
+        let size = median(self.lines.iter().flat_map(|line| &line.words).map(|word| word.rect.height()));
+        let known = self.lines.iter().cloned().flat_map(phrases).map(|it| self.in_picture(it.rect)).collect_vec();
+        let spots = ink.spots_outside(&known, size, self.turns % 2 == 1);
+        let spots = spots.iter().map(|spot| spot.turned_by(self.turns)).filter(|spot| self.keeps(*spot)).collect_vec();
+        let pictures = spots.iter().take(MAX_SPOTS).map(|spot| ink.picture_of(self.in_picture(*spot), self.turns));
+        let word = |(spot, text): (&Rect, Option<String>)| {
             // A narrow spot that is no letter is what remains of a table's line.
             let text = text.or_else(|| (spot.width() > size / 2.0).then(|| ILLEGIBLE.into()))?;
             // A dash or a drawing is given the height of a line, so that it finds its row.
-            let place = spot.grown(0.0, (size - spot.height()) / 2.0).turned_by(4 - self.turns);
-            Some(Word::new(text, place))
+            Some(Word::new(text, spot.grown(0.0, (size - spot.height()) / 2.0)))
         };
-        // One spot beyond the limit stands for all of those.
-        Ok(spots.iter().take(MAX_SPOTS + 1).zip(1..).filter_map(word).collect())
+        let texts = read_lines(pictures, folder)?.into_iter().chain([Some(TOO_MANY_SPOTS.into())]);
+        Ok(spots.iter().zip(texts).filter_map(word).collect())
     }
 
     fn text(&self, missed: Vec<Word>) -> String {
         let kept = |line: &Line| line.words.iter().filter(|word| self.keeps(word.rect)).cloned().collect::<Line>();
         let lines = self.lines.iter().map(kept).chain(missed.into_iter().map(|word| Line::from_iter([word])));
-        rows::page_text(lines.flat_map(|line| phrases(line.turned_by(self.turns))).collect(), &[])
+        rows::page_text(lines.flat_map(phrases).collect(), &[])
     }
+}
+
+/// Reads each picture as one line. It gives `None` for one that has no clear text.
+fn read_lines(pictures: impl Iterator<Item = GrayImage>, folder: &Path) -> Result<Vec<Option<String>>, Error> {
+    let mut files = Vec::new();
+    for picture in pictures {
+        let file = folder.join(format!("{}.png", files.len()));
+        save(&picture, &file)?;
+        files.push(file);
+    }
+    if files.is_empty() {
+        return Ok(Vec::new());
+    }
+    let list = folder.join("lines.txt");
+    fs::write(&list, files.iter().map(|file| file.display()).join("\n"))?;
+    let pages = recognise(&list, Mode::OneLine)?.into_iter().into_group_map_by(|token| token.page as usize);
+    let text = |page| {
+        let tokens = pages.get(&page).filter(|tokens| mean_confidence(tokens) >= CONFIDENT)?;
+        Some(joined(&tokens.iter().map(word_with_doubt).collect_vec()))
+    };
+    Ok((1..=files.len()).map(text).collect())
+}
+
+fn is_clear(line: &[Token]) -> bool {
+    let letters = line.iter().flat_map(|token| token.word.text.chars()).filter(|it| it.is_alphanumeric()).count();
+    mean_confidence(line) >= CONFIDENT && letters >= 2
 }
 
 fn mean_confidence(tokens: &[Token]) -> f32 {

@@ -159,6 +159,12 @@ impl Workbook {
     }
 }
 
+impl Value {
+    fn is_error(&self, name: &str) -> bool {
+        matches!(self, Self::Error(error) if error == name)
+    }
+}
+
 impl Cell<'_> {
     /// What the cell shows, and no more.
     fn shown(&self) -> String {

@@ -22,12 +22,14 @@ use crate::{
     },
 };
 
-/// These give another result each time or on each machine, or are missing from the LibreOffice that systems ship. A
-/// cell that calls one keeps its saved result, so that the cells which depend on it can still be checked.
-const NOT_REPRODUCIBLE: &str = "NOW TODAY RAND RANDBETWEEN RANDARRAY CELL INFO WEBSERVICE RTD STOCKHISTORY GETPIVOTDATA \
+/// These give another result each time.
+const VOLATILE: [&str; 4] = ["NOW", "TODAY", "RAND", "RANDBETWEEN"];
+/// These depend on the machine, or are missing from the LibreOffice that systems ship.
+const ONLY_IN_EXCEL: &str = "RANDARRAY CELL INFO WEBSERVICE RTD STOCKHISTORY GETPIVOTDATA \
     XLOOKUP XMATCH LET LAMBDA FILTER SORT SORTBY UNIQUE SEQUENCE ANCHORARRAY SINGLE TEXTSPLIT TEXTBEFORE TEXTAFTER \
     VSTACK HSTACK TAKE DROP CHOOSECOLS CHOOSEROWS TOCOL TOROW WRAPROWS WRAPCOLS EXPAND GROUPBY PIVOTBY IMAGE \
     REGEXTEST REGEXEXTRACT REGEXREPLACE DISPIMG NUMBERSTRING DATESTRING";
+const LOOKUPS: [&str; 5] = ["VLOOKUP", "HLOOKUP", "LOOKUP", "MATCH", "XLOOKUP"];
 /// LibreOffice does not know these codes of East Asian versions, for weekdays, numerals and years.
 const LOCAL_FORMATS: [&str; 4] = ["aaa", "DBNum", "dbnum", "\"e"];
 /// Two programs round differently in the last digits.
@@ -47,8 +49,10 @@ pub struct Recalculation {
 /// A cell with a formula, with a result of an array formula, or with an error in place of a value.
 struct Saved {
     address: Address,
+    /// This is empty for an error that is stored as a value.
     formula: String,
     value: Value,
+    /// If not, it keeps its saved result, so that the cells which depend on it can still be checked.
     is_reproducible: bool,
 }
 
@@ -66,35 +70,26 @@ pub fn check(mut book: Workbook, work: &Path) -> Result<Recalculation, Error> {
     }
     let has_formulas = sheets.iter().flat_map(|(_, cells)| cells).any(|cell| !cell.formula.is_empty());
     let mut fresh = has_formulas.then(|| recalculate(&mut book, &sheets, work)).transpose()?;
-    // With iteration, a circular formula's result depends on the result before.
-    let iterates = book.root.at("calcPr").is_some_and(|settings| settings.flag("iterate"));
-
     let mut results = Vec::new();
     for (index, (sheet, cells)) in sheets.iter().enumerate() {
         let mut values = fresh.as_mut().map(|fresh| values(fresh, index, cells)).transpose()?.unwrap_or_default();
         results.extend(cells.iter().map(|cell| (sheet, cell, values.remove(&cell.address).unwrap_or(Value::Empty))));
     }
-    let is_unknown = |value: &Value| matches!(value, Value::Error(error) if error == UNKNOWN_NAME);
-    // An unknown function spreads its error to each cell that depends on it, so those errors prove nothing.
-    let lacks_functions = results.iter().any(|(_, cell, result)| is_unknown(result) && cell.works_in_excel());
 
-    // A chart leaves a gap for NA(), and so for the cells that depend on one. A failed lookup is never meant.
-    let has_gaps = results.iter().any(|(_, cell, _)| cell.calls(&["NA"]));
-
+    let is_unknown = |(_, cell, result): &(_, &Saved, Value)| result.is_error(UNKNOWN_NAME) && cell.works_in_excel();
+    let rules = Rules {
+        has_placeholders,
+        iterates: book.root.at("calcPr").is_some_and(|settings| settings.flag("iterate")),
+        lacks_functions: results.iter().any(is_unknown),
+        lacks_inputs: results.iter().any(|it| it.1.value == Value::Empty && (is_unknown(it) || it.1.needs_excel())),
+        has_gaps: results.iter().any(|(_, cell, _)| cell.calls(&["NA"])),
+    };
     let (mut report, mut findings) = (Recalculation::default(), BTreeMap::new());
     for (sheet, cell, result) in results {
-        let is_skipped = cell.is_frozen() || iterates || lacks_functions && matches!(result, Value::Error(_));
         if !cell.formula.is_empty() {
-            *(if is_skipped { &mut report.skipped } else { &mut report.calculated }) += 1;
+            *(if rules.skips(cell, &result) { &mut report.skipped } else { &mut report.calculated }) += 1;
         }
-        let result = if is_skipped || cell.formula.is_empty() { &cell.value } else { &result };
-        let is_gap = matches!(result, Value::Error(error) if error == "#N/A")
-            && (cell.calls(&["NA"]) || has_gaps && !cell.calls(&["VLOOKUP", "HLOOKUP", "LOOKUP", "MATCH", "XLOOKUP"]));
-        let finding = match has_placeholders && is_skipped {
-            true => Some(cell.placeholder_finding(sheet)),
-            false => cell.finding(sheet, result),
-        };
-        if let Some(finding) = finding.filter(|_| !is_gap && findings.len() < MAX_FINDINGS) {
+        if let Some(finding) = rules.finding(sheet, cell, &result).filter(|_| findings.len() < MAX_FINDINGS) {
             let key = (finding.kind, finding.subject.clone());
             findings.entry(key).and_modify(|first: &mut Finding| first.count += 1).or_insert(finding);
         }
@@ -104,6 +99,41 @@ pub fn check(mut book: Workbook, work: &Path) -> Result<Recalculation, Error> {
         finding.message += &format!(", and likewise {}", count(finding.count - 1, "more cell"));
     }
     Ok(report)
+}
+
+/// What is known of the whole workbook, and decides how each cell is judged.
+struct Rules {
+    has_placeholders: bool,
+    /// With iteration, a circular formula's result depends on the result before.
+    iterates: bool,
+    /// An unknown function spreads its error to each cell that depends on it, so those errors prove nothing.
+    lacks_functions: bool,
+    /// A formula that only Excel can calculate has no saved result, so neither can those that depend on it.
+    lacks_inputs: bool,
+    /// A chart leaves a gap for NA(), and so for the cells that depend on one.
+    has_gaps: bool,
+}
+
+impl Rules {
+    /// Whether LibreOffice's `result` says nothing about the cell.
+    fn skips(&self, cell: &Saved, result: &Value) -> bool {
+        match result {
+            _ if cell.is_frozen() || self.iterates => true,
+            Value::Error(_) => self.lacks_functions,
+            _ => self.lacks_inputs && cell.value == Value::Empty,
+        }
+    }
+
+    fn finding(&self, sheet: &Sheet, cell: &Saved, result: &Value) -> Option<Finding> {
+        let is_skipped = self.skips(cell, result);
+        if is_skipped && self.has_placeholders {
+            return Some(cell.placeholder_finding(sheet));
+        }
+        let result = if is_skipped || cell.formula.is_empty() { &cell.value } else { result };
+        // A failed lookup is never meant.
+        let may_be_gap = cell.calls(&["NA"]) || self.has_gaps && !cell.calls(&LOOKUPS);
+        cell.finding(sheet, result).filter(|_| !(may_be_gap && result.is_error("#N/A")))
+    }
 }
 
 fn saved_cells(book: &mut Workbook, sheet: &Sheet) -> Result<Vec<Saved>, Error> {
@@ -121,10 +151,14 @@ fn saved_cells(book: &mut Workbook, sheet: &Sheet) -> Result<Vec<Saved>, Error> 
 
 impl Saved {
     fn new(address: Address, formula: String, value: Value) -> Self {
-        let is_listed = |name: String| NOT_REPRODUCIBLE.split(' ').any(|listed| listed == name);
         let is_local = formula.contains("TEXT(") && LOCAL_FORMATS.iter().any(|code| formula.contains(code));
-        let is_reproducible = !is_local && !is_linked(&formula) && !references::functions(&formula).any(is_listed);
-        Self { address, formula, value, is_reproducible }
+        let cell = Self { address, formula, value, is_reproducible: true };
+        Self { is_reproducible: !is_local && !cell.calls(&VOLATILE) && !cell.needs_excel(), ..cell }
+    }
+
+    fn needs_excel(&self) -> bool {
+        let is_listed = |name: String| ONLY_IN_EXCEL.split(' ').any(|listed| listed == name);
+        is_linked(&self.formula) || references::functions(&self.formula).any(is_listed)
     }
 
     fn calls(&self, functions: &[&str]) -> bool {

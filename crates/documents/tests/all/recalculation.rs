@@ -66,3 +66,10 @@ fn the_zero_that_xlsxwriter_saves_is_no_result_even_where_none_can_be_calculated
     let book = workbook_with(r#"<calcPr fullCalcOnLoad="1"/>"#, cells, &[]);
     assert_eq!(report(&book).0, ["S!A1: =_xlfn.PERCENTOF(1,2) has a 0 saved in place of its result"]);
 }
+
+#[test]
+fn a_result_that_only_excel_could_give_may_be_missing_and_so_may_those_that_depend_on_it() {
+    let cells = [("IFERROR(_xlfn.STOCKHISTORY(B1),0)", ""), ("A1+1", ""), ("1+1", "2")];
+    assert_eq!(recalculate(&cells), (Vec::new(), 1, 2));
+    assert_eq!(recalculate(&[("TODAY()", "")]).0, ["S!A1: =TODAY() has no saved result"]);
+}
