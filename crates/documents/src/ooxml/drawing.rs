@@ -121,7 +121,7 @@ impl Series {
         let unsaved = empty.filter_map(|source| source.find("f")).map(|range| range.text.clone()).collect();
         Self {
             name,
-            labels: labels.map(points).unwrap_or_default(),
+            labels: labels.map(categories).unwrap_or_default(),
             values: values.map(points).unwrap_or_default(),
             unsaved,
         }
@@ -138,16 +138,25 @@ fn point_labels(series: &Node) -> BTreeMap<u32, String> {
     labels
 }
 
+/// The levels of categories are saved from the innermost outward. An outer label, such as a year, is saved only at the
+/// first point that it covers.
+fn categories(source: &Node) -> BTreeMap<u32, String> {
+    let levels = source.find_all("lvl").into_iter().map(points).collect_vec();
+    let Some((innermost, outer)) = levels.split_first().filter(|_| levels.len() > 1) else { return points(source) };
+    let label = |index: &u32| {
+        let covering = outer.iter().rev().filter_map(|level| Some(level.range(..=index).next_back()?.1));
+        covering.chain(innermost.get(index)).join(" / ")
+    };
+    levels.iter().flat_map(BTreeMap::keys).map(|index| (*index, label(index))).collect()
+}
+
 fn points(source: &Node) -> BTreeMap<u32, String> {
-    let mut points = BTreeMap::<u32, String>::new();
     let format = NumberFormat::new(source.find("formatCode").map_or("", |code| &code.text));
     let is_number = source.at("numRef").or(source.at("numLit")).is_some() || source.name == "numDim";
-    for point in source.find_all("pt") {
-        let Some(index) = point.number("idx") else { continue };
+    let point = |point: &Node| {
         let value = &point.at("v").unwrap_or(point).text;
         let text = value.parse().ok().filter(|_| is_number).map_or_else(|| value.clone(), |it| format.show(it, false));
-        // A category with several levels has one point for each level.
-        points.entry(index).and_modify(|label| label.extend([" / ", &text])).or_insert(text);
-    }
-    points
+        Some((point.number("idx")?, text))
+    };
+    source.find_all("pt").into_iter().filter_map(point).collect()
 }

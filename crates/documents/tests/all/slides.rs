@@ -114,3 +114,18 @@ fn a_chart_keeps_the_marks_of_its_title_and_the_labels_of_its_points() {
         &["[Chart: 10<sup>4</sup> 15 plants]", "| 1 | 2 | North |"],
     );
 }
+
+#[test]
+fn each_category_of_a_chart_has_all_its_levels() {
+    let frame = r#"<graphicFrame><graphicData><chart r:id="chart"/></graphicData></graphicFrame>"#;
+    let points = |all: &[(u32, &str)]| -> String {
+        all.iter().map(|(index, text)| format!(r#"<pt idx="{index}"><v>{text}</v></pt>"#)).collect()
+    };
+    let (halves, years) = (points(&[(0, "H1"), (1, "H2"), (2, "H1")]), points(&[(0, "2023"), (2, "2024")]));
+    let values = points(&[(0, "5"), (1, "6"), (2, "7")]);
+    let chart = format!(
+        "<chartSpace><ser><cat><lvl>{halves}</lvl><lvl>{years}</lvl></cat><val>{values}</val></ser></chartSpace>"
+    );
+    let rows = "| 2023 / H1 | 5 |\n| 2023 / H2 | 6 |\n| 2024 / H1 | 7 |";
+    assert_has(&slide(&[frame.into()], &[("chart", &chart)]), &[rows]);
+}
