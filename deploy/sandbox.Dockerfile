@@ -15,7 +15,7 @@ RUN apt-get update \
     && apt-get install -y --no-install-recommends \
         bash ca-certificates curl file git jq nodejs npm poppler-data poppler-utils procps sqlite3 unzip zip \
         fonts-dejavu-core fonts-noto-cjk python3 python3-pip python3-venv \
-        chromium fontconfig fonts-crosextra-carlito fonts-liberation libarchive-tools \
+        chromium fontconfig fonts-crosextra-carlito fonts-liberation libarchive-tools libtiff-tools \
         libreoffice-calc libreoffice-impress libreoffice-math libreoffice-writer tesseract-ocr tesseract-ocr-chi-sim \
     && rm -rf /var/lib/apt/lists/*
 # The list in this place tells Chital that the skills' libraries are installed.

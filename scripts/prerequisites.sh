@@ -43,6 +43,7 @@ is_installed() {
     libreoffice-impress) exists /usr/lib*/libreoffice/program/simpress ;;
     libreoffice-math) exists /usr/lib*/libreoffice/program/libsmlo.so ;;
     libreoffice-writer) exists /usr/lib*/libreoffice/program/libswlo.so ;;
+    libtiff-tools) system_has tiff2pdf ;;
     npm) system_has npm ;;
     poppler-data) [ -d /usr/share/poppler/cMap ] ;;
     poppler-utils) system_has pdftotext ;;
@@ -80,6 +81,7 @@ package_name() {
     pacman:libarchive-tools) echo libarchive ;;
     pacman:fonts-noto-cjk) echo noto-fonts-cjk ;;
     pacman:libreoffice-*) echo libreoffice-fresh ;;
+    pacman:libtiff-tools) echo libtiff ;;
     pacman:poppler-utils | brew:poppler-*) echo poppler ;;
     pacman:python3-venv) echo python ;;
     pacman:python3*) echo "python${2#python3}" ;;

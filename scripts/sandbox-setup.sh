@@ -12,7 +12,8 @@ chromium_is_only_a_snap() {
 
 install_large_programs() {
   local programs=(libreoffice-writer libreoffice-calc libreoffice-impress libreoffice-math tesseract-ocr
-    tesseract-ocr-chi-sim libarchive-tools fontconfig fonts-crosextra-carlito fonts-liberation fonts-noto-cjk npm)
+    tesseract-ocr-chi-sim libarchive-tools libtiff-tools fontconfig fonts-crosextra-carlito fonts-liberation
+    fonts-noto-cjk npm)
   if is_installed chromium || ! chromium_is_only_a_snap; then
     programs+=(chromium)
   else

@@ -18,7 +18,7 @@ use crate::{
     notebook, ocr,
     ooxml::package::Package,
     pdf::{self, scans::Progress},
-    slides, word,
+    slides, tiff, word,
     workbook::{self, Workbook},
 };
 
@@ -88,6 +88,7 @@ impl<'a> Conversion<'a> {
             Format::Html => html(&fs::read(file)?).map(|text| out.block(&text)),
             Format::Archive => archive::read(self, file, name, out),
             Format::Image => ocr::read_image(file, self.work, out),
+            Format::Tiff => pdf::read(self, &tiff::to_pdf(self, file)?, out),
         }
     }
 

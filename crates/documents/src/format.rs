@@ -10,8 +10,9 @@ pub(crate) const RTF: &[u8] = br"{\rtf";
 /// 7-Zip, RAR, XZ, bzip2 and Zstandard.
 const OTHER_ARCHIVES: [&[u8]; 5] =
     [b"7z\xBC\xAF\x27\x1C", b"Rar!\x1A\x07", b"\xFD7zXZ\0", b"BZh9", b"\x28\xB5\x2F\xFD"];
-/// PNG, JPEG, GIF, and TIFF in either byte order.
-const IMAGES: [&[u8]; 6] = [b"\x89PNG", b"\xFF\xD8\xFF", b"GIF87a", b"GIF89a", b"II*\0", b"MM\0*"];
+/// PNG, JPEG and GIF.
+const IMAGES: [&[u8]; 4] = [b"\x89PNG", b"\xFF\xD8\xFF", b"GIF87a", b"GIF89a"];
+const TIFF_IN_EITHER_BYTE_ORDER: [&[u8]; 2] = [b"II*\0", b"MM\0*"];
 
 /// These have no [`Kind`]. Graphviz and gettext use `dot` and `pot` too, so only a file's content tells what it is.
 const OTHER_OFFICE_EXTENSIONS: &str = "dot epub msg odg pot";
@@ -29,6 +30,8 @@ pub enum Format {
     Html,
     Archive,
     Image,
+    /// A scan or a fax, which may have many pages.
+    Tiff,
 }
 
 /// What a file is to its user, going by its name.
@@ -54,6 +57,11 @@ impl Kind {
 }
 
 impl Format {
+    /// Whether all its text has to come from OCR, which is slow.
+    pub fn is_picture(self) -> bool {
+        matches!(self, Self::Image | Self::Tiff)
+    }
+
     /// Whether a file of this format can also be read and edited as the text that it is stored as.
     pub fn is_stored_as_text(self) -> bool {
         matches!(self, Self::Mail | Self::Notebook | Self::Html)
@@ -80,6 +88,8 @@ pub fn sniff(bytes: &[u8], name: &str) -> Option<Format> {
         Some(Format::Archive)
     } else if starts_with_any(&IMAGES) || is_webp(head) || extension == "bmp" && head.starts_with(b"BM") {
         Some(Format::Image)
+    } else if starts_with_any(&TIFF_IN_EITHER_BYTE_ORDER) {
+        Some(Format::Tiff)
     } else if is_pdf(text) || extension == "pdf" && has(b"%pdf-") {
         Some(Format::Pdf)
     } else if is_among("eml mht mhtml") && !text.is_empty() || is_among("doc xls") && has(b"mime-version:") {

@@ -24,7 +24,7 @@ pub const WORKING_TIME: Duration = Duration::from_secs(200);
 pub enum Job {
     /// Gives the document as Markdown.
     Text,
-    /// Gives an Office file as a PDF, with one page for each slide or sheet.
+    /// Gives an Office file or a TIFF as a PDF, with one page for each slide or sheet.
     Pdf { cells: Option<String> },
     /// Gives the [`Layout`](crate::Layout) of a document and its rendering, as JSON.
     Layout { cells: Option<String> },

@@ -22,6 +22,7 @@ mod ooxml;
 mod pdf;
 mod programs;
 mod slides;
+mod tiff;
 mod word;
 mod workbook;
 

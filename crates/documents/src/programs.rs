@@ -30,6 +30,8 @@ pub const LIBREOFFICE: Program = Program {
 };
 pub const FC_LIST: Program = Program { command: "fc-list", name: "Fontconfig", packages: "fontconfig" };
 pub const BSDTAR: Program = Program { command: "bsdtar", name: "libarchive", packages: "libarchive-tools" };
+pub const TIFF2PDF: Program = Program { command: "tiff2pdf", name: "libtiff", packages: "libtiff-tools" };
+pub const TIFF2RGBA: Program = Program { command: "tiff2rgba", ..TIFF2PDF };
 
 /// No more than this many programs run at once, however many cores there are.
 const MAX_PARALLEL: usize = 4;

@@ -40,6 +40,12 @@ const PROGRAMS: &[Optional] = &[
         remedy: "install `libarchive-tools`",
     },
     Optional {
+        name: "libtiff",
+        test: "type tiff2pdf tiff2rgba",
+        cost: "scans and faxes that are saved as TIFF cannot be read",
+        remedy: "install `libtiff-tools`",
+    },
+    Optional {
         name: "fonts of Office's widths",
         test: "fc-list Carlito | grep . && fc-list 'Liberation Sans' | grep .",
         cost: "pages are drawn in wider fonts than Office's, so text may seem to overflow",
@@ -100,7 +106,8 @@ mod tests {
 
     #[test]
     fn only_the_programs_that_cannot_be_used_are_given_a_cost() {
-        let others = "soffice() { :; }; bsdtar() { :; }; fc-list() { echo Noto; }; node() { :; }; npx() { :; }";
+        let others = ["soffice", "bsdtar", "tiff2pdf", "tiff2rgba", "fc-list", "node", "npx"];
+        let others = others.map(|name| format!("{name}() {{ echo found; }}")).join("; ");
         let complete = diagnose_with(&format!("{others}; tesseract() {{ echo chi_sim; }}; chromium() {{ :; }}"));
         assert!(
             complete.detail.starts_with("LibreOffice, Tesseract, ") && complete.detail.ends_with("Chromium, Node.js")

@@ -131,7 +131,7 @@ fn inspect(files: &Files<'_>, path: &str, may_convert: bool) -> Option<Inspected
         && let Ok(Some((_, document))) = document(files, path)
     {
         // An archive may hold private files, and a picture would keep the run waiting for OCR.
-        let is_wanted = may_convert && !matches!(document.format(), Format::Archive | Format::Image);
+        let is_wanted = may_convert && document.format() != Format::Archive && !document.format().is_picture();
         return is_wanted.then_some(Inspected::Document(document));
     }
     let text = Text::of_file(opened.file, None).ok().filter(|text| !text.is_binary)?;

@@ -20,6 +20,7 @@ use crate::{
     libreoffice,
     ooxml::package::Package,
     pdf::{self, Order, lines::Line},
+    tiff,
     workbook::{Workbook, printing},
 };
 
@@ -73,6 +74,7 @@ pub struct TextLine {
 pub fn render(conversion: &Conversion, file: &Path, name: &str, cells: Option<&str>) -> Result<PathBuf, Error> {
     let mut settings: &[_] = &[];
     let copy = match open(conversion, file, name)? {
+        None if format_of(file, name)? == Format::Tiff => return tiff::to_pdf(conversion, file),
         None => return Ok(file.into()),
         Some(Office::Word(mut package)) => {
             if package.main()?.1.related("comments").next().is_some() {
@@ -99,10 +101,10 @@ pub fn render(conversion: &Conversion, file: &Path, name: &str, cells: Option<&s
     libreoffice::convert(&copy, "pdf", settings, conversion.work)
 }
 
-/// Returns `None` for a PDF.
+/// Returns `None` for a PDF or a TIFF.
 fn open(conversion: &Conversion, file: &Path, name: &str) -> Result<Option<Office>, Error> {
     match format_of(file, name)? {
-        Format::Pdf => Ok(None),
+        Format::Pdf | Format::Tiff => Ok(None),
         Format::Office => conversion.open_office(file, name).map(Some),
         _ => Err(Error::Request(NO_PAGES.into())),
     }

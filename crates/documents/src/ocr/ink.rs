@@ -4,6 +4,7 @@
 use std::collections::BTreeMap;
 
 use image::{GrayImage, Luma, imageops};
+use itertools::Itertools;
 
 use crate::geometry::Rect;
 
@@ -15,6 +16,9 @@ const SMALLEST_SPOT: f32 = 7.0;
 const TILES_PER_LETTER: f32 = 6.0;
 /// Ink belongs to one spot if it is within this many tiles along a line of text, and across it.
 const REACH: (i32, i32) = (5, 2);
+
+/// The extent of the ink in each tile that has some, by the tile's column and row.
+type Tiles = BTreeMap<(i32, i32), Rect>;
 
 pub struct Ink<'a> {
     image: &'a GrayImage,
@@ -29,8 +33,18 @@ impl<'a> Ink<'a> {
         Self { image, paper }
     }
 
-    /// The spots of ink outside `known`. Letters are `size` pixels high, and run down the page if `is_sideways`.
-    pub fn spots_outside(&self, known: &[Rect], size: f32, is_sideways: bool) -> Vec<Rect> {
+    pub fn paper(&self) -> u8 {
+        self.paper
+    }
+
+    /// The column and the row of each pixel of ink.
+    pub fn dots(&self) -> impl Iterator<Item = (usize, usize)> {
+        let width = self.image.width() as usize;
+        self.image.iter().positions(|grey| self.is_ink(*grey)).map(move |index| (index % width, index / width))
+    }
+
+    /// The spots of ink outside `known`. Letters are `size` pixels high.
+    pub fn spots_outside(&self, known: &[Rect], size: f32) -> Vec<Rect> {
         let mut rest = self.image.clone();
         for area in known.iter().map(|it| it.grown(size / 3.0, size / 3.0)) {
             let cover = self.crop(area);
@@ -38,15 +52,17 @@ impl<'a> Ink<'a> {
             imageops::replace(&mut rest, &cover, area.left.max(0.0) as i64, area.top.max(0.0) as i64);
         }
         let side = (size / TILES_PER_LETTER).max(2.0);
-        let mut tiles = BTreeMap::<(i32, i32), Rect>::new();
-        for (x, y, _) in rest.enumerate_pixels().filter(|(_, _, pixel)| self.is_ink(pixel.0[0])) {
+        let mut tiles = Tiles::new();
+        for (x, y) in (Ink { image: &rest, paper: self.paper }).dots() {
             let dot = Rect::sized(x as f32, y as f32, 1.0, 1.0);
             let tile = tiles.entry(((dot.left / side) as i32, (dot.top / side) as i32)).or_insert(dot);
             *tile = tile.union(dot);
         }
 
-        let reach = if is_sideways { (REACH.1, REACH.0) } else { REACH };
-        let mut spots = join(tiles, reach);
+        // A frame or a band of colour behind known text is set aside first, so that it takes no text near it along.
+        let is_behind_text = |area: Rect| known.iter().any(|it| area.contains(it.centre()));
+        let shapes = join(tiles, (1, 1)).into_iter().filter(|shape| !is_behind_text(extent(shape)));
+        let mut spots = join(shapes.flatten().collect(), REACH).iter().map(extent).collect_vec();
         spots.retain(|spot| {
             let (thickness, length) = (spot.width().min(spot.height()), spot.width().max(spot.height()));
             let is_dust = length < SMALLEST_SPOT.max(size / 4.0);
@@ -54,20 +70,19 @@ impl<'a> Ink<'a> {
             // The box of a word is rough, so a part of its last letter may stick out.
             let is_rest_of_word =
                 thickness < size / 2.0 && known.iter().any(|it| it.grown(size, size / 2.0).contains(spot.centre()));
-            let is_behind_text = known.iter().any(|it| spot.contains(it.centre()));
-            !(is_dust || is_rule || is_rest_of_word || is_behind_text)
+            !(is_dust || is_rule || is_rest_of_word || is_behind_text(*spot))
         });
         spots
     }
 
-    /// A picture of one spot with a margin of paper, after `turns` quarter turns anticlockwise.
-    pub fn picture_of(&self, spot: Rect, turns: usize) -> GrayImage {
+    /// A picture of one spot with a margin of paper.
+    pub fn picture_of(&self, spot: Rect) -> GrayImage {
         const MARGIN: u32 = 14;
         let spot = self.crop(spot.grown(3.0, 3.0));
         let mut picture =
             GrayImage::from_pixel(spot.width() + 2 * MARGIN, spot.height() + 2 * MARGIN, Luma([self.paper]));
         imageops::replace(&mut picture, &spot, MARGIN.into(), MARGIN.into());
-        (0..turns).fold(picture, |picture, _| imageops::rotate270(&picture))
+        picture
     }
 
     fn is_ink(&self, grey: u8) -> bool {
@@ -80,20 +95,21 @@ impl<'a> Ink<'a> {
     }
 }
 
-/// Joins the tiles that are within `reach` of each other.
-fn join(mut tiles: BTreeMap<(i32, i32), Rect>, (across, down): (i32, i32)) -> Vec<Rect> {
-    let mut spots = Vec::new();
-    while let Some((first, mut spot)) = tiles.pop_first() {
-        let mut open = vec![first];
-        while let Some((x, y)) = open.pop() {
-            for neighbour in itertools::iproduct!(x - across..=x + across, y - down..=y + down) {
-                if let Some(ink) = tiles.remove(&neighbour) {
-                    spot = spot.union(ink);
-                    open.push(neighbour);
-                }
-            }
+/// Groups the tiles that are within a reach of each other.
+fn join(mut tiles: Tiles, (across, down): (i32, i32)) -> Vec<Tiles> {
+    let mut groups = Vec::new();
+    while let Some(first) = tiles.pop_first() {
+        let (mut group, mut open) = (Tiles::new(), vec![first]);
+        while let Some(((x, y), ink)) = open.pop() {
+            group.insert((x, y), ink);
+            let neighbours = itertools::iproduct!(x - across..=x + across, y - down..=y + down);
+            open.extend(neighbours.filter_map(|place| tiles.remove_entry(&place)));
         }
-        spots.push(spot);
+        groups.push(group);
     }
-    spots
+    groups
+}
+
+fn extent(tiles: &Tiles) -> Rect {
+    Rect::around(tiles.values().copied()).unwrap_or_default()
 }

@@ -2,6 +2,8 @@
 
 mod ink;
 mod rules;
+mod scan;
+mod skew;
 mod tesseract;
 
 use std::{fs, path::Path};
@@ -11,6 +13,7 @@ use itertools::Itertools;
 
 use self::{
     ink::Ink,
+    scan::Scan,
     tesseract::{Mode, Token, recognise},
 };
 use crate::{
@@ -62,46 +65,38 @@ pub fn text(
     is_wanted: &dyn Fn(Rect) -> bool,
     work: &Path,
 ) -> Result<String, Error> {
-    if imagesize::blob_size(image).is_ok_and(|size| size.width.saturating_mul(size.height) > MAX_PIXELS) {
-        return Err(Error::Limit("a picture has more than 100 million pixels".into()));
-    }
     let folder = tempfile::tempdir_in(work)?;
-    let (file, mut grey) = (folder.path().join("page.png"), grey_on_white(image));
-    // Tesseract knows a format by its content, and reads some that are not decoded here.
-    match grey.as_mut().and_then(|grey| rules::erase(grey).then_some(grey)) {
-        Some(cleaned) => save(cleaned, &file)?,
-        None => fs::write(&file, image)?,
-    }
-    let ink = grey.as_ref().map(Ink::new);
-    let tokens = recognise_page(&file, certainty)?;
-
-    let mut pages = Vec::new();
-    for tokens in tokens.chunk_by(|a, b| a.page == b.page) {
-        let page = Page::new(tokens, certainty, is_wanted);
-        let missed = ink.as_ref().map(|ink| page.read_missed_spots(ink, folder.path())).transpose()?;
-        pages.push(page.text(missed.unwrap_or_default()));
-    }
-    let text = pages.iter().filter(|text| !text.is_empty()).join("\n\n");
+    let (scan, tokens) = recognise_upright(Scan::new(image)?, certainty, &folder.path().join("page.png"))?;
+    let is_wanted = &|area| is_wanted(scan.in_original(area));
+    let page = Page::new(&tokens, certainty, is_wanted);
+    let text = page.text(page.read_missed_spots(&Ink::new(&scan.image), folder.path())?);
     let lacks_chinese = tesseract::lacks_a_language() && (certainty == Certainty::Any || !text.is_empty());
     Ok(if lacks_chinese { format!("{NO_CHINESE}\n{text}") } else { text })
-}
-
-fn grey_on_white(image: &[u8]) -> Option<GrayImage> {
-    let decoded = image::load_from_memory(image).ok()?;
-    if !decoded.color().has_alpha() {
-        return Some(decoded.into_luma8());
-    }
-    let decoded = decoded.into_luma_alpha8();
-    let on_white = |[grey, alpha]: [u8; 2]| u8::MAX - (u16::from(u8::MAX - grey) * u16::from(alpha) / 255) as u8;
-    GrayImage::from_vec(decoded.width(), decoded.height(), decoded.pixels().map(|it| on_white(it.0)).collect())
 }
 
 fn save(picture: &GrayImage, file: &Path) -> Result<(), Error> {
     Ok(picture.save(file).map_err(std::io::Error::other)?)
 }
 
-fn recognise_page(file: &Path, certainty: Certainty) -> Result<Vec<Token>, Error> {
-    let tokens = recognise(file, Mode::AnyLayout)?;
+/// Tesseract tells which way up a page is, but reads a table that lies on its side down the columns. So such a page is
+/// turned and read again.
+fn recognise_upright(scan: Scan, certainty: Certainty, file: &Path) -> Result<(Scan, Vec<Token>), Error> {
+    save(&scan.image, file)?;
+    let tokens = recognise_page(file, Mode::AnyWayUp, certainty)?;
+    let turns = lines::prevailing_turns(&lines_of(&tokens));
+    if turns > 0 {
+        let upright = scan.turned_by(turns);
+        save(&upright.image, file)?;
+        let again = recognise_page(file, Mode::Upright, certainty)?;
+        if confident_letters(&again) * 2 > confident_letters(&tokens) {
+            return Ok((upright, again));
+        }
+    }
+    Ok((scan, tokens))
+}
+
+fn recognise_page(file: &Path, mode: Mode, certainty: Certainty) -> Result<Vec<Token>, Error> {
+    let tokens = recognise(file, mode)?;
     if is_chopped_chinese(&tokens) || tokens.is_empty() && certainty == Certainty::Any {
         let other = recognise(file, if tokens.is_empty() { Mode::OneBlock } else { Mode::OneColumn })?;
         if confident_letters(&other) * 10 > confident_letters(&tokens) * 9 {
@@ -125,45 +120,34 @@ fn confident_letters(tokens: &[Token]) -> usize {
     tokens.iter().filter(|token| token.confidence >= CONFIDENT).map(|token| token.word.text.chars().count()).sum()
 }
 
-/// What Tesseract has found on one page, turned upright.
+/// What Tesseract has found on an upright page.
 struct Page<'a> {
     lines: Vec<Line>,
     /// Where the lines are that are surely text.
     clear_lines: Vec<Rect>,
-    /// By how many quarters the picture was turned anticlockwise.
-    turns: usize,
     certainty: Certainty,
     is_wanted: &'a dyn Fn(Rect) -> bool,
 }
 
 impl<'a> Page<'a> {
     fn new(tokens: &[Token], certainty: Certainty, is_wanted: &'a dyn Fn(Rect) -> bool) -> Self {
-        let by_line = || tokens.chunk_by(|a, b| a.line == b.line);
-        let lines: Vec<Line> = by_line().map(|tokens| tokens.iter().map(word_with_doubt).collect()).collect();
-        let turns = lines::prevailing_turns(&lines);
-        let lines = lines.into_iter().map(|line| line.turned_by(turns)).collect_vec();
-        let clear_lines = by_line().zip(&lines).filter(|(tokens, _)| is_clear(tokens)).map(|(_, it)| it.rect).collect();
-        Self { lines, clear_lines, turns, certainty, is_wanted }
-    }
-
-    fn in_picture(&self, area: Rect) -> Rect {
-        area.turned_by(4 - self.turns)
+        let (lines, by_line) = (lines_of(tokens), tokens.chunk_by(|a, b| a.line == b.line));
+        let clear_lines = by_line.zip(&lines).filter(|(tokens, _)| is_clear(tokens)).map(|(_, it)| it.rect).collect();
+        Self { lines, clear_lines, certainty, is_wanted }
     }
 
     fn keeps(&self, area: Rect) -> bool {
         let is_in_row =
             |line: &Rect| (line.top..=line.bottom).contains(&area.centre().1) && area.height() < 2.0 * line.height();
-        (self.is_wanted)(self.in_picture(area))
-            && (self.certainty == Certainty::Any || self.clear_lines.iter().any(is_in_row))
+        (self.is_wanted)(area) && (self.certainty == Certainty::Any || self.clear_lines.iter().any(is_in_row))
     }
 
     /// Reads each spot of ink that is in no line by itself. A spot that gives no clear text is marked as illegible.
     fn read_missed_spots(&self, ink: &Ink, folder: &Path) -> Result<Vec<Word>, Error> {
         let size = median(self.lines.iter().flat_map(|line| &line.words).map(|word| word.rect.height()));
-        let known = self.lines.iter().cloned().flat_map(phrases).map(|it| self.in_picture(it.rect)).collect_vec();
-        let spots = ink.spots_outside(&known, size, self.turns % 2 == 1);
-        let spots = spots.iter().map(|spot| spot.turned_by(self.turns)).filter(|spot| self.keeps(*spot)).collect_vec();
-        let pictures = spots.iter().take(MAX_SPOTS).map(|spot| ink.picture_of(self.in_picture(*spot), self.turns));
+        let known = self.lines.iter().cloned().flat_map(phrases).map(|it| it.rect).collect_vec();
+        let spots = ink.spots_outside(&known, size).into_iter().filter(|spot| self.keeps(*spot)).collect_vec();
+        let pictures = spots.iter().take(MAX_SPOTS).map(|spot| ink.picture_of(*spot));
         let word = |(spot, text): (&Rect, Option<String>)| {
             // A narrow spot that is no letter is what remains of a table's line.
             let text = text.or_else(|| (spot.width() > size / 2.0).then(|| ILLEGIBLE.into()))?;
@@ -200,6 +184,10 @@ fn read_lines(pictures: impl Iterator<Item = GrayImage>, folder: &Path) -> Resul
         Some(joined(&tokens.iter().map(word_with_doubt).collect_vec()))
     };
     Ok((1..=files.len()).map(text).collect())
+}
+
+fn lines_of(tokens: &[Token]) -> Vec<Line> {
+    tokens.chunk_by(|a, b| a.line == b.line).map(|tokens| tokens.iter().map(word_with_doubt).collect()).collect()
 }
 
 fn is_clear(line: &[Token]) -> bool {

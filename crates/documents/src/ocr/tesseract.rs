@@ -16,10 +16,12 @@ const LANGUAGES: [&str; 2] = ["chi_sim", "eng"];
 /// The modes of page segmentation, by Tesseract's numbers.
 #[derive(Clone, Copy)]
 pub enum Mode {
-    /// This finds columns, and turns the page upright.
-    AnyLayout = 1,
+    /// This finds columns, and which way up the page is.
+    AnyWayUp = 1,
+    /// This finds columns.
+    Upright = 3,
     OneColumn = 4,
-    /// This finds a lone word or a small table, which the two above pass over.
+    /// This finds a lone word or a small table, which those above pass over.
     OneBlock = 6,
     OneLine = 7,
 }

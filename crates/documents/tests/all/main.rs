@@ -8,6 +8,7 @@ mod layout;
 mod pdf;
 mod recalculation;
 mod robustness;
+mod scans;
 mod sheets;
 mod slides;
 
@@ -20,6 +21,10 @@ use std::{
 use chital_documents::{Error, Files, Job, Output, WORKING_TIME};
 
 const SCHEMAS: &str = "http://schemas.openxmlformats.org";
+/// A Chinese font that a PDF names and does not embed. Its codes are those of UTF-16.
+const SONG: &str = "<</Type /Font /Subtype /Type0 /BaseFont /STSong-Light /Encoding /UniGB-UCS2-H /DescendantFonts [<</Type /Font \
+                    /Subtype /CIDFontType0 /BaseFont /STSong-Light /CIDSystemInfo <</Registry (Adobe) /Ordering (GB1) /Supplement 2>> \
+                    /FontDescriptor <</Type /FontDescriptor /FontName /STSong-Light /Flags 6>>>>]>>";
 
 fn fixture(name: &str) -> Vec<u8> {
     std::fs::read(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(name)).unwrap()

@@ -130,91 +130,9 @@ fn comments_links_and_fields_are_shown() {
 }
 
 #[test]
-fn a_scan_is_read_in_chinese_and_english_even_behind_a_stamp() {
-    let png = run(Job::Picture { page: 2, is_trimmed: false }, "", &fixture("zh.pdf"), &[]).unwrap();
-    let expected = ["[OCR, which may misread]", "降低物流成本", "Review in June", "[End of OCR]"];
-    assert_has(&text_of(&png).unwrap(), &expected);
-
-    let scan = image::load_from_memory(&png).unwrap().into_luma8();
-    let top = image::imageops::crop_imm(&scan, 0, 0, scan.width(), 500).to_image();
-    let dots: String = top.iter().map(|dot| format!("{dot:02x}")).collect();
-    let picture =
-        format!("q 600 0 0 250 0 500 cm BI /W {} /H 500 /CS /G /BPC 8 /F /AHx ID {dots}> EI Q\n", top.width());
-    let page = text(&(picture + &show(50, 20, "Scanned with a phone")));
-    assert_has(&page, &expected);
-    assert!(page.starts_with("Scanned with a phone\n") && page.ends_with("[Image]"), "{page}");
-}
-
-#[test]
-fn a_scanned_table_keeps_its_rows_and_loses_its_lines() {
-    let rows = [["Town", "People"], ["Alby", "1200"], ["Bro", "950"]];
-    let row = |(cells, y): (&[&str; 2], u32)| {
-        show(54, y, cells[0]) + &show(154, y, cells[1]) + &format!("50 {} 100 16 re 150 {0} 100 16 re S ", y - 4)
-    };
-    let content: String = rows.iter().zip([700, 684, 668]).map(row).collect();
-    let pdf = Pdf { content: &content, page: "/CropBox [0 500 400 800]", ..Pdf::default() };
-    let text = text_of(&run(Job::Picture { page: 1, is_trimmed: false }, "", &pdf.bytes(), &[]).unwrap()).unwrap();
-    let lines = text.lines().filter(|line| !line.is_empty() && !line.starts_with('['));
-    assert!(lines.map(|line| line.split_whitespace().collect::<Vec<_>>()).eq(rows), "{text}");
-}
-
-#[test]
-fn short_cells_far_apart_are_read_whichever_way_up_and_what_is_not_text_is_marked() {
-    let rows = [
-        ["1", "Paper", "7", "5,311"],
-        ["2", "Toner", "4", "53,080"],
-        ["3", "Chairs", "2", "76,470"],
-        ["4", "Desks", "9", "36,946"],
-    ];
-    let row = |(cells, y): (&[&str; 4], u32)| {
-        cells.iter().zip((50..).step_by(100)).map(|(it, x)| show(x, y, it)).collect::<String>()
-    };
-    let mut content: String = rows.iter().cycle().zip((520..=720).rev().step_by(26)).map(row).collect();
-    content +=
-        &show(50, 770, "These are the goods that were bought in the third quarter of the year, with their prices.");
-    content += &show(50, 756, "Each row gives the number of the order, the kind of goods, the amount and the total.");
-    content += "50 470 m 110 490 l 70 440 l 120 460 l 40 495 l f";
-    for turn in [0, 90] {
-        let page = format!("/CropBox [0 400 500 800] /Rotate {turn}");
-        let pdf = Pdf { content: &content, page: &page, ..Pdf::default() };
-        let text = text_of(&run(Job::Picture { page: 1, is_trimmed: false }, "", &pdf.bytes(), &[]).unwrap()).unwrap();
-        let read = text.lines().map(|line| line.split_whitespace().collect::<Vec<_>>()).filter(|it| it.len() == 4);
-        assert!(read.filter(|cells| cells[0] != "[OCR,").eq(rows.repeat(2)), "{text}");
-        assert_has(&text, &["[illegible]"]);
-    }
-}
-
-#[test]
-fn a_scan_that_takes_too_long_goes_on_with_each_reading() {
-    let page = |word| {
-        let pdf = Pdf { content: &show(10, 20, word), page: "/CropBox [0 0 100 50]", ..Pdf::default() };
-        let png = run(Job::Picture { page: 1, is_trimmed: false }, "", &pdf.bytes(), &[]).unwrap();
-        let scan = image::load_from_memory(&png).unwrap().thumbnail(400, 200).into_luma8();
-        let dots: String = scan.iter().map(|dot| format!("{dot:02x}")).collect();
-        let (width, height) = scan.dimensions();
-        format!("100 0 0 50 250 400 cm BI /W {width} /H {height} /CS /G /BPC 8 /F /AHx ID {dots}> EI")
-    };
-    let second = "<</Type /Page /Parent 2 0 R /MediaBox [0 0 600 800] /Contents 6 0 R>>";
-    let objects = [second, &stream(&page("Evening"))];
-    let pdf = Pdf { content: &page("Morning"), more_pages: &[5], objects: &objects, ..Pdf::default() }.bytes();
-
-    let work = tempfile::tempdir().unwrap();
-    let read = || {
-        let Output { bytes, is_final } = run_in(work.path(), Job::Text, "", &pdf, Duration::ZERO).unwrap();
-        let text = String::from_utf8(bytes).unwrap();
-        (["Morning", "Evening", "goes on when the file is read again"].map(|part| text.contains(part)), is_final)
-    };
-    assert_eq!(read(), ([true, false, true], false));
-    assert_eq!(read(), ([true, true, false], true));
-}
-
-#[test]
 fn a_chinese_font_that_is_only_named_is_read_and_drawn() {
-    let font = "<</Type /Font /Subtype /Type0 /BaseFont /STSong-Light /Encoding /UniGB-UCS2-H /DescendantFonts [<</Type /Font \
-                /Subtype /CIDFontType0 /BaseFont /STSong-Light /CIDSystemInfo <</Registry (Adobe) /Ordering (GB1) /Supplement 2>> \
-                /FontDescriptor <</Type /FontDescriptor /FontName /STSong-Light /Flags 6>>>>]>>";
     let content = "BT /S 16 Tf 50 700 Td <5B635EA69500552E62A5544A> Tj ET";
-    let pdf = Pdf { content, fonts: "/S 5 0 R", objects: &[font], ..Pdf::default() };
+    let pdf = Pdf { content, fonts: "/S 5 0 R", objects: &[SONG], ..Pdf::default() };
     assert_eq!(pdf.text(), "季度销售报告");
     let png = run(Job::Picture { page: 1, is_trimmed: false }, "", &pdf.bytes(), &[]).unwrap();
     assert_has(&text_of(&png).unwrap(), &["季度销售报告"]);

@@ -124,7 +124,9 @@ impl Grep {
         let is_named = found.depth == 0;
         match format.filter(|format| self.charset.is_none() || !format.is_stored_as_text()) {
             Some(Format::Archive) if !is_named => self.unsearched.push(format!("{} (an archive)", found.path)),
-            Some(Format::Image) if !is_named => self.unsearched.push(format!("{} (a picture)", found.path)),
+            Some(format) if format.is_picture() && !is_named => {
+                self.unsearched.push(format!("{} (a picture)", found.path))
+            }
             Some(_) => self.documents.push(found.path.clone()),
             None => {
                 file.rewind()?;

@@ -75,7 +75,7 @@ impl Tool for ViewImage {
                 output.result.text = format!("{path} ({size})");
                 Ok(output)
             }
-            Subject::Document(picture) if picture.format() == Format::Image => {
+            Subject::Document(picture) if picture.format().is_picture() && !has_vision => {
                 Ok(unless_stopped(&context.stop, self.converter.text(&picture)).await?.map_err(cannot)?.into())
             }
             Subject::Document(document) => {

@@ -18,7 +18,7 @@ use url::Url;
 
 pub use self::{given::GivenUrls, model_search::ModelSearch};
 use crate::{
-    documents::{Converter, Document, Format},
+    documents::{Converter, Document},
     unless_stopped,
 };
 
@@ -194,7 +194,7 @@ impl WebContext {
         let (whole, saved) = match content {
             Content::Text(text) => (text, String::new()),
             Content::File { media_type, bytes } => {
-                let document = Document::new("", bytes.clone()).await.filter(|it| it.format() != Format::Image);
+                let document = Document::new("", bytes.clone()).await.filter(|it| !it.format().is_picture());
                 let text = match &document {
                     Some(document) => unless_stopped(&context.stop, self.converter.text(document)).await?,
                     None => Ok(String::new()),
