@@ -171,7 +171,7 @@ fn without_the_programs_the_model_and_the_user_are_told_what_is_missing() {
     let copy = bash("/bin/cat ../uploads/zh.pptx <(echo) > ../outputs/new.pptx");
     let rig = Rig::playing(vec![upload("old.doc"), upload("scan.png"), upload("zh.pptx"), copy, Answer::text("Made.")]);
     let rig = rig.with("sandbox", json!({"backend": "local", "allow_host_bash": true}));
-    rig.put("scan.png", b"\x89PNG");
+    image::GrayImage::new(400, 100).save(rig.path("scan.png")).unwrap();
     std::fs::create_dir(rig.path("bin")).unwrap();
     std::os::unix::fs::symlink("/bin/bash", rig.path("bin/bash")).unwrap();
     let files = ["--file", &document("old.doc"), "--file", "scan.png", "--file", &document("zh.pptx")];

@@ -56,7 +56,7 @@ impl Skew {
         Rect::point(self.to_original()(area.centre())).grown(area.width() / 2.0, area.height() / 2.0)
     }
 
-    fn to_original(&self) -> impl Fn(Point) -> Point {
+    fn to_original(self) -> impl Fn(Point) -> Point {
         let (straight, original, (sin, cos)) = (self.straight_size(), self.original_size, self.angle.sin_cos());
         move |(x, y)| {
             let (x, y) = (x - straight.0 / 2.0, y - straight.1 / 2.0);
