@@ -163,8 +163,8 @@ impl Run<'_> {
         }
         let model = self.agent.model.name().to_owned();
         let warning = format!(
-            "the model `{model}` cannot see images, so it was not shown {}. Choose another model, or if this one does \
-             see, set `supports_vision: true` for it",
+            "the model `{model}` cannot see images, so it was not shown {}. It can read only the text in a picture, by \
+             OCR. Choose another model, or if this one does see, set `supports_vision: true` for it",
             text::count(count, "image")
         );
         self.session.tell(Delta::CodedWarning(ErrorCode::ImagesWithheld, warning));
@@ -292,7 +292,7 @@ impl Received {
             && image::is_image(&bytes)
         {
             self.unseen_images += 1;
-            about += ", an image that you cannot see; say so if the request depends on it";
+            about += ", an image that you cannot see; read_file gives the text in it; say so if the request needs more";
         }
         self.lines.push(format!("{path} ({about})"));
     }

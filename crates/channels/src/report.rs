@@ -123,9 +123,9 @@ async fn withheld_images(chat: &Chat, thread: &Thread, run: &Run) -> Result<Opti
         let model = literal(model);
         Some(say!(
             chat,
-            "⚠️ {model} cannot see images, so it was not shown yours. `/model` picks another. If this one does see, \
-             an admin can set `supports_vision: true` for it.",
-            "⚠️ {model} 无法识别图像，因此没有看到你的图片。可用 `/model` 更换模型；如果它其实支持图像，\
+            "⚠️ {model} cannot see images, so it was not shown yours, and can read only their text. `/model` picks \
+             another. If this one does see, an admin can set `supports_vision: true` for it.",
+            "⚠️ {model} 无法识别图像，因此没有看到你的图片，只能读取其中的文字。可用 `/model` 更换模型；如果它其实支持图像，\
              管理员可为它设置 `supports_vision: true`。"
         ))
     }))

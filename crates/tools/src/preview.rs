@@ -17,6 +17,7 @@ use crate::{
     files::{Text, document},
 };
 
+const UPLOADS: &str = "/mnt/user-data/uploads/";
 /// The size limit for all previews of one step. A small context window lowers it.
 const MAX_BYTES: usize = 6000;
 const LINES: usize = 5;
@@ -47,7 +48,7 @@ impl Hooks for UploadPreview {
         let mounts = self.mounts.iter().filter(|_| state.step.is_none() && !state.has_had_preview).cloned();
         let paths: Vec<String> = state.new_uploads.iter().map(FilePath::mounted).chain(mounts).collect();
         // In lean mode, the uploads are in the working folder too.
-        let prefix = if run.is_lean() { "/mnt/user-data/uploads/" } else { "" };
+        let prefix = if run.is_lean() { UPLOADS } else { "" };
         if let Some(event) = preview(run, &self.converter, paths, prefix).await? {
             run.session.commit(vec![event]).await?;
         }
@@ -77,6 +78,13 @@ pub async fn preview(
             Some(Inspected::Folder(preview, sample)) => {
                 paths.extend(sample.filter(|_| path.starts_with("/mnt/user-data/")));
                 preview
+            }
+            // OCR keeps the run waiting, so it is only for an upload that the model cannot see.
+            Some(Inspected::Document(picture))
+                if picture.format().is_picture()
+                    && (run.agent.model.supports_vision() || !path.starts_with(UPLOADS)) =>
+            {
+                continue;
             }
             Some(Inspected::Document(document)) => {
                 documents += 1;
@@ -130,8 +138,8 @@ fn inspect(files: &Files<'_>, path: &str, may_convert: bool) -> Option<Inspected
     if opened.size <= DOCUMENT_BYTES
         && let Ok(Some((_, document))) = document(files, path)
     {
-        // An archive may hold private files, and a picture would keep the run waiting for OCR.
-        let is_wanted = may_convert && document.format() != Format::Archive && !document.format().is_picture();
+        // An archive may hold private files.
+        let is_wanted = may_convert && document.format() != Format::Archive;
         return is_wanted.then_some(Inspected::Document(document));
     }
     let text = Text::of_file(opened.file, None).ok().filter(|text| !text.is_binary)?;

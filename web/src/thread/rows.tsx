@@ -281,8 +281,8 @@ function EventRow({ id, event }: { id: string; event: ThreadEvent }): ReactNode 
         <div className="py-2">
           <Notice tone="warn">
             {t(
-              `${event.model} cannot see images, so it was not shown ${count(event.count, "image", "")}. Choose another model. If this one does see, set “Sees images” for it.`,
-              `${event.model} 无法识别图像，因此有 ${event.count} 张图片未提供给它。请改用其他模型；如果它其实支持图像，请为它设置“图像识别”。`,
+              `${event.model} cannot see images, so it was not shown ${count(event.count, "image", "")}. It can read only the text in a picture, by OCR. Choose another model. If this one does see, set “Sees images” for it.`,
+              `${event.model} 无法识别图像，因此有 ${event.count} 张图片未提供给它，它只能通过 OCR 读取其中的文字。可改用其他模型；如果它其实支持图像，请为它设置“图像识别”。`,
             )}{" "}
             <LinkToSettings page="models" />
           </Notice>

@@ -56,6 +56,20 @@ fn a_page_of_a_pdf_is_shown_as_an_image() {
 }
 
 #[test]
+fn only_a_model_without_vision_is_shown_the_text_of_an_uploaded_picture() {
+    for has_vision in [false, true] {
+        let rig = Rig::playing(Vec::new()).with_model("supports_vision", json!(has_vision));
+        let mut draw = std::process::Command::new("pdftoppm");
+        draw.args(["-png", "-singlefile", "-f", "2", "-H", "400", &document("zh.pdf")]).arg(rig.path("scan"));
+        assert!(draw.status().unwrap().success());
+        rig.run(&["--file", "scan.png"]);
+        let request = rig.model.turns()[0].text();
+        let parts = ["Review in June", "read_file gives the text in it"];
+        assert_eq!(parts.map(|part| request.contains(part)), [!has_vision; 2], "{request}");
+    }
+}
+
+#[test]
 fn a_failure_names_its_cause_to_the_model_and_the_user() {
     let rig = Rig::playing(["locked.pdf", "cut.docx", "fake.pdf"].map(upload).into());
     rig.put("cut.docx", &std::fs::read(document("zh.docx")).unwrap()[..3000]);
