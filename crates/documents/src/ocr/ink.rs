@@ -20,23 +20,19 @@ const REACH: (i32, i32) = (5, 2);
 /// The extent of the ink in each tile that has some, by the tile's column and row.
 type Tiles = BTreeMap<(i32, i32), Rect>;
 
-pub struct Ink<'a> {
-    image: &'a GrayImage,
-    paper: u8,
+/// The paper's level of grey, which is the commonest one.
+pub fn paper(image: &GrayImage) -> u8 {
+    let mut counts = [0_usize; 256];
+    image.iter().for_each(|grey| counts[usize::from(*grey)] += 1);
+    (0..=u8::MAX).max_by_key(|grey| counts[usize::from(*grey)]).unwrap_or(u8::MAX)
 }
 
-impl<'a> Ink<'a> {
-    pub fn new(image: &'a GrayImage) -> Self {
-        let mut counts = [0_usize; 256];
-        image.iter().for_each(|grey| counts[usize::from(*grey)] += 1);
-        let paper = (0..=u8::MAX).max_by_key(|grey| counts[usize::from(*grey)]).unwrap_or(u8::MAX);
-        Self { image, paper }
-    }
+pub struct Ink<'a> {
+    pub image: &'a GrayImage,
+    pub paper: u8,
+}
 
-    pub fn paper(&self) -> u8 {
-        self.paper
-    }
-
+impl Ink<'_> {
     /// The column and the row of each pixel of ink.
     pub fn dots(&self) -> impl Iterator<Item = (usize, usize)> {
         let width = self.image.width() as usize;

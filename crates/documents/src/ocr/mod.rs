@@ -69,7 +69,7 @@ pub fn text(
     let (scan, tokens) = recognise_upright(Scan::new(image)?, certainty, &folder.path().join("page.png"))?;
     let is_wanted = &|area| is_wanted(scan.in_original(area));
     let page = Page::new(&tokens, certainty, is_wanted);
-    let text = page.text(page.read_missed_spots(&Ink::new(&scan.image), folder.path())?);
+    let text = page.text(page.read_missed_spots(&scan.ink(), folder.path())?);
     let lacks_chinese = tesseract::lacks_a_language() && (certainty == Certainty::Any || !text.is_empty());
     Ok(if lacks_chinese { format!("{NO_CHINESE}\n{text}") } else { text })
 }

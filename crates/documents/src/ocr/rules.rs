@@ -5,13 +5,13 @@ use std::{collections::HashSet, ops::Range};
 use image::{GrayImage, Luma, imageops};
 use itertools::{Itertools, iproduct};
 
-use super::ink::Ink;
-
-/// A long line has this many pixels and a twelfth of the picture's longer side, which the strokes of headings lack.
-const LONG: usize = 90;
-/// A long line is at least this many times as long as it is thick.
+/// A line is long if it has this many pixels, and if it would span the picture's longer side when repeated this often.
+/// The strokes of a heading are shorter.
+const LONG_PIXELS: usize = 90;
+const LONG_LINES_PER_SIDE: usize = 12;
+/// The shortest long line is this many times as long as any line is thick.
 const SLENDERNESS: usize = 12;
-/// A shorter one is known by joining two long ones, as a cell's side does.
+/// The side of a cell has at least this many pixels. It is known by joining two long lines.
 const SHORTEST: usize = 30;
 /// A line is darker than the paper by this many levels of grey.
 const CONTRAST: u8 = 55;
@@ -20,9 +20,9 @@ const BLUR: u32 = 2;
 
 type Pixel = (u32, u32);
 
-pub fn erase(grey: &mut GrayImage) {
-    let paper = Ink::new(grey).paper();
-    let (dark, long) = (paper.saturating_sub(CONTRAST), LONG.max(grey.width().max(grey.height()) as usize / 12));
+pub fn erase(grey: &mut GrayImage, paper: u8) {
+    let dark = paper.saturating_sub(CONTRAST);
+    let long = LONG_PIXELS.max(grey.width().max(grey.height()) as usize / LONG_LINES_PER_SIDE);
     // Both directions are judged on the original, since each line is broken where it crosses an erased one.
     let across = horizontal_strokes(grey, dark, long / SLENDERNESS);
     let down = horizontal_strokes(&imageops::flip_horizontal(&imageops::rotate90(grey)), dark, long / SLENDERNESS);

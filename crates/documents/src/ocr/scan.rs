@@ -2,11 +2,17 @@
 
 use image::{GrayImage, imageops};
 
-use super::{MAX_PIXELS, rules, skew::Skew};
+use super::{
+    MAX_PIXELS,
+    ink::{self, Ink},
+    rules,
+    skew::Skew,
+};
 use crate::{Error, geometry::Rect};
 
 pub struct Scan {
     pub image: GrayImage,
+    paper: u8,
     skew: Option<Skew>,
     /// By how many quarters the straightened picture has been turned anticlockwise.
     turns: usize,
@@ -21,16 +27,21 @@ impl Scan {
             return Err(Error::damaged("the picture breaks off"));
         }
         let grey = grey_on_white(picture)?;
-        let skew = Skew::of(&grey);
-        let mut image = skew.map(|skew| skew.straighten(&grey)).unwrap_or(grey);
-        rules::erase(&mut image);
-        Ok(Self { image, skew, turns: 0 })
+        let paper = ink::paper(&grey);
+        let skew = Skew::of(&Ink { image: &grey, paper });
+        let mut image = skew.map(|skew| skew.straighten(&grey, paper)).unwrap_or(grey);
+        rules::erase(&mut image, paper);
+        Ok(Self { image, paper, skew, turns: 0 })
+    }
+
+    pub fn ink(&self) -> Ink<'_> {
+        Ink { image: &self.image, paper: self.paper }
     }
 
     /// Turns it anticlockwise by quarters.
     pub fn turned_by(&self, turns: usize) -> Self {
         let image = (0..turns).fold(self.image.clone(), |image, _| imageops::rotate270(&image));
-        Self { image, skew: self.skew, turns: (self.turns + turns) % 4 }
+        Self { image, turns: (self.turns + turns) % 4, ..*self }
     }
 
     /// Moves a small area of the prepared picture to where it is on the original.
@@ -52,8 +63,8 @@ fn grey_on_white(picture: &[u8]) -> Result<GrayImage, Error> {
     Ok(GrayImage::from_fn(decoded.width(), decoded.height(), |x, y| [on_white(decoded[(x, y)].0)].into()))
 }
 
-/// The decoder makes up the rest of such a file. Segments are skipped by their lengths up to the picture's data, since a
-/// thumbnail within one has its own marker for the end.
+/// Whether a JPEG lacks its end marker, in which case the decoder would make up the rest. The segments before the
+/// picture's data are skipped, since a thumbnail within one has an end marker of its own.
 fn is_cut_jpeg(picture: &[u8]) -> bool {
     let Some(mut rest) = picture.strip_prefix(b"\xFF\xD8") else { return false };
     while let [0xFF, 0xC0..=0xCF | 0xDB..=0xFE, high, low, ..] = rest {

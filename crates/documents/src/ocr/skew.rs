@@ -7,7 +7,7 @@ use itertools::{Itertools, MinMaxResult};
 use super::{MAX_PIXELS, ink::Ink};
 use crate::geometry::Rect;
 
-/// The angles that are tried, in tenths of a degree.
+/// The largest angle that is tried, either way, in tenths of a degree.
 const MAX_TENTHS: i16 = 80;
 /// A page is turned only if that makes its lines this many times as sharp.
 const MIN_GAIN: f32 = 1.3;
@@ -27,8 +27,7 @@ pub struct Skew {
 
 impl Skew {
     /// It gives `None` for a page that is straight, and for a picture that has no lines to judge by.
-    pub fn of(image: &GrayImage) -> Option<Self> {
-        let ink = Ink::new(image);
+    pub fn of(ink: &Ink) -> Option<Self> {
         let count = ink.dots().count();
         if count < MIN_DOTS {
             return None;
@@ -36,18 +35,18 @@ impl Skew {
         let dots = ink.dots().step_by(count.div_ceil(SAMPLE)).map(|(x, y)| (x as f32, y as f32)).collect_vec();
         let angles = (-MAX_TENTHS..=MAX_TENTHS).map(|tenths| (f32::from(tenths) / 10.0).to_radians());
         let (angle, best) = angles.map(|angle| (angle, sharpness(&dots, angle))).max_by(|a, b| a.1.total_cmp(&b.1))?;
-        let skew = Self { angle, original_size: (image.width() as f32, image.height() as f32) };
+        let skew = Self { angle, original_size: (ink.image.width() as f32, ink.image.height() as f32) };
         let (width, height) = skew.straight_size();
         (best > MIN_GAIN * sharpness(&dots, 0.0) && width * height <= MAX_PIXELS as f32).then_some(skew)
     }
 
     /// The result is larger than `image`, so that it keeps the corners.
-    pub fn straighten(&self, image: &GrayImage) -> GrayImage {
-        let (paper, (width, height)) = (Luma([Ink::new(image).paper()]), self.straight_size());
+    pub fn straighten(&self, image: &GrayImage, paper: u8) -> GrayImage {
+        let (width, height) = self.straight_size();
         let to_original = self.to_original();
         GrayImage::from_fn(width.ceil() as u32, height.ceil() as u32, |x, y| {
             let (x, y) = to_original((x as f32, y as f32));
-            imageops::interpolate_bilinear(image, x, y).unwrap_or(paper)
+            imageops::interpolate_bilinear(image, x, y).unwrap_or(Luma([paper]))
         })
     }
 

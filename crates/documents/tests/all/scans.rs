@@ -9,6 +9,13 @@ fn scan_of(pdf: &Pdf) -> Vec<u8> {
     run(Job::Picture { page: 1, is_trimmed: false }, "", &pdf.bytes(), &[]).unwrap()
 }
 
+/// The operators that draw a picture within a PDF's page, with the matrix `place`.
+fn drawn(picture: &image::GrayImage, place: &str) -> String {
+    let dots: String = picture.iter().map(|dot| format!("{dot:02x}")).collect();
+    let (width, height) = picture.dimensions();
+    format!("q {place} cm BI /W {width} /H {height} /CS /G /BPC 8 /F /AHx ID {dots}> EI Q\n")
+}
+
 fn tilted(degrees: f32, content: &str) -> String {
     let (sin, cos) = degrees.to_radians().sin_cos();
     format!("q {cos} {sin} {} {cos} 0 0 cm {content} Q ", -sin)
@@ -22,9 +29,7 @@ fn a_scan_is_read_in_chinese_and_english_even_behind_a_stamp() {
 
     let scan = image::load_from_memory(&png).unwrap().into_luma8();
     let top = image::imageops::crop_imm(&scan, 0, 0, scan.width(), 500).to_image();
-    let dots: String = top.iter().map(|dot| format!("{dot:02x}")).collect();
-    let picture =
-        format!("q 600 0 0 250 0 500 cm BI /W {} /H 500 /CS /G /BPC 8 /F /AHx ID {dots}> EI Q\n", top.width());
+    let picture = drawn(&top, "600 0 0 250 0 500");
     let page = Pdf { content: &(picture + &show(50, 20, "Scanned with a phone")), ..Pdf::default() }.text();
     assert_has(&page, &expected);
     assert!(page.starts_with("Scanned with a phone\n") && page.ends_with("[Image]"), "{page}");
@@ -78,9 +83,7 @@ fn a_scan_that_takes_too_long_goes_on_with_each_reading() {
         let pdf = Pdf { content: &show(10, 20, word), page: "/CropBox [0 0 100 50]", ..Pdf::default() };
         let png = scan_of(&pdf);
         let scan = image::load_from_memory(&png).unwrap().thumbnail(400, 200).into_luma8();
-        let dots: String = scan.iter().map(|dot| format!("{dot:02x}")).collect();
-        let (width, height) = scan.dimensions();
-        format!("100 0 0 50 250 400 cm BI /W {width} /H {height} /CS /G /BPC 8 /F /AHx ID {dots}> EI")
+        drawn(&scan, "100 0 0 50 250 400")
     };
     let second = "<</Type /Page /Parent 2 0 R /MediaBox [0 0 600 800] /Contents 6 0 R>>";
     let objects = [second, &stream(&page("Evening"))];
@@ -120,10 +123,7 @@ fn a_stamp_on_a_crooked_or_sideways_scan_is_not_read_twice() {
     let content = tilted(5.0, &[150, 135, 120, 105].map(line).concat());
     let scan = scan_of(&Pdf { content: &content, page: "/CropBox [0 0 600 300]", ..Pdf::default() });
     let scan = image::load_from_memory(&scan).unwrap().into_luma8();
-    let dots: String = scan.iter().map(|dot| format!("{dot:02x}")).collect();
-    let (width, height) = scan.dimensions();
-    let picture = format!("q 600 0 0 300 0 0 cm BI /W {width} /H {height} /CS /G /BPC 8 /F /AHx ID {dots}> EI Q\n");
-    let content = picture + &tilted(5.0, &show(500, 20, "Approved"));
+    let content = drawn(&scan, "600 0 0 300 0 0") + &tilted(5.0, &show(500, 20, "Approved"));
     for turn in [0, 90] {
         let page = format!("/CropBox [0 0 600 300] /Rotate {turn}");
         let text = Pdf { content: &content, page: &page, ..Pdf::default() }.text();
