@@ -20,6 +20,12 @@ const REACH: (i32, i32) = (5, 2);
 /// The extent of the ink in each tile that has some, by the tile's column and row.
 type Tiles = BTreeMap<(i32, i32), Rect>;
 
+pub struct Unread {
+    pub spots: Vec<Rect>,
+    /// Whether lines run around or through the known text. What touches them cannot be told from them.
+    pub has_lines_in_text: bool,
+}
+
 /// The paper's level of grey, which is the commonest one.
 pub fn paper(image: &GrayImage) -> u8 {
     let mut counts = [0_usize; 256];
@@ -40,7 +46,7 @@ impl Ink<'_> {
     }
 
     /// The spots of ink outside `known`. Letters are `size` pixels high.
-    pub fn spots_outside(&self, known: &[Rect], size: f32) -> Vec<Rect> {
+    pub fn spots_outside(&self, known: &[Rect], size: f32) -> Unread {
         let mut rest = self.image.clone();
         for area in known.iter().map(|it| it.grown(size / 3.0, size / 3.0)) {
             let cover = self.crop(area);
@@ -57,8 +63,11 @@ impl Ink<'_> {
 
         // A frame or a band of colour behind known text is set aside first, so that it takes no text near it along.
         let is_behind_text = |area: Rect| known.iter().any(|it| area.contains(it.centre()));
-        let shapes = join(tiles, (1, 1)).into_iter().filter(|shape| !is_behind_text(extent(shape)));
-        let mut spots = join(shapes.flatten().collect(), REACH).iter().map(extent).collect_vec();
+        let (behind, shapes): (Vec<_>, Vec<_>) =
+            join(tiles, (1, 1)).into_iter().partition(|shape| is_behind_text(extent(shape)));
+        // Unlike a band of colour, lines leave most of their extent blank.
+        let is_lines = |shape: &Tiles| 2.0 * shape.values().map(|ink| ink.area()).sum::<f32>() < extent(shape).area();
+        let mut spots = join(shapes.into_iter().flatten().collect(), REACH).iter().map(extent).collect_vec();
         spots.retain(|spot| {
             let (thickness, length) = (spot.width().min(spot.height()), spot.width().max(spot.height()));
             let is_dust = length < SMALLEST_SPOT.max(size / 4.0);
@@ -68,7 +77,7 @@ impl Ink<'_> {
                 thickness < size / 2.0 && known.iter().any(|it| it.grown(size, size / 2.0).contains(spot.centre()));
             !(is_dust || is_rule || is_rest_of_word || is_behind_text(*spot))
         });
-        spots
+        Unread { spots, has_lines_in_text: behind.iter().any(is_lines) }
     }
 
     /// A picture of one spot with a margin of paper.

@@ -12,7 +12,7 @@ use image::GrayImage;
 use itertools::Itertools;
 
 use self::{
-    ink::Ink,
+    ink::{Ink, Unread},
     scan::Scan,
     tesseract::{Mode, Token, recognise},
 };
@@ -34,6 +34,7 @@ const MAX_SPOTS: usize = 600;
 const DOUBT: &str = "[?]";
 const ILLEGIBLE: &str = "[illegible]";
 const TOO_MANY_SPOTS: &str = "[illegible, as is more of this page]";
+const LINES_IN_TEXT: &str = "[Lines run through this text, and words that touch them may be missing]";
 const NO_CHINESE: &str = "(Chinese is not recognised without the package tesseract-ocr-chi-sim.)";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -69,7 +70,11 @@ pub fn text(
     let (scan, tokens) = recognise_upright(Scan::new(image)?, certainty, &folder.path().join("page.png"))?;
     let is_wanted = &|area| is_wanted(scan.in_original(area));
     let page = Page::new(&tokens, certainty, is_wanted);
-    let text = page.text(page.read_missed_spots(&scan.ink(), folder.path())?);
+    let Unread { spots, has_lines_in_text } = page.unread(&scan.ink());
+    let mut text = page.text(page.read_missed_spots(&scan.ink(), spots, folder.path())?);
+    if has_lines_in_text && !text.is_empty() {
+        text = format!("{text}\n{LINES_IN_TEXT}");
+    }
     let lacks_chinese = tesseract::lacks_a_language() && (certainty == Certainty::Any || !text.is_empty());
     Ok(if lacks_chinese { format!("{NO_CHINESE}\n{text}") } else { text })
 }
@@ -142,11 +147,19 @@ impl<'a> Page<'a> {
         (self.is_wanted)(area) && (self.certainty == Certainty::Any || self.clear_lines.iter().any(is_in_row))
     }
 
-    /// Reads each spot of ink that is in no line by itself. A spot that gives no clear text is marked as illegible.
-    fn read_missed_spots(&self, ink: &Ink, folder: &Path) -> Result<Vec<Word>, Error> {
-        let size = median(self.lines.iter().flat_map(|line| &line.words).map(|word| word.rect.height()));
+    fn letter_height(&self) -> f32 {
+        median(self.lines.iter().flat_map(|line| &line.words).map(|word| word.rect.height()))
+    }
+
+    fn unread(&self, ink: &Ink) -> Unread {
         let known = self.lines.iter().cloned().flat_map(phrases).map(|it| it.rect).collect_vec();
-        let spots = ink.spots_outside(&known, size).into_iter().filter(|spot| self.keeps(*spot)).collect_vec();
+        ink.spots_outside(&known, self.letter_height())
+    }
+
+    /// Reads each spot of ink that is in no line by itself. A spot that gives no clear text is marked as illegible.
+    fn read_missed_spots(&self, ink: &Ink, mut spots: Vec<Rect>, folder: &Path) -> Result<Vec<Word>, Error> {
+        let size = self.letter_height();
+        spots.retain(|spot| self.keeps(*spot));
         let pictures = spots.iter().take(MAX_SPOTS).map(|spot| ink.picture_of(*spot));
         let word = |(spot, text): (&Rect, Option<String>)| {
             // A narrow spot that is no letter is what remains of a table's line.

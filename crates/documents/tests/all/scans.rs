@@ -48,7 +48,11 @@ fn a_scanned_table_keeps_its_rows_and_loses_its_lines() {
         let text = text_of(&scan_of(&pdf)).unwrap();
         let lines = text.lines().filter(|line| !line.is_empty() && !line.starts_with('['));
         assert!(lines.map(|line| line.split_whitespace().collect::<Vec<_>>()).eq(rows), "{text}");
+        assert!(!text.contains("may be missing"), "{text}");
     }
+    // These lines are too thick to be erased.
+    let pdf = Pdf { content: &format!("3.5 w {content}"), page: "/CropBox [0 500 400 800]", ..Pdf::default() };
+    assert_has(&text_of(&scan_of(&pdf)).unwrap(), &["words that touch them may be missing"]);
 }
 
 #[test]
