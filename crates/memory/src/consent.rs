@@ -62,6 +62,15 @@ impl Consent {
         consent
     }
 
+    /// Holds facts to the words of these messages, for a model that cannot be trusted to keep to them.
+    pub fn to_words_of<'a>(messages: impl Iterator<Item = &'a str>) -> Self {
+        Self {
+            sentences: messages.flat_map(sentences).collect(),
+            has_outside_content: true,
+            has_new_outside_content: true,
+        }
+    }
+
     /// Returns the text to save: `fact` itself, or else the user's own sentence that it paraphrases. The words of
     /// `old`, the fact being corrected, count as the user's. The error lists the words that the user has not said.
     pub fn wording(&self, fact: &str, old: &str) -> Result<String, Vec<String>> {

@@ -7,7 +7,9 @@ use chital_store::memory::{Claim, Job, Kind, Memories};
 use itertools::Itertools;
 use serde_json::{Map, Value};
 
-use crate::{CATEGORIES, Draft, Memory, OnDelta, Result, Search, facts, learn::Message, search::facts_of};
+use crate::{
+    CATEGORIES, Draft, Memory, OnDelta, Result, Search, consent::Consent, facts, learn::Message, search::facts_of,
+};
 
 /// Only the start and the end of a longer message are read, since the rest is likely to be pasted material.
 const MESSAGE_BYTES: usize = 12_000;
@@ -96,7 +98,16 @@ impl Extractor<'_> {
             let number = item.get("message").and_then(|it| it.as_u64().or_else(|| it.as_str()?.parse().ok()));
             number.and_then(|number| batch.get((number as usize).checked_sub(1)?)).unwrap_or(first).at
         };
-        let drafts = items.iter().filter_map(|item| Some((self.draft(item, &known).filter(is_lasting)?, time(item))));
+        // A small model makes facts up, often from the prompt's example, so only what the user has said is kept.
+        let is_small = self.model.lean().await == Some(true);
+        let consent = is_small.then(|| Consent::to_words_of(batch.iter().map(|message| message.text)));
+        let as_said = |draft: Draft| {
+            let Some(consent) = &consent else { return Some(draft) };
+            let old = draft.replaces.iter().map(|fact| &fact.text).join(" ");
+            Some(Draft { text: consent.wording(&draft.text, &old).ok()?, ..draft })
+        };
+        let draft = |item| self.draft(item, &known).and_then(as_said).filter(is_lasting);
+        let drafts = items.iter().filter_map(|item| Some((draft(item)?, time(item))));
         let source = format!("thread:{}", job.thread);
         let mut claims: Vec<Claim> =
             drafts.filter_map(|(draft, at)| draft.claim(&source, at).ok()).take(MAX_FACTS).collect();

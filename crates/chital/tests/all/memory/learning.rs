@@ -49,6 +49,21 @@ fn a_preference_reaches_a_new_thread_then_only_its_correction_does_and_another_u
 }
 
 #[test]
+fn a_small_model_saves_only_what_the_user_has_said() {
+    let facts = ["The server has a total amount of 1500 euros.", "Likes green tea", "Sends invoices to Bergen weekly"];
+    let reply = Value::from_iter(facts.map(|text| json!({"text": text}))).to_string();
+    let rig = extracting(move |seen| match seen.last_text().contains("The user's messages:") {
+        true => Answer::text(reply.clone()),
+        false => Answer::text("Finished."),
+    });
+    let rig = rig.with_model("lean", json!(true));
+    rig.ok(&["run", "I like green tea. Our invoices go to Bergen. What does the server cost?"]);
+    let mut saved = rig.facts();
+    saved.sort();
+    assert_eq!(saved, ["Likes green tea", "Our invoices go to Bergen."]);
+}
+
+#[test]
 fn a_kill_right_after_a_run_loses_no_extraction_and_doubles_none() {
     for next in [&["memory", "list"][..], &["run", "Make a drink."], &["resume", "t"]] {
         let is_first = AtomicBool::new(true);
