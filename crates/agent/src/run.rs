@@ -3,7 +3,7 @@
 use std::{collections::HashMap, sync::Arc};
 
 use chital_models::ModelError;
-use chital_protocol::{CallId, ErrorCode, Event, Outcome, Reply, Request, ToolChoice, ToolSpec, Verdict};
+use chital_protocol::{CallId, ErrorCode, Event, Outcome, Reply, Request, TOOL_SEARCH, ToolChoice, ToolSpec, Verdict};
 use chital_store::Batch;
 use tokio_util::sync::CancellationToken;
 
@@ -117,7 +117,9 @@ impl<'a> Run<'a> {
         if self.offered_for.replace((is_lean, promoted.len())) == Some((is_lean, promoted.len())) {
             return false;
         }
-        let at_first = self.agent.tools.iter().filter(|tool| !tool.is_deferred() && (!is_lean || tool.is_users_own()));
+        let can_search = self.agent.rights.policy.tool(TOOL_SEARCH).verdict != Verdict::Deny;
+        let is_listed = |tool: &dyn Tool| !tool.is_deferred() || tool.on_demand().is_some() && !can_search;
+        let at_first = self.agent.tools.iter().filter(|tool| is_listed(&***tool) && (!is_lean || tool.is_users_own()));
         self.specs = at_first.map(|tool| tool.spec()).collect();
         for (_, spec) in promoted.iter().filter_map(|name| self.tools.get(name)) {
             if self.specs.iter().all(|offered| offered.name != spec.name) {

@@ -29,9 +29,15 @@ pub trait Tool: Send + Sync {
         Concurrency::Exclusive
     }
 
+    /// For a built-in tool that few runs need, a few words on when to use it. Only they and its name are in the first
+    /// request, and the model loads the tool with `tool_search`.
+    fn on_demand(&self) -> Option<&'static str> {
+        None
+    }
+
     /// Whether the model has to look the tool up before it is offered.
     fn is_deferred(&self) -> bool {
-        false
+        self.on_demand().is_some()
     }
 
     /// Whether the user added the tool. If so it is offered even in lean mode, where built-in tools are deferred.

@@ -13,6 +13,7 @@ pub mod audit;
 pub mod chats;
 mod command;
 mod contract_spec;
+pub mod conversations;
 pub mod demo;
 pub mod documents;
 mod edits;
@@ -22,11 +23,13 @@ mod foreground;
 pub mod history;
 mod idempotency;
 pub mod personal;
+pub mod projects;
 mod queue;
 pub mod refresh;
 mod request;
 mod run;
 pub mod schedules;
+pub mod search;
 mod service;
 pub mod settings;
 pub mod slash;
@@ -36,6 +39,7 @@ mod subscription;
 mod transcript;
 pub mod uploads;
 mod view;
+pub mod waits;
 pub mod webhooks;
 
 pub use chital_agent::{AgentState, Fold as ThreadView, Next, Task, ThreadState, blocking, lock, timeline};
@@ -61,8 +65,8 @@ pub use crate::{
 /// The stored records that surfaces read. Only the runner can write to a journal.
 pub mod store {
     pub use chital_store::{
-        Error, Lease, Result, Spent, Store, Summary, Thread, ThreadFilter, accounts, activity, memory, release_reserve,
-        runs, tables,
+        Error, Lease, Result, Spent, Store, Summary, Thread, ThreadFilter, accounts, activity, conversations, memory,
+        projects, release_reserve, runs, tables,
     };
 }
 

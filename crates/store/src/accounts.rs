@@ -169,6 +169,7 @@ impl Accounts {
              DELETE FROM memory_entries WHERE shelf IN (SELECT key FROM memory_shelves WHERE owner = $1);
              DELETE FROM memory_shelves WHERE owner = $1;
              DELETE FROM memory_off WHERE owner = $1;
+             DELETE FROM project_members WHERE member = $1;
              DELETE FROM commands WHERE owner = $1;
              DELETE FROM accounts WHERE owner = $1");
         let records = for_each_table(&[Scope::Owner, Scope::Thread], "DELETE FROM {table} WHERE owner = $1", "; ");
@@ -231,6 +232,7 @@ fn owners_with_data() -> String {
     let records = for_each_table(&[Scope::Owner], "SELECT owner FROM {table}", " UNION ALL ");
     format!(
         "WITH used AS (SELECT owner FROM threads UNION ALL SELECT owner FROM memory_shelves
+         UNION ALL SELECT owner FROM projects WHERE name <> 'default' OR revision > 0 OR instructions <> ''
          UNION ALL SELECT owner FROM memory_off UNION ALL {records})"
     )
 }

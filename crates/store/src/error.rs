@@ -14,6 +14,15 @@ pub enum Error {
     ThreadExists(ThreadId),
     #[error("thread `{0}` is in use by another process; wait for it to end, or use `chital steer` or `chital cancel`")]
     InUse(ThreadId),
+    #[error("there is no project `{0}`; `chital project list` lists them")]
+    NoSuchProject(String),
+    #[error("a project named `{0}` already exists")]
+    ProjectExists(String),
+    #[error("another process has been changing the project `{0}` for a long time; try again when it has ended")]
+    ProjectBusy(String),
+    /// The user's role in a project does not allow it.
+    #[error("{0}")]
+    Forbidden(String),
     #[error(
         "the disk that holds Chital's state is full. Every finished step is saved. To go on, free some space; `chital storage` shows what takes it"
     )]
@@ -54,8 +63,9 @@ pub enum Error {
 impl Error {
     pub fn code(&self) -> ErrorCode {
         match self {
-            Self::NoSuchThread(_) => ErrorCode::NotFound,
-            Self::ThreadExists(_) => ErrorCode::Conflict,
+            Self::NoSuchThread(_) | Self::NoSuchProject(_) => ErrorCode::NotFound,
+            Self::ThreadExists(_) | Self::ProjectExists(_) | Self::ProjectBusy(_) => ErrorCode::Conflict,
+            Self::Forbidden(_) => ErrorCode::Forbidden,
             Self::InUse(_) => ErrorCode::ThreadBusy,
             Self::DiskFull => ErrorCode::DiskFull,
             Self::Thinned | Self::Unfit(_) => ErrorCode::Invalid,

@@ -216,8 +216,8 @@ impl Thread {
         let copied = sql("INSERT INTO events (root, seq, agent, at, kind, body)
                  SELECT $2, seq, agent, at, kind, body FROM events WHERE root = $1 AND seq <= $3;
              INSERT INTO blob_refs (root, hash, seq) SELECT $2, hash, seq FROM blob_refs WHERE root = $1 AND seq <= $3;
-             UPDATE threads SET copied_seq = $3, title = source.title, waiting = NULLIF($4, 'null'), status = $5
-                 FROM (SELECT title FROM threads WHERE key = $1) AS source WHERE key = $2");
+             UPDATE threads SET copied_seq = $3, title = source.title, waiting = NULLIF($4, 'null'), status = $5,
+                 project = source.project FROM (SELECT title, project FROM threads WHERE key = $1) AS source WHERE key = $2");
         let status = if waiting.has_stopped_run { Status::Waiting } else { Status::Idle };
         let copied = copied.bind(self.key).bind(key).bind(through).bind(crate::waiting::encode(waiting));
         if copied.bind(status.as_str()).execute(&mut transaction).await? == 0 {

@@ -13,8 +13,8 @@ use crate::{
 
 /// Each table comes after those that it refers to. A column holds integers, unless it has a mark: `'` for text, `#` for
 /// bytes and `?` for booleans.
-const COPIED: [(&str, &str); 22] = [
-    ("threads", "key owner' id' copied_seq created_at title' status' metadata' active_at waiting'"),
+const COPIED: &[(&str, &str)] = &[
+    ("threads", "key owner' id' copied_seq created_at title' status' metadata' active_at waiting' project'"),
     ("events", "root seq agent at kind' body'"),
     ("blob_refs", "root hash# seq"),
     ("overviews", "root seq body'"),
@@ -39,6 +39,12 @@ const COPIED: [(&str, &str); 22] = [
     ("thread_sizes", "root through_seq event_bytes file_bytes folder_bytes upload_bytes"),
     ("accounts", "email' owner' role' is_first? disabled? password' identity' created_at"),
     ("tokens", "hash# email' kind' id' name' created_at expires_at"),
+    (
+        "projects",
+        "id' owner' name' root instructions' settings' revision file_count file_bytes stored_bytes created_at",
+    ),
+    ("project_members", "project' member' role'"),
+    ("project_versions", "project' revision path' hash# size is_executable? is_new? is_newest? at author' thread' seq"),
 ];
 const ROWS_AT_ONCE: usize = 100;
 const BLOBS_AT_ONCE: usize = 256;
@@ -59,7 +65,7 @@ pub fn copied_columns() -> impl Iterator<Item = (&'static str, String)> {
         let due_at = if table.has_due_time { " due_at" } else { "" };
         (table.name, format!("{keys}{due_at}{}", fields.collect::<String>()))
     });
-    COPIED.into_iter().map(|(table, columns)| (table, columns.into())).chain(of_records)
+    COPIED.iter().map(|&(table, columns)| (table, columns.into())).chain(of_records)
 }
 
 impl Store {

@@ -1,5 +1,5 @@
-//! `tool_search`, which loads the tools that are not offered at first: those of large MCP servers, and in lean mode
-//! all of Chital's own.
+//! `tool_search`, which loads the tools that are not offered at first: those that few runs need, those of large MCP
+//! servers, and in lean mode all of Chital's own.
 
 use std::sync::Arc;
 
@@ -18,17 +18,24 @@ use crate::mcp::DeferredTools;
 pub const NAME: &str = chital_protocol::TOOL_SEARCH;
 
 pub struct ToolSearch {
-    /// The built-in tools that are deferred only in lean mode.
-    deferred_in_lean_mode: Vec<ToolSpec>,
+    /// The built-in tools. One that is loaded on demand comes with its summary, and the others are deferred only in
+    /// lean mode.
+    built_in: Vec<(ToolSpec, Option<&'static str>)>,
     remote: Option<DeferredTools>,
 }
 
 impl ToolSearch {
     /// `tools` are all the agent's other tools.
     pub fn new(tools: &[Arc<dyn Tool>], remote: Option<DeferredTools>, policy: &Policy) -> Self {
-        let left_out = tools.iter().filter(|tool| !tool.is_deferred() && !tool.is_users_own());
-        let specs = left_out.map(|tool| tool.spec()).filter(|spec| policy.tool(&spec.name).verdict != Verdict::Deny);
-        Self { deferred_in_lean_mode: specs.collect(), remote }
+        let built_in = tools.iter().filter(|tool| !tool.is_users_own()).map(|tool| (tool.spec(), tool.on_demand()));
+        let built_in = built_in.filter(|(spec, _)| policy.tool(&spec.name).verdict != Verdict::Deny);
+        Self { built_in: built_in.collect(), remote }
+    }
+
+    /// A line for each tool that is loaded on demand, and for each server.
+    fn index(&self) -> Vec<String> {
+        let own = self.built_in.iter().filter_map(|(spec, summary)| Some(format!("- {}: {}", spec.name, (*summary)?)));
+        own.chain(self.remote.iter().flat_map(DeferredTools::index)).collect()
     }
 }
 
@@ -40,12 +47,11 @@ struct Input {
 #[async_trait]
 impl Tool for ToolSearch {
     fn spec(&self) -> ToolSpec {
-        let index = self.remote.as_ref().map(DeferredTools::index).unwrap_or_default().join("\n");
-        ToolSpec::of::<Input>(NAME, prompt!("tool_search", index = index))
+        ToolSpec::of::<Input>(NAME, prompt!("tool_search", index = self.index().join("\n")))
     }
 
     fn is_deferred(&self) -> bool {
-        self.remote.is_none()
+        self.index().is_empty()
     }
 
     fn concurrency(&self) -> Concurrency {
@@ -54,16 +60,16 @@ impl Tool for ToolSearch {
 
     async fn call(&self, arguments: Arguments, context: ToolContext) -> Result<ToolOutput, ToolError> {
         let Input { query } = arguments.parse()?;
-        let own = if context.is_lean { &self.deferred_in_lean_mode[..] } else { &[] };
+        let own: Vec<_> = self.built_in.iter().filter(|(_, summary)| context.is_lean || summary.is_some()).collect();
         let (mut names, notes) = self.remote.as_ref().map(|remote| remote.search(&query)).unwrap_or_default();
-        let found = search::find(own, &query, |spec| Words {
+        let found = search::find(own.iter().copied(), &query, |(spec, summary)| Words {
             name: &spec.name,
             other_names: Vec::new(),
-            about: vec![&spec.description],
+            about: vec![&spec.description, summary.unwrap_or_default()],
         });
-        names.extend(found.into_iter().map(|spec| spec.name.clone()));
+        names.extend(found.into_iter().map(|(spec, _)| spec.name.clone()));
         if names.is_empty() {
-            let all: Vec<&str> = own.iter().map(|spec| &*spec.name).collect();
+            let all: Vec<&str> = own.iter().map(|(spec, _)| &*spec.name).collect();
             let list = if all.is_empty() { String::new() } else { format!(" There are: {}", all.join(", ")) };
             return Ok((prompt!("no_tools") + &list).into());
         }

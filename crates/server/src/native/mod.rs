@@ -5,13 +5,17 @@ mod archive;
 mod channels;
 mod choices;
 mod control;
+mod conversations;
 mod documents;
 mod events;
 pub mod files;
+mod hooks;
 pub mod mcp;
 pub mod memory;
 mod preview;
+pub mod projects;
 pub mod schedules;
+mod search;
 mod settings;
 pub mod skills;
 mod steps;
@@ -30,6 +34,7 @@ pub fn routes(api: &mut Api) {
     for add in [
         tasks::routes,
         threads::routes,
+        conversations::routes,
         events::routes,
         choices::routes,
         control::routes,
@@ -42,10 +47,13 @@ pub fn routes(api: &mut Api) {
         preview::routes,
         storage::routes,
         timezone::routes,
+        projects::routes,
+        search::routes,
         agents::routes,
         skills::routes,
         memory::routes,
         schedules::routes,
+        hooks::routes,
         settings::routes,
         mcp::routes,
         trials::routes,

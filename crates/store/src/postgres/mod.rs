@@ -25,6 +25,13 @@ const MIGRATIONS: &[&str] = &[
         include_str!("../../migrations/postgres/0004_tables.sql"),
         include_str!("../../migrations/shared/tables.sql")
     ),
+    concat!(
+        include_str!("../../migrations/shared/projects.sql"),
+        include_str!("../../migrations/postgres/0005_projects.sql")
+    ),
+    include_str!("../../migrations/postgres/0006_search.sql"),
+    include_str!("../../migrations/shared/routines.sql"),
+    include_str!("../../migrations/shared/conversations.sql"),
 ];
 
 pub struct Settings {

@@ -27,6 +27,10 @@ const MIGRATIONS: &[&str] = &[
     include_str!("../../migrations/0004_storage.sql"),
     include_str!("../../migrations/0005_service.sql"),
     include_str!("../../migrations/shared/tables.sql"),
+    include_str!("../../migrations/shared/projects.sql"),
+    include_str!("../../migrations/0008_search.sql"),
+    include_str!("../../migrations/shared/routines.sql"),
+    include_str!("../../migrations/shared/conversations.sql"),
 ];
 
 /// Waits for the write lock. A deferred transaction would fail on its first write if another process had written.

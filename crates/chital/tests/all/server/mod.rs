@@ -1,6 +1,7 @@
 mod access;
 mod accounts;
 mod answers;
+mod conversations;
 mod documents;
 mod driving;
 mod gateway;
@@ -9,16 +10,20 @@ mod kept_rules;
 mod memory;
 mod models;
 mod native;
+mod project_search;
+mod projects;
 mod queueing;
 mod real_clients;
 mod resources;
 mod restarts;
+mod routines;
 mod runs;
 mod schedules;
 mod settings;
 mod storage;
 mod streams;
 mod timezones;
+mod waits;
 
 use std::{
     io::{BufRead, BufReader, Read, Write},

@@ -1,0 +1,5 @@
+//! Routes.
+
+use crate::http::Api;
+
+pub fn routes(_: &mut Api) {}

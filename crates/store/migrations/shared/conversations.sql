@@ -1,0 +1,1 @@
+-- This script runs on SQLite and on PostgreSQL.

@@ -1,0 +1,87 @@
+//! Reading a project's files and their versions.
+
+use chital_protocol::{Content, FileVersion, Hash, Seq};
+use chrono::{DateTime, Utc};
+
+use super::Project;
+use crate::{
+    Result, Thread,
+    database::Database,
+    sql::{Sql, sql},
+};
+
+const COLUMNS: &str = "path, revision, hash, size, is_executable, is_new, at, author, thread";
+
+type Row = (String, i64, Option<Vec<u8>>, u64, bool, bool, DateTime<Utc>, String, Option<String>);
+
+impl Project {
+    /// Up to `limit` of the current files in and below `folder` whose paths come after `after`, in order. The empty
+    /// folder is the whole project.
+    pub async fn files(&self, folder: &str, after: &str, limit: u32) -> Result<Vec<FileVersion>> {
+        let (first, end) = range_below(folder);
+        let query = self.select("is_newest AND hash IS NOT NULL AND path > $2 AND path < $3 ORDER BY path LIMIT +$4");
+        read(&self.database, query.bind(after.max(&first)).bind(end).bind(limit)).await
+    }
+
+    /// The file's current version. None if there is no such file, or if it is in the trash.
+    pub async fn file(&self, path: &str) -> Result<Option<FileVersion>> {
+        let query = self.select("is_newest AND hash IS NOT NULL AND path = $2").bind(path);
+        Ok(read(&self.database, query).await?.pop())
+    }
+
+    /// The newest change to each path that has changed after `revision`, oldest first. Deletions are among them.
+    pub async fn changes_after(&self, revision: i64, limit: u32) -> Result<Vec<FileVersion>> {
+        let query = self.select("revision > $2 AND is_newest ORDER BY revision LIMIT +$3");
+        read(&self.database, query.bind(revision).bind(limit)).await
+    }
+
+    /// A path's changes, newest first.
+    pub async fn versions(&self, path: &str, limit: u32) -> Result<Vec<FileVersion>> {
+        read(&self.database, self.select("path = $2 ORDER BY revision DESC LIMIT +$3").bind(path).bind(limit)).await
+    }
+
+    pub async fn version(&self, revision: i64) -> Result<Option<FileVersion>> {
+        Ok(read(&self.database, self.select("revision = $2").bind(revision)).await?.pop())
+    }
+
+    /// The deletions that can be undone, newest first.
+    pub async fn trash(&self, limit: u32) -> Result<Vec<FileVersion>> {
+        let query = self.select(
+            "is_newest AND hash IS NULL AND EXISTS (SELECT 1 FROM project_versions AS earlier
+                 WHERE earlier.project = $1 AND earlier.path = project_versions.path AND earlier.hash IS NOT NULL)
+             ORDER BY revision DESC LIMIT +$2",
+        );
+        read(&self.database, query.bind(limit)).await
+    }
+
+    fn select(&self, condition: &str) -> Sql {
+        sql(format!("SELECT {COLUMNS} FROM project_versions WHERE project = $1 AND {condition}")).bind(&self.id)
+    }
+}
+
+impl Thread {
+    /// The changes that the thread's agents have made to projects after the event `seq`, oldest first.
+    pub async fn project_changes_after(&self, seq: Seq) -> Result<Vec<FileVersion>> {
+        let query = sql(format!(
+            "SELECT {COLUMNS} FROM project_versions WHERE author = $1 AND thread = $2 AND seq > $3
+                 AND at >= (SELECT created_at FROM threads WHERE key = $4) ORDER BY at, revision"
+        ));
+        read(&self.database, query.bind(self.owner()).bind(self.id()).bind(seq).bind(self.key)).await
+    }
+}
+
+/// Two texts between which lie all paths below `folder`, and no others.
+fn range_below(folder: &str) -> (String, String) {
+    match folder {
+        "" => (String::new(), char::MAX.into()),
+        _ => (format!("{folder}/"), format!("{folder}0")),
+    }
+}
+
+async fn read(database: &std::sync::Arc<Database>, query: Sql) -> Result<Vec<FileVersion>> {
+    let version = |(path, revision, hash, size, is_executable, is_new, at, author, thread): Row| {
+        let content = hash.map(|hash| Content { hash: Hash(hash.try_into().unwrap_or_default()), size });
+        FileVersion { path, revision, content, is_executable, is_new, at, author, thread }
+    };
+    Ok(query.all(database).await?.into_iter().map(version).collect())
+}

@@ -1,0 +1,1 @@
+//! What agents wait for.
