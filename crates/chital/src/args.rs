@@ -1,5 +1,7 @@
 //! The command line. Its doc comments are the help.
 
+pub mod project;
+
 use std::path::PathBuf;
 
 use chital_protocol::{AgentId, Choice, EffortSetting, Given, Limits, MountSpec, Owner, ReviewMode, StepId, ThreadId};
@@ -91,6 +93,11 @@ pub enum Command {
     Skills {
         #[command(subcommand)]
         command: SkillsCommand,
+    },
+    /// Keep files, instructions and settings for many threads
+    Project {
+        #[command(subcommand)]
+        command: project::ProjectCommand,
     },
     /// Search, correct, import and export what is remembered across threads
     Memory {
@@ -435,7 +442,7 @@ pub enum UserCommand {
     List,
     /// Set an account's password from standard input, and sign it out everywhere
     Password { email: Owner },
-    /// Remove an account, and delete its threads, files, memory, skills, agents, schedules and keys
+    /// Remove an account, and delete its threads, projects, memory, skills, agents, schedules and keys
     Remove {
         email: Owner,
         /// Do not ask first
@@ -467,6 +474,9 @@ pub struct RunOptions {
     /// The folder that receives the contents of outputs
     #[arg(long, value_name = "DIR")]
     pub out: Option<PathBuf>,
+    /// The project that a new thread works in. The default is your default project
+    #[arg(long, value_name = "NAME")]
+    pub project: Option<String>,
     /// The model, which the thread then keeps
     #[arg(long, value_name = "NAME")]
     pub model: Option<String>,
@@ -547,6 +557,7 @@ impl RunOptions {
         RunRequest {
             choice_changes: Choice { model, profile, agent, review, ..Choice::default() },
             effort: self.effort,
+            project: self.project.clone(),
             given: Given { mounts: self.mounts.clone(), hosts: self.hosts.clone(), ..Given::default() },
             limits: Limits { max_steps, max_tokens, max_cost, max_minutes },
             without_memory: self.no_memory,

@@ -85,6 +85,8 @@ impl Tasks {
         request.check_for_new_thread(&service.runner_for(owner).await?, &HostFiles::default()).await?;
         let thread = service.store.find_or_create(owner, &id).await?;
         let stored = async {
+            // The caller is another agent, which gets the user's project only if `--project` names it.
+            thread.move_to(None).await?;
             let received = attachments::receive(&self.setup, &thread, message.files).await?;
             grants.folders.clone_from(&received.folders);
             let _sending = self.sending.lock().await;

@@ -17,7 +17,7 @@ pub use crate::{
     commands::commands_in,
     network::{HostPattern, is_private},
     paths::{Place, PlaceKind, is_within},
-    rules::{Fallback, Permissions, name_matches},
+    rules::{Fallback, Lists, Permissions, name_matches},
     shell_view::{Fence, Level, ShellView},
 };
 use crate::{

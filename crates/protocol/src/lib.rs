@@ -48,7 +48,7 @@ pub use message::{
 };
 pub use permission::{ActionKind, Answer, Approval, ApprovalId, Decision, Given, MountMode, MountSpec, Verdict};
 pub use progress::{Observer, Progress};
-pub use project::{DEFAULT_PROJECT, FileVersion, PROJECT_MOUNT, ProjectRole};
+pub use project::{DEFAULT_PROJECT, FOLLOWED_FOLDER, FileVersion, PROJECT_MOUNT, ProjectRole};
 pub use rule::Rule;
 pub use skill::{ActiveSkill, Allowance, remote_name};
 pub use status::{Status, Waiting};

@@ -10,6 +10,8 @@ use crate::Content;
 pub const PROJECT_MOUNT: &str = "/mnt/user-data/project";
 /// The name of the project that every user has.
 pub const DEFAULT_PROJECT: &str = "default";
+/// The author of the versions that a project has taken over from the folder that it follows.
+pub const FOLLOWED_FOLDER: &str = "folder";
 
 /// What a user may do in a project. Each role may do all that those before it may.
 #[derive(
@@ -50,7 +52,7 @@ pub struct FileVersion {
     /// Whether the project had no file at this path before.
     pub is_new: bool,
     pub at: DateTime<Utc>,
-    /// The user who made the change, or whose agent did.
+    /// The user who made the change, or whose agent did. It is `folder` for a change in a followed folder.
     pub author: String,
     /// The thread in which an agent made the change.
     pub thread: Option<String>,

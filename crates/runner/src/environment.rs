@@ -6,17 +6,21 @@ use std::{any::Any, sync::Arc};
 
 use async_trait::async_trait;
 use chital_agent::ThreadWriter;
+use chital_projects::checkout::{Pull, Pushed};
 use chital_protocol::{AgentId, MountMode};
 use chital_sandbox::Sandbox;
+use chital_store::projects::Project;
 use chital_team::Team;
 use chital_tools::documents::{Cache, Converter};
 use chital_workspace::{Options, Workspace};
 use parking_lot::Mutex;
+use tokio_util::sync::CancellationToken;
 
 use crate::{
-    Confinement, Runner,
+    Confinement, Result, Runner,
     client::CurrentClient,
     confinement::{Sandboxes, mounts},
+    projects::ProjectFolder,
 };
 
 /// State that an extension keeps in an environment. An environment has at most one resource of each type.
@@ -42,6 +46,7 @@ pub struct Environment {
     pub writer: Arc<ThreadWriter>,
     pub confinement: Confinement,
     pub converter: Arc<Converter>,
+    pub project: ProjectFolder,
     pub(crate) team: Arc<Team>,
     pub(crate) sandboxes: Option<Sandboxes>,
     pub(crate) client: Arc<CurrentClient>,
@@ -51,7 +56,7 @@ pub struct Environment {
 impl Environment {
     /// Nothing is started until an agent needs it.
     pub(crate) async fn new(
-        runner: &Runner,
+        runner: &Arc<Runner>,
         writer: Arc<ThreadWriter>,
         confinement: Confinement,
         options: Options,
@@ -60,6 +65,7 @@ impl Environment {
         let converted = runner.home.working_folder(writer.thread()).join("converted");
         Self {
             converter: Arc::new(runner.converter(converted.clone(), Cache::Folder(converted)).await),
+            project: ProjectFolder::open(runner, &writer, &confinement),
             team: Team::new(writer.clone(), runner.config.subagents),
             sandboxes: confinement.sandboxes(runner, &writer, options, client.clone()),
             resources: Mutex::default(),
@@ -83,6 +89,21 @@ impl Environment {
             all.push(made.clone());
             made
         })
+    }
+
+    /// Saves the changes in the project's folder, and fetches those of others up to `project`'s revision at least.
+    pub async fn refresh_project(
+        &self,
+        project: Option<&Project>,
+        what: Pull,
+        stop: &CancellationToken,
+    ) -> Result<Pushed> {
+        // A sandbox enforces a rule by a mount on its file, which would be lost if that file were replaced.
+        let is_exposed = what == Pull::Everything && self.project.has_rules() && self.project.is_behind(project);
+        if let Some(sandbox) = self.sandbox().filter(|_| is_exposed) {
+            sandbox.stop().await;
+        }
+        self.project.refresh(project, what, stop).await
     }
 
     pub(crate) fn has_memory_mount(&self) -> bool {

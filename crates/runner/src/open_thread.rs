@@ -7,7 +7,7 @@ use chital_store::{Journal, Thread};
 use chital_workspace::Options;
 
 use crate::{
-    Confinement, Environment, Result, Runner, client::CurrentClient, libraries::Libraries, user_folders,
+    Confinement, Environment, Result, Runner, client::CurrentClient, libraries::Libraries, projects, user_folders,
     working_folders,
 };
 
@@ -54,6 +54,9 @@ impl OpenThread {
         let current = client.clone();
         let observer: chital_protocol::Observer = Arc::new(move |progress| (current.get().observer)(progress));
         let folder = runner.home.working_folder(journal.thread());
+        if confinement.is_some() {
+            projects::adopt_spare_copy(&runner, &folder).await;
+        }
         let writer = ThreadWriter::open(journal, fold.shared, folder, options.clone(), observer).await?;
         let environment = match confinement {
             Some(it) => Some(Arc::new(Environment::new(&runner, writer.clone(), it, options, client.clone()).await)),
@@ -85,7 +88,9 @@ impl OpenThread {
         if let Some(environment) = self.environment.0.take() {
             environment.shut_down().await;
             environment.empty_memory_mounts();
-            stored = self.store_folders().await;
+            // A call that has yet to run needs the project's files as they were when the model wrote it.
+            let is_amid_step = self.session.state().open_calls().next().is_some();
+            stored = environment.project.close(!is_amid_step).await.and(self.store_folders().await);
         }
         let fold = self.session.close().await?;
         stored.map(|()| fold)

@@ -116,8 +116,12 @@ impl Quota {
     async fn measure(&self, owner: &Owner) -> chital_store::Result<u64> {
         let (store, user) = (self.store.clone(), owner.clone());
         // This runs in its own task because it holds a transaction, which an agent's future must not do.
-        let sizes = AbortOnDropHandle::new(tokio::spawn(async move { store.sizes(&user).await })).await;
-        let used = sizes.map_err(|_| chital_store::Error::Closed)??.iter().map(ThreadSize::total).sum();
+        let sizes = AbortOnDropHandle::new(tokio::spawn(async move {
+            let of_threads: u64 = store.sizes(&user).await?.iter().map(ThreadSize::total).sum();
+            store.project_bytes(&user).await.map(|of_projects| of_threads + of_projects)
+        }))
+        .await;
+        let used = sizes.map_err(|_| chital_store::Error::Closed)??;
         self.totals.0.lock().insert(owner.clone(), (Instant::now(), used));
         Ok(used)
     }

@@ -13,12 +13,14 @@ use chital_models::Models;
 use chital_protocol::{Choice, Limits};
 use chital_redis::Redis;
 use chital_sandbox::Launcher;
-use chital_store::Store;
+use chital_store::{Store, projects::Project};
 use chital_tools::documents::Converter;
 use chital_web_access::Web;
 use tokio::sync::OnceCell;
 
-use crate::{DeclaredTool, DynExtension, Error, Extension, Result, quota::Totals, skills::Readings};
+use crate::{
+    DeclaredTool, DynExtension, Error, Extension, Result, projects::ProjectSettings, quota::Totals, skills::Readings,
+};
 
 /// Clones share the services, so a clone can cheaply be adapted to a user or a run.
 #[derive(Clone)]
@@ -57,6 +59,9 @@ pub struct RunContext {
     pub is_group_visible: bool,
     /// The IANA name of the user's time zone, if it may differ from the host's.
     pub timezone: Option<String>,
+    /// The thread's project. A thread that a group can read has none.
+    pub project: Option<Project>,
+    pub project_settings: ProjectSettings,
 }
 
 impl Runner {

@@ -6,8 +6,10 @@ use chital_sandbox::Installed;
 #[derive(Default)]
 pub(crate) struct SystemPrompt {
     pub is_lead: bool,
-    /// This and the next two are empty, or begin with the line breaks that separate them from the text before.
+    /// This and the next three are empty, or begin with the line breaks that separate them from the text before.
     pub persona: String,
+    /// The line on the project's folder, which lean mode leaves out.
+    pub project: String,
     pub mounts: String,
     pub sections: String,
     /// What the agent is told about its shell, or about having none.
@@ -23,7 +25,8 @@ impl SystemPrompt {
             format!("\n{}", prompt!("installed", programs = list(programs), modules = list(modules)))
         });
         let shell = format!("{}{}", self.shell, installed.unwrap_or_default());
-        let computer = prompt!("computer", mounts = self.mounts, shell = shell) + &self.sections;
+        let computer =
+            prompt!("computer", project = self.project, mounts = self.mounts, shell = shell) + &self.sections;
         match self.is_lead {
             true => prompt!("system", persona = self.persona, computer = computer),
             false => prompt!("subagent", persona = self.persona, computer = computer),

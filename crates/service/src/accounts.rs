@@ -36,6 +36,9 @@ impl Service {
                 self.stop_and_delete(owner, &thread.id).await?;
             }
         }
+        for project in self.store.projects(owner).await?.iter().filter(|project| project.owner == *owner) {
+            self.remove_project(project).await?;
+        }
         let home = self.runner().home.clone();
         let folders = [home.user(owner), home.shared(owner)];
         for mirror in self.store.threads(&user_folders::keeper()).await? {

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, path::PathBuf};
 
 use chital_mcp_client::ServerConfig;
-use chital_protocol::{AgentId, Answer, CallId, FilePath, LeftOut, Outcome, Seq, StepId, ThreadId};
+use chital_protocol::{AgentId, Answer, CallId, FilePath, FileVersion, LeftOut, Outcome, Seq, StepId, ThreadId};
 use chital_runner::Client;
 use chital_store::runs::Halt;
 use schemars::JsonSchema;
@@ -174,6 +174,9 @@ pub struct Position {
     pub previous_step: u32,
     /// Paths that snapshots leave out, and that were therefore neither rewound nor copied.
     pub left_out: BTreeMap<FilePath, LeftOut>,
+    /// What the rewound steps have changed in the project. Other threads may rely on that, so it is not undone.
+    #[serde(default)]
+    pub project_changes: Vec<FileVersion>,
 }
 
 impl Position {

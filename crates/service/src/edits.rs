@@ -3,13 +3,16 @@
 use std::collections::BTreeMap;
 
 use chital_agent::{ThreadState, ThreadWriter, blocking, timeline};
-use chital_protocol::{Change, Entry, ErrorCode, Event, FilePath, LeftOut, Record, Seq, StepId, ThreadId};
+use chital_protocol::{
+    Change, Entry, ErrorCode, Event, FilePath, FileVersion, LeftOut, Record, Seq, StepId, ThreadId, prompt, text,
+};
 use chital_runner::{
     Error, Result,
     confinement::{buckets, mounts::memory_folder},
 };
 use chital_store::Thread;
 use chital_workspace::{Tree, Workspace};
+use itertools::Itertools;
 
 use crate::{AppliedMount, Position, Service, new_id, uploads::Incoming};
 
@@ -37,19 +40,30 @@ impl Service {
         let session = &mut open.session;
         let previous_step = session.state().step.as_ref().map_or(0, |step| step.number);
         let mut left_out = session.writer().with_state(|shared| left_out_of(&shared.files));
+        let before = thread.lineage().await?;
         let StepId { agent, number: step } = match target {
             RewindTarget::Step(step) => session.rewind(Some(step)).await?,
             RewindTarget::Event(seq) => session.rewind_to(seq).await?,
             RewindTarget::BeforeLastRewind => session.rewind(None).await?,
         };
         left_out.extend(session.writer().with_state(|shared| left_out_of(&shared.files)));
+        let after = thread.lineage().await?;
+        let changes = thread.project_changes_after(0).await?.into_iter();
+        let is_rewound = |seq: Seq| before.contains(seq) && !after.contains(seq);
+        let project_changes: Vec<FileVersion> = changes.filter(|(seq, _)| is_rewound(*seq)).map(|(_, it)| it).collect();
+        if !project_changes.is_empty() {
+            let paths = project_changes.iter().map(|change| text::one_line(&change.path, 200)).unique().collect_vec();
+            session
+                .notify(Event::notice(&prompt!("project_not_rewound", files = text::list(paths.into_iter()))))
+                .await?;
+        }
         self.threads.close(open).await?;
         thread.update_overview().await;
         // Remove the rewound turns from memory before the next run can recall them.
         if let Some(memories) = runner.memories_in_use(thread.owner()).await? {
             runner.memory.store_turns(&memories).await?;
         }
-        Ok(Position { thread: thread.id().to_string(), agent, step, previous_step, left_out })
+        Ok(Position { thread: thread.id().to_string(), agent, step, previous_step, left_out, project_changes })
     }
 
     /// Replaces an existing file's content, or removes it if `bytes` is None. `allows` sees the entry and may refuse.
@@ -165,7 +179,7 @@ async fn copy(thread: &Thread, copied: &[Record], step: StepId, id: ThreadId) ->
     thread.check_stored(state.files.contents(), through).await?;
     thread.fork(&id, step, through, &state.waiting()).await?;
     let left_out = left_out_of(&state.files);
-    Ok(Position { thread: id.to_string(), agent: step.agent, step: step.number, previous_step: 0, left_out })
+    Ok(Position { thread: id.to_string(), agent: step.agent, step: step.number, left_out, ..Position::default() })
 }
 
 fn left_out_of(files: &Tree) -> BTreeMap<FilePath, LeftOut> {

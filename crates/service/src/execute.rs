@@ -87,6 +87,9 @@ impl Service {
     ) -> Result<Reply> {
         tracing::debug!(thread = %thread.id(), command = <&str>::from(&command), "carrying out a command");
         let mut reply = Reply::default();
+        if let Command::Run { request, .. } | Command::Queue { request, .. } = &command {
+            self.place_thread(thread, request).await?;
+        }
         match command {
             Command::Run { request, files } => {
                 reply.outcome = Some(Box::pin(self.run_here(thread, caller, *request, files)).await?)

@@ -61,6 +61,9 @@ impl Service {
             runner.integrations.servers.entry(name.clone()).or_insert_with(|| server.clone());
         }
         runner.context.is_group_visible = chats::is_group_visible(job.thread).await?;
+        if !runner.context.is_group_visible {
+            self.enter_project(&mut runner, job.thread, &job.caller.client).await?;
+        }
         if runner.context.is_served {
             runner.context.may_schedule = job.queued.is_some_and(|run| run.about[schedules::TAG].is_null());
             runner.context.timezone =
@@ -115,6 +118,9 @@ impl Job<'_> {
 
         let mut message = request.to_message(runner, files).await?;
         worker.choice = request.choice_after(worker.choice.clone());
+        if worker.state().prompt.is_none() {
+            worker.choice = runner.context.project_settings.complete(worker.choice.clone());
+        }
         worker.may_remember = !request.without_memory;
         if let Some(message) = &mut message {
             let is_scheduled = self.queued.is_some_and(|run| !run.about[schedules::TAG].is_null());

@@ -38,7 +38,7 @@ pub fn split(mut reader: impl Read, expected: u64, sink: Sink) -> io::Result<io:
 }
 
 /// Returns what [`split`] would for `reader`, without storing anything.
-pub(crate) fn hash(reader: impl Read, expected: u64) -> io::Result<Content> {
+pub fn hash(reader: impl Read, expected: u64) -> io::Result<Content> {
     split(reader, expected, &mut |_| Ok(()))?
 }
 

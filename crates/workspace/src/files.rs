@@ -195,13 +195,17 @@ impl Workspace {
         let (name, folders) = resolved.rest.split_last().ok_or_else(|| FileError::IsFolder(path.clone()))?;
         let (recorded, mode) = (resolved.file_path(), resolved.file.map_or(0o644, |meta| meta.mode));
         // A file cannot be moved in from another file system.
-        let staging = matches!(resolved.mount.kind, MountKind::Own | MountKind::Copy).then_some(&self.staging);
+        let kind = resolved.mount.kind;
+        let staging = matches!(kind, MountKind::Own | MountKind::Copy | MountKind::Project).then_some(&self.staging);
         let outcome = resolved.dir.ensure_folders(folders).and_then(|dir| match is_pinned {
             // Replacing the file would remove the mount that protects it from the shell.
             true => dir.overwrite(name)?.write_all(bytes),
             false => dir.put_file(name, mode, staging.unwrap_or(&dir), |file| file.write_all(bytes)),
         });
         self.touched.lock().add(recorded, bytes.len());
+        if kind == MountKind::Project {
+            self.set_project_changed(true);
+        }
         outcome.map_err(FileError::at(&path))?;
         Ok(path)
     }

@@ -37,11 +37,11 @@ use std::{
     },
 };
 
-use chital_protocol::{Area, Blob, CHUNK_BYTES, Change, FilePath};
+use chital_protocol::{Area, Blob, CHUNK_BYTES, Change, FilePath, PROJECT_MOUNT};
 use parking_lot::Mutex;
 
 pub use crate::{
-    content::{Sink, Source, read_at_most, split, store_bytes},
+    content::{Sink, Source, hash, read_at_most, split, store_bytes},
     copies::{Applied, apply, pending},
     dir::{Dir, Kind, MAX_DEPTH, Meta, User, make_folder},
     error::FileError,
@@ -63,6 +63,8 @@ use crate::{
 };
 
 const AREAS: &str = "user-data";
+/// The folder among the areas that holds the project's files. Snapshots do not cover it.
+const PROJECT: &str = "project";
 const STAGING: &str = "staging";
 const TEMP: &str = "tmp";
 const PACKAGES: &str = "env";
@@ -78,6 +80,7 @@ pub struct Options {
     pub mounts: Vec<Mount>,
     /// The agent's shell runs on the host, so file tools also take the paths that it prints.
     pub host_paths: bool,
+    pub may_write_project: bool,
 }
 
 pub struct Workspace {
@@ -96,6 +99,8 @@ pub struct Workspace {
     placeholders: Mutex<Placeholders>,
     /// Set when any file may have changed. Each [`OutsideWriter`] holds a reference.
     needs_full_scan: Arc<AtomicBool>,
+    /// Set when one of the project's files may have changed.
+    has_changed_project: Arc<AtomicBool>,
     /// Whether a program has run since files were last reread regardless of their metadata.
     has_run_programs: AtomicBool,
     /// Whether the next snapshot must reread files regardless of their metadata.
@@ -117,11 +122,11 @@ impl Touched {
 }
 
 /// A guard for a process that may write anywhere. While it lives, and once afterwards, snapshots scan every file.
-pub struct OutsideWriter(Arc<AtomicBool>);
+pub struct OutsideWriter([Arc<AtomicBool>; 2]);
 
 impl Drop for OutsideWriter {
     fn drop(&mut self) {
-        self.0.store(true, Ordering::SeqCst);
+        self.0.iter().for_each(|flag| flag.store(true, Ordering::SeqCst));
     }
 }
 
@@ -145,6 +150,11 @@ impl Workspace {
                 areas.ensure_folder(area.name().as_bytes())?;
             }
         }
+        // A copy for checks may have a link here, to the thread's own folder.
+        if areas.meta(PROJECT.as_bytes()).is_err() {
+            areas.ensure_folder(PROJECT.as_bytes())?;
+        }
+        areas.chown_all(PROJECT.as_bytes(), 0)?;
         [AREAS, TEMP, PACKAGES].iter().try_for_each(|name| top.chown_all(name.as_bytes(), 0))?;
 
         let host = root.join(AREAS);
@@ -153,12 +163,16 @@ impl Workspace {
         for area in [Area::Workspace, Area::Outputs] {
             list.push(own(host.join(area.name()), &area.path().mounted(), true));
         }
+        list.push(Mount {
+            kind: MountKind::Project,
+            ..own(host.join(PROJECT), PROJECT_MOUNT, options.may_write_project)
+        });
         list.extend([own(root.join(TEMP), SCRATCH, true), own(root.join(PACKAGES), ENVIRONMENT, true)]);
         for mut mount in options.mounts {
             match mount.kind {
                 MountKind::Copy => mount.host = Self::host_path(&root, &FilePath::of_copy(&mount.at)),
                 MountKind::Lent => Dir::open(&mount.host, owner)?.chown_all(b".", 0)?,
-                MountKind::Own | MountKind::Host => {}
+                MountKind::Own | MountKind::Project | MountKind::Host => {}
             }
             list.push(mount);
         }
@@ -178,6 +192,7 @@ impl Workspace {
             touched: Mutex::default(),
             pinned: Mutex::default(),
             needs_full_scan: Arc::new(AtomicBool::new(true)),
+            has_changed_project: Arc::new(AtomicBool::new(true)),
             has_run_programs: AtomicBool::default(),
             is_reread_due: AtomicBool::default(),
         })
@@ -205,6 +220,32 @@ impl Workspace {
     /// Where a file of the working folder at `root` lies on the host.
     pub fn host_path(root: &Path, path: &FilePath) -> PathBuf {
         root.join(AREAS).join(std::ffi::OsStr::from_bytes(&path.to_bytes()))
+    }
+
+    /// Where the working folder at `root` has its copy of the project's files.
+    pub fn project_folder(root: &Path) -> PathBuf {
+        root.join(AREAS).join(PROJECT)
+    }
+
+    /// Prepares a working folder that is not open, so that a copy of the project's files can be moved into it.
+    pub fn make_room_for_project(root: &Path) -> io::Result<()> {
+        fs::DirBuilder::new().recursive(true).mode(0o700).create(root)?;
+        Dir::open(root, None)?.ensure_folder(AREAS.as_bytes())?;
+        Self::delete(&Self::project_folder(root))
+    }
+
+    /// Returns false only if no file in the project's folder can have changed since this was last reset.
+    pub fn may_have_changed_project(&self) -> bool {
+        Arc::strong_count(&self.has_changed_project) > 1 || self.has_changed_project.load(Ordering::SeqCst)
+    }
+
+    pub fn set_project_changed(&self, has_changed: bool) {
+        self.has_changed_project.store(has_changed, Ordering::SeqCst);
+    }
+
+    /// The user that owns the files, if it is not Chital's own.
+    pub fn owner(&self) -> Option<User> {
+        self.mounts.owner
     }
 
     pub fn mounts(&self) -> &[Mount] {
@@ -248,7 +289,7 @@ impl Workspace {
 
     pub fn outside_writer(&self) -> OutsideWriter {
         self.has_run_programs.store(true, Ordering::SeqCst);
-        OutsideWriter(self.needs_full_scan.clone())
+        OutsideWriter([self.needs_full_scan.clone(), self.has_changed_project.clone()])
     }
 
     /// Makes the next snapshot reread the outputs, and every file that a program may have memory-mapped, even if their

@@ -2,7 +2,7 @@
 
 use std::{collections::VecDeque, io, path::PathBuf};
 
-use chital_protocol::{Area, FilePath};
+use chital_protocol::{Area, FilePath, PROJECT_MOUNT};
 
 use crate::{
     FileError,
@@ -30,6 +30,8 @@ pub struct Mount {
 pub enum MountKind {
     /// Part of the working folder.
     Own,
+    /// The thread's copy of its project's files. It lies in the working folder, but snapshots do not cover it.
+    Project,
     /// A copy of a host folder, kept in the working folder. `host` is changed to point to the copy.
     Copy,
     /// A folder that Chital manages outside the working folder.
@@ -162,6 +164,9 @@ impl ResolvedPath {
     pub fn file_path(&self) -> Option<FilePath> {
         if self.mount.kind == MountKind::Copy {
             return Some(FilePath::from_bytes(&[Area::Copies.name().as_bytes(), &self.path].concat()));
+        }
+        if is_within(&self.path, PROJECT_MOUNT.as_bytes()) {
+            return None;
         }
         let below = self.path.strip_prefix(Area::MOUNT.as_bytes())?.strip_prefix(b"/")?;
         Some(FilePath::from_bytes(below))

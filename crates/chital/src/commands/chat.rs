@@ -45,7 +45,7 @@ impl App {
                 self.keep_configuration(thread).await?;
                 live.remember_open_calls(&self.service.view(thread).await?.lead);
             }
-            None => self.request(&options).check_for_new_thread(&self.runner, &HostFiles::default()).await?,
+            None => self.check_for_new_thread(&self.request(&options), &HostFiles::default()).await?,
         }
         super::run::prepare_out(&options)?;
         display::note(&format!("Thread {id}. /help lists the commands."));

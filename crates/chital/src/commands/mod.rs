@@ -11,6 +11,8 @@ mod import;
 mod listings;
 mod memory;
 mod permissions;
+mod project;
+mod project_files;
 mod protocols;
 mod run;
 mod serve;
@@ -91,6 +93,7 @@ pub async fn dispatch(
             sync_skills(&app.runner, &app.global.user).await.map_err(Into::into).and(exit)
         }
         Command::Memory { command } => app.memory(command).await,
+        Command::Project { command } => app.project(command).await,
         Command::User { command } => done(app.user(command).await),
         Command::Key { command } => done(app.key(command).await),
         Command::Acp { in_place, options } => app.acp(in_place, options, warnings).await,

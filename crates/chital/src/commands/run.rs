@@ -1,6 +1,7 @@
 //! `run`, `resume` and `demo`, and the report at the end of a run.
 
 use std::{
+    collections::BTreeSet,
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -63,6 +64,7 @@ impl App {
         display::note(&format!("Task: {}", request.message.as_deref().unwrap_or_default()));
         let options = RunOptions { out: Some(out), ..RunOptions::default() };
         let thread = self.open_or_create(None, &request, &files, &options).await?;
+        thread.move_to(None).await.map_err(Error::from)?;
         self.work(&thread, Command::Run { request: Box::new(request), files }, None, &options).await
     }
 
@@ -77,10 +79,17 @@ impl App {
         let id = id.unwrap_or_else(new_thread_id);
         match self.thread(&id).await {
             Ok(thread) => self.keep_configuration(&thread).await?,
-            Err(_) => request.check_for_new_thread(&self.runner, files).await?,
+            Err(_) => self.check_for_new_thread(request, files).await?,
         }
         prepare_out(options)?;
         Ok(self.runner.store.find_or_create(&self.global.user, &id).await?)
+    }
+
+    pub(super) async fn check_for_new_thread(&self, request: &RunRequest, files: &HostFiles) -> Result<()> {
+        if let Some(name) = &request.project {
+            self.runner.store.find_project(&self.global.user, name).await?;
+        }
+        request.check_for_new_thread(&self.runner, files).await
     }
 
     /// The request records a configuration that the user has named, which replaces the thread's earlier one.
@@ -189,6 +198,12 @@ impl App {
         }
         if files.len() > LISTED_FILES {
             display::note(&format!("and {} more", files.len() - LISTED_FILES));
+        }
+        let saved =
+            thread.project_changes_after(state.run_began).await?.into_iter().filter(|(_, it)| it.content.is_some());
+        let saved: BTreeSet<String> = saved.map(|(_, version)| version.path).collect();
+        for path in text::first_few(saved.into_iter(), LISTED_FILES) {
+            display::note(&format!("Kept in the project: {path}"));
         }
         if !state.unapplied().is_empty() {
             let id = thread.id().as_str();

@@ -31,9 +31,15 @@ impl App {
         if self.global.json {
             return display::json(storage);
         }
-        let Storage { used, quota, disk_free, threads } = storage;
+        let Storage { used, quota, disk_free, projects, threads } = storage;
         let disk = disk_free.map_or(String::new(), |free| format!(" The disk has {} free.", size(free)));
         display::out(&format!("You use {} of {}.{disk}", size(*used), size(*quota)));
+        if *projects > 0 {
+            display::out(&format!(
+                "Your projects take {} of that, with their old versions and trash.",
+                size(*projects)
+            ));
+        }
         let Some(largest) = threads.first() else { return };
         let rows = threads.iter().take(LISTED_THREADS).map(|it| {
             let title = text::one_line(&it.title, 50);

@@ -14,7 +14,7 @@ use std::{
 
 use chital_agent::{CallPermit, Halt, Run, blocking, prompt, source};
 use chital_policy::Action;
-use chital_protocol::{Area, Check, CheckKind, Contract, Decision, Entry, ErrorCode, Verdict, text};
+use chital_protocol::{Area, Check, CheckKind, Contract, Decision, Entry, ErrorCode, PROJECT_MOUNT, Verdict, text};
 use chital_sandbox::{EgressFilter, Exit, Launcher, Program, Sandbox};
 use chital_workspace::{Mount, MountKind, Options, Tree, Workspace};
 use tokio::sync::Semaphore;
@@ -175,8 +175,10 @@ impl Checker {
             (run.session.writer().with_state(|shared| shared.files.clone()), self.options.clone());
         let read_only = |host, at: String, kind| Mount { host, at, writable: false, kind };
         let (uploads, folder) = (Area::Uploads.path(), root.join("scripts"));
+        options.may_write_project = false;
         options.mounts.extend([
             read_only(Workspace::host_path(&self.live, &uploads), uploads.mounted(), MountKind::Host),
+            read_only(Workspace::project_folder(&self.live), PROJECT_MOUNT.into(), MountKind::Project),
             read_only(folder.clone(), SCRIPTS.into(), MountKind::Lent),
         ]);
         let (live, scripts, mut source) =
@@ -195,6 +197,7 @@ impl Checker {
                 let link = Workspace::host_path(&root, &uploads);
                 fs::create_dir_all(link.parent().unwrap_or(&root))?;
                 std::os::unix::fs::symlink(Workspace::host_path(&live, &uploads), link)?;
+                std::os::unix::fs::symlink(Workspace::project_folder(&live), Workspace::project_folder(&root))?;
             }
             Workspace::open(&root, &Tree::default(), options)
         })

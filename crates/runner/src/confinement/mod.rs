@@ -20,8 +20,8 @@ use std::{
 
 use chital_agent::{Credentials, Rights, ThreadWriter, blocking, prompt};
 use chital_config::Home;
-use chital_policy::{Fallback, Permissions, Policy, ShellView};
-use chital_protocol::{Given, MountMode, MountSpec};
+use chital_policy::{Fallback, Permissions, Place, PlaceKind, Policy, ShellView};
+use chital_protocol::{Given, MountMode, MountSpec, PROJECT_MOUNT, ProjectRole};
 use chital_sandbox::{Bind, Launcher, Layout, Sandbox, User};
 use chital_store::Thread;
 use chital_workspace::{Mount, MountKind, Options};
@@ -43,6 +43,8 @@ pub struct Confinement {
     view: ShellView,
     user: Option<User>,
     mcp_servers: Vec<String>,
+    /// The id of the thread's project, and whether its user may write there.
+    project: Option<(String, bool)>,
 }
 
 pub(crate) struct Sandboxes {
@@ -92,6 +94,9 @@ impl Confinement {
         let withheld = own_files(runner);
         let mcp_servers: Vec<String> = runner.integrations.servers.keys().cloned().collect();
         let mut setting = mounts::setting(&mounts, &withheld, &given, mcp_servers.clone());
+        let project = runner.context.project.as_ref().map(|it| (it.id.clone(), it.role >= ProjectRole::Write));
+        let writable = matches!(project, Some((_, true)));
+        setting.places.push(Place { path: PROJECT_MOUNT.into(), writable, kind: PlaceKind::Data });
         let known_credentials = known_credentials::read(&runner.home);
         let credentials = credentials_in_place(runner, &mounts, &permissions, known_credentials.clone()).await?;
         setting.hidden.extend(credentials.in_sandbox.iter().cloned());
@@ -136,7 +141,7 @@ impl Confinement {
             known_credentials,
             secrets,
         });
-        Ok(Self { mcp_servers, rights, idle_rules, mounts, credentials, launcher, view, user })
+        Ok(Self { mcp_servers, project, rights, idle_rules, mounts, credentials, launcher, view, user })
     }
 
     /// Whether an environment that was made for `other` enforces the same confinement.
@@ -146,6 +151,7 @@ impl Confinement {
             && self.mounts == other.mounts
             && self.credentials.on_host == other.credentials.on_host
             && self.mcp_servers == other.mcp_servers
+            && self.project == other.project
     }
 
     pub async fn options(&self, runner: &Runner, thread: &Thread, libraries: Option<PathBuf>) -> Result<Options> {
@@ -160,6 +166,7 @@ impl Confinement {
             owner: self.user,
             mounts: skills.chain(further).collect::<Result<_>>()?,
             host_paths: self.launcher.as_ref().is_some_and(|launcher| !launcher.is_confined()),
+            may_write_project: matches!(self.project, Some((_, true))),
         })
     }
 

@@ -32,6 +32,7 @@ built_in! {
     team::Team,
     limits::Limits,
     previews::Previews,
+    projects::Projects,
     lean::Lean,
     context::Context,
     delivery::Delivery,

@@ -85,7 +85,8 @@ impl Extension for Skills {
 
 fn skills_for(factory: &AgentFactory, types: &[AgentType], has_large_context: bool) -> AgentSkills {
     let SkillSet { library, catalog, view } = factory.skills.clone();
-    let filters = types.iter().filter_map(|of| of.skills.clone()).collect();
+    let filters = types.iter().filter_map(|of| of.skills.clone());
+    let filters = filters.chain(factory.runner.context.project_settings.skills.clone()).collect();
     let rights = factory.environment.confinement.rights.clone();
     AgentSkills { library, catalog, view, filters, rights, has_large_context }
 }

@@ -56,6 +56,7 @@ async fn choices(call: Call, (): ()) -> Result<Json<Choices>> {
 async fn play(call: Call, (): ()) -> Result<(StatusCode, Json<CreatedThread>)> {
     let request = RunRequest { without_memory: true, ..demo::request(&call.runner).await? };
     let thread = call.find_or_create_thread(&new_id()).await?;
+    thread.move_to(None).await?;
     keep_bytes(&call, &thread, vec![(demo::UPLOAD.0.into(), demo::UPLOAD.1.into())]).await?;
     call.execute(&thread, Command::queue(request, WhenBusy::Enqueue)).await?;
     Ok((StatusCode::ACCEPTED, Json(CreatedThread { thread_id: thread.id().clone() })))

@@ -85,7 +85,11 @@ async fn file(call: Call, Query(Version { at, download, text }): Query<Version>)
     if !text.unwrap_or_default().0 {
         return serve(&call, thread, path, step, download.unwrap_or_default().0).await;
     }
-    let source = open(&call, thread, path, step).await?;
+    send_text(thread, open(&call, thread, path, step).await?).await
+}
+
+/// Sends the beginning of a file as UTF-8. `thread` holds its content, if that is stored.
+pub async fn send_text(thread: &Thread, source: Source) -> Result<Response> {
     let range = 0..source.size().min(TEXT_BYTES);
     let bytes = axum::body::to_bytes(source.body(thread, range).await?, usize::MAX).await.map_err(Error::internal)?;
     let decoded = chital_service::blocking(move || chital_service::files::encoding::decode(&bytes)).await;
@@ -165,7 +169,11 @@ impl Source {
 }
 
 pub async fn serve(call: &Call, thread: &Thread, path: &str, step: Option<StepId>, download: bool) -> Result<Response> {
-    let source = open(call, thread, path, step).await?;
+    send(call, thread, open(call, thread, path, step).await?, path, download).await
+}
+
+/// Sends a file, or the range of it that the request asks for. `thread` holds its content, if that is stored.
+pub async fn send(call: &Call, thread: &Thread, source: Source, path: &str, download: bool) -> Result<Response> {
     let size = source.size();
     // Several ranges, or none that can be read, get the whole file.
     let asked =

@@ -6,7 +6,7 @@ use axum::{
     http::header::CONTENT_TYPE,
     response::{IntoResponse, Response},
 };
-use chital_protocol::{AgentId, Assignment, FilePath, Receipt, StepId, TaskResult, ThreadId, Todo};
+use chital_protocol::{AgentId, Assignment, FilePath, FileVersion, Receipt, StepId, TaskResult, ThreadId, Todo};
 use chital_service::{
     AppliedMount, Command, Task, ThreadState,
     audit::AuditEntry,
@@ -157,6 +157,9 @@ struct Rewind {
 struct Position {
     thread_id: ThreadId,
     step: String,
+    /// What the rewound steps have changed in the thread's project. A rewind does not undo that.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    project_changes: Vec<FileVersion>,
 }
 
 async fn rewind(call: Call, Json(Rewind { to, undo }): Json<Rewind>) -> Result<Json<Position>> {
@@ -166,8 +169,9 @@ async fn rewind(call: Call, Json(Rewind { to, undo }): Json<Rewind>) -> Result<J
         _ => return Err(Error::invalid("give either `to` or `undo`")),
     };
     let thread = call.thread()?;
-    let step = call.execute_once(thread, command).await?.position.step_id();
-    Ok(Json(Position { thread_id: thread.id().clone(), step: step.to_string() }))
+    let position = call.execute_once(thread, command).await?.position;
+    let (step, project_changes) = (position.step_id().to_string(), position.project_changes);
+    Ok(Json(Position { thread_id: thread.id().clone(), step, project_changes }))
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -184,7 +188,7 @@ async fn fork(call: Call, Json(Fork { at, thread_id }): Json<Fork>) -> Result<Js
     let position = call.execute_once(call.thread()?, Command::Fork { at, id }).await?.position;
     let copy = call.find_thread(&position.thread).await?;
     call.act_for(&copy).await?;
-    Ok(Json(Position { thread_id: copy.id().clone(), step: at.to_string() }))
+    Ok(Json(Position { thread_id: copy.id().clone(), step: at.to_string(), project_changes: Vec::new() }))
 }
 
 async fn usage(call: Call, (): ()) -> Result<Json<Vec<Spent>>> {

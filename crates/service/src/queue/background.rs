@@ -50,6 +50,7 @@ impl Service {
     async fn run_timers(self: Arc<Self>) {
         tokio::join!(
             self.repeat(Duration::from_secs(1), |service| async move { crate::schedules::fire_due(&service).await }),
+            self.repeat(crate::projects::FOLLOWING_PERIOD, |service| async move { service.follow_all().await }),
             self.repeat(webhooks::POLL_PERIOD, |service| async move { webhooks::send_due(&service).await }),
         );
     }

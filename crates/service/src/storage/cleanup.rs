@@ -36,6 +36,7 @@ impl Service {
         })
         .await;
         self.store.purge().await?;
+        self.tidy_project_caches(true).await?;
         self.store.forget_old_replies().await?;
         let idle = Duration::from_secs(u64::from(self.runner().config.storage.keep_scratch_hours) * 3600);
         self.clear_scratch_where(None, idle).await?;
@@ -51,6 +52,7 @@ impl Service {
 
     /// Clears the scratch folders of the user's finished threads on this machine. Returns how many bytes that freed.
     pub async fn clear_scratch(&self, owner: &Owner) -> Result<u64> {
+        self.tidy_project_caches(false).await?;
         self.clear_scratch_where(Some(owner), Duration::ZERO).await
     }
 

@@ -19,6 +19,8 @@ pub struct Storage {
     pub quota: u64,
     /// The free space on the disk that holds the database. None in a cluster.
     pub disk_free: Option<u64>,
+    /// What the user's own projects take, with old versions and the trash.
+    pub projects: u64,
     /// The user's threads, largest first.
     pub threads: Vec<ThreadSize>,
 }
@@ -26,9 +28,10 @@ pub struct Storage {
 impl Service {
     pub async fn storage(&self, owner: &Owner) -> Result<Storage> {
         let threads = self.store.sizes(owner).await?;
-        let used = threads.iter().map(ThreadSize::total).sum();
+        let projects = self.store.project_bytes(owner).await?;
+        let used = projects + threads.iter().map(ThreadSize::total).sum::<u64>();
         let runner = self.runner();
         let disk_free = quota::disk_space(&runner).map(|(free, _)| free);
-        Ok(Storage { used, quota: quota::limit(&runner), disk_free, threads })
+        Ok(Storage { used, quota: quota::limit(&runner), disk_free, projects, threads })
     }
 }

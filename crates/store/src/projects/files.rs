@@ -1,5 +1,7 @@
 //! Reading a project's files and their versions.
 
+use std::sync::Arc;
+
 use chital_protocol::{Content, FileVersion, Hash, Seq};
 use chrono::{DateTime, Utc};
 
@@ -7,7 +9,7 @@ use super::Project;
 use crate::{
     Result, Thread,
     database::Database,
-    sql::{Sql, sql},
+    sql::{Sql, Value, sql, typed},
 };
 
 const COLUMNS: &str = "path, revision, hash, size, is_executable, is_new, at, author, thread";
@@ -60,13 +62,16 @@ impl Project {
 }
 
 impl Thread {
-    /// The changes that the thread's agents have made to projects after the event `seq`, oldest first.
-    pub async fn project_changes_after(&self, seq: Seq) -> Result<Vec<FileVersion>> {
+    /// The changes that the thread's agents have made to projects after the event `seq`, oldest first. Each comes with
+    /// the thread's newest event at that time.
+    pub async fn project_changes_after(&self, seq: Seq) -> Result<Vec<(Seq, FileVersion)>> {
         let query = sql(format!(
-            "SELECT {COLUMNS} FROM project_versions WHERE author = $1 AND thread = $2 AND seq > $3
+            "SELECT {COLUMNS}, seq FROM project_versions WHERE author = $1 AND thread = $2 AND seq > $3
                  AND at >= (SELECT created_at FROM threads WHERE key = $4) ORDER BY at, revision"
         ));
-        read(&self.database, query.bind(self.owner()).bind(self.id()).bind(seq).bind(self.key)).await
+        let query = query.bind(self.owner()).bind(self.id()).bind(seq).bind(self.key);
+        let change = |mut row: Vec<Value>| Ok((typed(Vec::from_iter(row.pop()))?, version(typed(row)?)));
+        query.all(&self.database).await?.into_iter().map(change).collect()
     }
 }
 
@@ -78,10 +83,11 @@ fn range_below(folder: &str) -> (String, String) {
     }
 }
 
-async fn read(database: &std::sync::Arc<Database>, query: Sql) -> Result<Vec<FileVersion>> {
-    let version = |(path, revision, hash, size, is_executable, is_new, at, author, thread): Row| {
-        let content = hash.map(|hash| Content { hash: Hash(hash.try_into().unwrap_or_default()), size });
-        FileVersion { path, revision, content, is_executable, is_new, at, author, thread }
-    };
+async fn read(database: &Arc<Database>, query: Sql) -> Result<Vec<FileVersion>> {
     Ok(query.all(database).await?.into_iter().map(version).collect())
+}
+
+fn version((path, revision, hash, size, is_executable, is_new, at, author, thread): Row) -> FileVersion {
+    let content = hash.map(|hash| Content { hash: Hash(hash.try_into().unwrap_or_default()), size });
+    FileVersion { path, revision, content, is_executable, is_new, at, author, thread }
 }

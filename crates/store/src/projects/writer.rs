@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use chital_protocol::{Blob, Content, FileVersion, Hash, ProjectRole, Seq, ThreadId};
+use chital_protocol::{Blob, Content, FOLLOWED_FOLDER, FileVersion, Hash, ProjectRole, Seq, ThreadId};
 use chrono::{SubsecRound, Utc};
 
 use super::Project;
@@ -29,10 +29,11 @@ pub struct FileChange {
     pub is_executable: bool,
 }
 
-/// Who makes a change: the handle's user in person, or an agent of theirs.
+/// Who makes a change: the handle's user in person, an agent of theirs, or the folder that the project follows.
 #[derive(Clone, Debug)]
 pub enum Author {
     User,
+    FollowedFolder,
     /// `seq` is the thread's newest event.
     Agent {
         thread: ThreadId,
@@ -67,9 +68,10 @@ impl ProjectWriter {
     /// Makes the changes atomically, and returns their versions. One that would change nothing is left out.
     pub async fn commit(&mut self, changes: Vec<FileChange>, author: &Author) -> Result<Vec<FileVersion>> {
         let Project { database, id, user, .. } = &self.project;
-        let (thread, seq) = match author {
-            Author::User => (None, None),
-            Author::Agent { thread, seq } => (Some(thread.to_string()), Some(*seq)),
+        let (user, thread, seq) = match author {
+            Author::User => (user.as_str(), None, None),
+            Author::FollowedFolder => (FOLLOWED_FOLDER, None, None),
+            Author::Agent { thread, seq } => (user.as_str(), Some(thread.to_string()), Some(*seq)),
         };
         let mut transaction = database.begin_locked(id).await?;
         let newest = sql("SELECT revision FROM projects WHERE id = $1").bind(id).optional(&mut transaction).await?;
@@ -97,7 +99,7 @@ impl ProjectWriter {
                  VALUES ($1, $2, $3, $4, $5, $6, $7, TRUE, $8, $9, $10, $11)");
             let insert = insert.bind(id).bind(revision).bind(&path).bind(hash).bind(size).bind(is_executable);
             insert.bind(is_new).bind(at).bind(user).bind(thread.clone()).bind(seq).run(&mut transaction).await?;
-            let (author, thread) = (user.as_str().into(), thread.clone());
+            let (author, thread) = (user.into(), thread.clone());
             versions.push(FileVersion { path, revision, content, is_executable, is_new, at, author, thread });
         }
         let update =
