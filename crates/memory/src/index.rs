@@ -6,8 +6,8 @@ use std::{
 };
 
 use chital_agent::blocking;
-use chital_protocol::{Hash, Owner};
-use chital_store::memory::{Kind, Memories, Page, StoredIndex};
+use chital_protocol::Hash;
+use chital_store::search::{Collection, Page};
 use parking_lot::Mutex;
 
 use crate::{Result, words::Term};
@@ -105,6 +105,16 @@ impl Index {
         Some(rest)
     }
 
+    /// Gives each entry its score among `scores`, which are in the order of their keys, or else 0.
+    pub fn spread(&self, scores: &[(i64, f32)]) -> Vec<f32> {
+        let mut scores = scores.iter().peekable();
+        let score = |entry: &Entry| {
+            while scores.next_if(|(key, _)| *key < entry.key).is_some() {}
+            scores.next_if(|(key, _)| *key == entry.key).map_or(0.0, |(_, score)| *score)
+        };
+        self.entries.iter().map(score).collect()
+    }
+
     pub fn group_count(&self) -> usize {
         self.groups.len()
     }
@@ -119,41 +129,26 @@ impl Index {
 pub struct IndexCache(Mutex<VecDeque<CachedIndex>>);
 
 struct CachedIndex {
-    of: (Owner, Kind),
+    collection: i64,
     revision: i64,
     index: Arc<Index>,
-    vectors: Option<(StoredIndex, Arc<Vec<Page>>)>,
 }
 
 impl IndexCache {
-    pub async fn words(&self, memories: &Memories, kind: Kind, stored_index: &StoredIndex) -> Result<Arc<Index>> {
-        let of = (memories.owner().clone(), kind);
+    pub async fn get(&self, collection: &Collection) -> Result<Arc<Index>> {
         {
             let mut all = self.0.lock();
-            let cached = all.iter().position(|cached| cached.of == of).and_then(|place| all.remove(place));
-            if let Some(cached) = cached.filter(|cached| cached.revision == stored_index.revision) {
+            let cached = all.iter().position(|it| it.collection == collection.key).and_then(|place| all.remove(place));
+            if let Some(cached) = cached.filter(|cached| cached.revision == collection.revision) {
                 return Ok(all.push_front_mut(cached).index.clone());
             }
         }
-        let pages = memories.words(stored_index).await?;
+        let pages = collection.data().await?;
         let index = Arc::new(blocking(move || Index::read(pages)).await);
         let mut all = self.0.lock();
-        all.retain(|cached| cached.of != of);
+        all.retain(|cached| cached.collection != collection.key);
         all.truncate(MAX_CACHED_INDEXES - 1);
-        all.push_front(CachedIndex { of, revision: stored_index.revision, index: index.clone(), vectors: None });
+        all.push_front(CachedIndex { collection: collection.key, revision: collection.revision, index: index.clone() });
         Ok(index)
-    }
-
-    pub async fn vectors(&self, memories: &Memories, kind: Kind, stored_index: &StoredIndex) -> Result<Arc<Vec<Page>>> {
-        let of = (memories.owner().clone(), kind);
-        let cached = self.0.lock().iter().find(|cached| cached.of == of).and_then(|cached| cached.vectors.clone());
-        if let Some((_, vectors)) = cached.filter(|(read_from, _)| read_from == stored_index) {
-            return Ok(vectors);
-        }
-        let vectors = Arc::new(memories.vectors(stored_index).await?);
-        if let Some(cached) = self.0.lock().iter_mut().find(|cached| cached.of == of) {
-            cached.vectors = Some((stored_index.clone(), vectors.clone()));
-        }
-        Ok(vectors)
     }
 }

@@ -14,39 +14,30 @@ mod forgetting;
 pub mod import;
 mod index;
 mod learn;
-mod local_models;
 mod query;
 mod rank;
 mod recall;
 mod search;
 mod secrets;
-mod semantic;
 pub mod tools;
 mod turns;
-mod words;
 
-use std::{path::Path, sync::Arc};
+use std::path::Path;
 
 use chital_models::{ErrorKind, ModelError};
-use chital_protocol::Delta;
+pub use chital_search::{OnDelta, Readiness};
+use chital_search::{SearchModels, words};
 
+use crate::index::IndexCache;
 pub use crate::{
     config::{MemoryConfig, Signal},
     dates::Period,
     facts::{CATEGORIES, Draft},
     recall::Recall,
     search::{Found, Hit, MAX_HITS, Scope, Search},
-    semantic::Readiness,
-};
-use crate::{
-    index::IndexCache,
-    local_models::{LazyModel, ModelFinder},
-    semantic::SemanticSearch,
 };
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
-
-pub type OnDelta<'a> = &'a (dyn Fn(Delta) + Send + Sync);
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -75,22 +66,20 @@ async fn in_own_task<T: Send + 'static>(work: impl Future<Output = T> + Send + '
 /// The memory service for all users. It loads no model and no index until a search needs one.
 pub struct Memory {
     pub config: MemoryConfig,
-    finder: Arc<ModelFinder>,
-    semantic: SemanticSearch,
-    reranker: LazyModel<chital_encoder::Reranker>,
+    /// Projects are searched with these too.
+    pub models: SearchModels,
     indexes: IndexCache,
 }
 
 impl Memory {
     /// `cache` is Chital's cache folder. Models are downloaded to Hugging Face's cache.
     pub fn new(config: MemoryConfig, cache: &Path, env: &dyn Fn(&str) -> Option<String>) -> Result<Self> {
-        let finder = Arc::new(ModelFinder::new(cache, env));
-        let semantic = SemanticSearch::new(config.embeddings.clone(), finder.clone(), env)?;
-        Ok(Self { config, finder, semantic, reranker: LazyModel::default(), indexes: IndexCache::default() })
+        let models = SearchModels::new(config.embeddings.clone(), config.reranker.clone(), cache, env);
+        Ok(Self { config, models: models.map_err(Error::Refused)?, indexes: IndexCache::default() })
     }
 
     /// Checks whether the embedding model is usable, without downloading it.
     pub async fn readiness(&self) -> Readiness {
-        self.semantic.readiness().await
+        self.models.embeddings.readiness().await
     }
 }

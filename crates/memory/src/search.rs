@@ -3,8 +3,8 @@
 use std::{sync::Arc, time::Duration};
 
 use chital_agent::blocking;
-use chital_encoder::Reranker;
-use chital_protocol::{Delta, Fact, Utterance, text};
+use chital_protocol::{Fact, Utterance};
+use chital_search::{QueryEmbedding, RERANKED, shortened};
 use chital_store::memory::{Kind, Memories};
 use itertools::Itertools;
 use serde::Serialize;
@@ -13,17 +13,12 @@ use smart_default::SmartDefault;
 use crate::{
     Memory, OnDelta, Result,
     index::{Entry, Index},
-    local_models::compute,
     query::ParsedQuery,
     rank::{Keywords, Ranked, rank},
-    semantic::{QueryEmbedding, StoredVectors},
     words,
 };
 
 pub const MAX_HITS: usize = 1000;
-/// Only the start and the end of a longer query are used.
-const QUERY_BYTES: usize = 2000;
-const RERANKED: usize = 30;
 /// The weight of a reranker's logit. It is added to the first score, which covers neighbours, speaker and date.
 const RERANK_WEIGHT: f32 = 0.5;
 
@@ -152,17 +147,13 @@ impl Memory {
     /// Embeds queued entries for about as long as `patience`. Returns whether it made progress, so more may be queued.
     pub async fn embed_queued(&self, memories: &Memories, patience: Duration, on_delta: OnDelta<'_>) -> Result<bool> {
         for kind in [Kind::Facts, Kind::Turns] {
-            let Some(mut stored_index) = memories.search_index(kind).await? else { continue };
-            if memories.queued(&stored_index, 1).await?.is_empty() {
-                continue;
-            }
-            let Some(embedding) = self.semantic.embed_query("memory", on_delta).await else { break };
-            let index = self.indexes.words(memories, kind, &stored_index).await?;
-            let before = stored_index.embedded;
-            self.semantic
-                .embed_queue(&embedding, (memories, kind, &mut stored_index, &index), patience, on_delta)
-                .await?;
-            return Ok(stored_index.embedded != before);
+            let collection = memories.search_index(kind).await?;
+            let Some(mut collection) = collection.filter(|it| it.has_queued()) else { continue };
+            let embeddings = &self.models.embeddings;
+            let Some(embedding) = embeddings.embed_query("memory", on_delta).await else { break };
+            let before = collection.embedded;
+            embeddings.embed_queue(&embedding, (&mut collection, "memory"), patience, |_| true, on_delta).await?;
+            return Ok(collection.embedded != before);
         }
         Ok(false)
     }
@@ -176,8 +167,8 @@ impl Memory {
         embedding: &mut Option<(String, Option<Arc<QueryEmbedding>>)>,
         on_delta: OnDelta<'_>,
     ) -> Result<Ranking> {
-        let Some(mut stored_index) = memories.search_index(kind).await? else { return Ok(Ranking::default()) };
-        let index = self.indexes.words(memories, kind, &stored_index).await?;
+        let Some(mut collection) = memories.search_index(kind).await? else { return Ok(Ranking::default()) };
+        let index = self.indexes.get(&collection).await?;
         let left_out = search.not_in.filter(|_| kind == Kind::Turns).and_then(|name| index.group_named(name));
         let is_in_view = |entry: &Entry| match (kind, search.scope) {
             (Kind::Facts, Scope::Agent(agent)) => [Some(""), agent].contains(&Some(&index.labels[entry.label])),
@@ -193,56 +184,34 @@ impl Memory {
         let parsed = Arc::new(parsed);
         let (shared, asked) = (index.clone(), parsed.clone());
         let keywords = blocking(move || Keywords::score(&shared, &asked));
-        let embedded = async {
+        let embeddings = &self.models.embeddings;
+        let similarities = async {
             if search.by_meaning && embedding.as_ref().is_none_or(|(topic, _)| *topic != parsed.topic) {
-                let embedded = self.semantic.embed_query(&parsed.topic, on_delta).await;
+                let embedded = embeddings.embed_query(&parsed.topic, on_delta).await;
                 *embedding = Some((parsed.topic.clone(), embedded.map(Arc::new)));
             }
-            let Some((_, Some(embedding))) = embedding else { return Ok(None) };
-            let queue = (memories, kind, &mut stored_index, &*index);
-            self.semantic.embed_queue(embedding, queue, search.patience, on_delta).await?;
-            let stored = match memories.products(&stored_index, &embedding.packed()).await? {
-                Some(products) => StoredVectors::Products(products),
-                None => StoredVectors::Vectors(self.indexes.vectors(memories, kind, &stored_index).await?),
-            };
-            Ok::<_, crate::Error>(Some((embedding.clone(), stored)))
+            let Some((_, Some(embedding))) = embedding else { return Ok(Vec::new()) };
+            embeddings.embed_queue(embedding, (&mut collection, "memory"), search.patience, |_| true, on_delta).await?;
+            embeddings.similarities(embedding, &collection).await
         };
-        let (keywords, embedded) = tokio::join!(keywords, embedded);
-        let (embedded, shared) = (embedded?, index.clone());
-        let mut ranked = blocking(move || {
-            let similarity = embedded.map(|(embedding, vectors)| embedding.similarity(&shared, &vectors));
-            let similarity = similarity.unwrap_or_else(|| vec![0.0; shared.entries.len()]);
-            rank(&shared, &parsed, keywords, similarity)
-        })
-        .await;
+        let (keywords, similarities) = tokio::join!(keywords, similarities);
+        let (similarities, shared) = (similarities?, index.clone());
+        let mut ranked = blocking(move || rank(&shared, &parsed, keywords, shared.spread(&similarities))).await;
         ranked.retain(|ranked| is_in_view(&index.entries[ranked.entry]));
         Ok(Ranking { index, ranked })
     }
 
     async fn rerank(&self, query: &str, hits: &mut [Hit], on_delta: OnDelta<'_>) {
-        let Some(name) = self.config.reranker.as_deref().filter(|_| hits.len() > 1) else { return };
-        let load = async {
-            let (_, folder) = self.finder.find(&[name], Reranker::FILES, on_delta).await?;
-            compute(move || Reranker::load(&folder)).await
-        };
         let texts: Vec<String> = (hits.iter().take(RERANKED))
             .map(|hit| match &hit.found {
                 Found::Fact(fact) => fact.text.clone(),
                 Found::Turn(turn) => format!("{}: {}", turn.speaker, turn.text),
             })
             .collect();
-        let query = shortened(query);
-        let count = texts.len();
-        let logits = match self.reranker.get(load).await {
-            Ok(Some(model)) => compute(move || model.score(&query, &texts)).await,
-            other => other.map(|_| Vec::new()),
-        };
-        let logits = logits.inspect_err(|why| on_delta(Delta::Warning(format!("hits are not reranked: {why}"))));
-        let logits = logits.unwrap_or_default();
-        // Reranking only raises scores, so the hits that were not reranked stay last.
-        let lowest = logits.iter().copied().fold(f32::MAX, f32::min);
-        hits.iter_mut().zip(logits).for_each(|(hit, logit)| hit.score += RERANK_WEIGHT * (logit - lowest));
-        hits[..count].sort_by(|a, b| b.score.total_cmp(&a.score));
+        let gains = self.models.reranking.gains(query, texts, on_delta).await;
+        let reranked = &mut hits[..gains.len()];
+        reranked.iter_mut().zip(gains).for_each(|(hit, gain)| hit.score += RERANK_WEIGHT * gain);
+        reranked.sort_by(|a, b| b.score.total_cmp(&a.score));
     }
 }
 
@@ -260,11 +229,4 @@ fn hits<T>(best: &[(i64, f32)], found: Vec<(i64, T)>, wrap: fn(T) -> Found) -> V
     let mut scores = best.iter();
     let hit = |(key, item)| Some(Hit { score: scores.find(|(other, _)| *other == key)?.1, found: wrap(item) });
     found.into_iter().filter_map(hit).collect()
-}
-
-fn shortened(query: &str) -> String {
-    match query.len() {
-        ..=QUERY_BYTES => query.into(),
-        _ => format!("{} {}", text::head(query, QUERY_BYTES / 2), text::tail(query, QUERY_BYTES / 2)),
-    }
 }

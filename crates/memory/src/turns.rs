@@ -1,6 +1,7 @@
 //! Prepares a turn for storage: removes its secrets, splits it into pieces, and finds their terms.
 
-use chital_protocol::{Utterance, text};
+use chital_protocol::Utterance;
+pub use chital_search::pieces;
 use chital_store::memory::IndexedTurn;
 
 use crate::{index::SearchData, secrets, words};
@@ -18,16 +19,4 @@ pub fn prepare_turn(mut turn: Utterance) -> IndexedTurn {
         (text.to_owned(), words.pack())
     };
     IndexedTurn { pieces: pieces(&turn.text, PIECE_BYTES).map(piece).collect(), turn }
-}
-
-/// Splits after a line, or else a sentence, or else a word. Joining the pieces gives the text again.
-pub fn pieces(mut rest: &str, bytes: usize) -> impl Iterator<Item = &str> {
-    std::iter::from_fn(move || {
-        let most = Some(text::head(rest, bytes)).filter(|most| !most.is_empty())?;
-        let after = |mark: &&str| most.rfind(mark).map(|at| at + mark.len()).filter(|end| *end > bytes / 2);
-        let end = ["\n", "。", ". ", "！", "？", "，", " "].iter().find_map(after).filter(|_| most.len() < rest.len());
-        let piece;
-        (piece, rest) = rest.split_at(end.unwrap_or(most.len()));
-        Some(piece)
-    })
 }

@@ -12,6 +12,7 @@ use chital_protocol::{Hash, Seq};
 use crate::{
     Error, Journal, Result, Store,
     database::{BLOBS, Database, writer_of},
+    search::PROJECT_FILES,
     sql::{Sql, placeholders, sql},
     sqlite::reserve,
     tables::{Scope, for_each_table},
@@ -35,8 +36,9 @@ impl Journal {
         let mut transaction = database.begin_locked(thread.owner().as_str()).await?;
         transaction.exclude(&format!("runs of {}", thread.owner().as_str())).await?;
         let mark_deleted = sql("UPDATE memory_shelves SET revision = revision + 1
-                 WHERE key = (SELECT shelf FROM memory_entries WHERE root = $1 LIMIT 1);
+                 WHERE key IN (SELECT shelf FROM memory_entries WHERE root = $1);
              DELETE FROM memory_entries WHERE root = $1;
+             DELETE FROM search_documents WHERE root = $1;
              DELETE FROM memory_jobs WHERE root = $1;
              DELETE FROM runs WHERE root = $1;
              DELETE FROM inbox WHERE root = $1;
@@ -85,8 +87,12 @@ impl Journal {
 }
 
 impl Store {
-    /// Frees the space of deleted threads. If it is interrupted, the next call does the rest.
+    /// Frees the space of deleted threads and projects. If it is interrupted, the next call does the rest.
     pub async fn purge(&self) -> Result<()> {
+        let orphans = sql("SELECT key FROM memory_shelves WHERE kind = $1 AND owner NOT IN (SELECT id FROM projects)");
+        for collection in orphans.bind(PROJECT_FILES).all::<i64>(&self.0).await? {
+            Deletion::new(&self.0).purge_collection(collection).await?;
+        }
         for root in sql("SELECT key FROM threads WHERE owner = ''").all::<i64>(&self.0).await? {
             Deletion::new(&self.0).purge(root).await?;
         }
@@ -119,6 +125,19 @@ impl<'a> Deletion<'a> {
             self.attempt(sql("DELETE FROM events WHERE root = $1 AND seq > $2").bind(root).bind(first)).await?;
         }
         while !self.attempt(sql("DELETE FROM threads WHERE key = $1").bind(root)).await? {}
+        self.finish().await
+    }
+
+    async fn purge_collection(mut self, key: i64) -> Result<()> {
+        for (table, collection, row) in [("memory_entries", "shelf", "key"), ("search_documents", "collection", "name")]
+        {
+            let rows = format!("FROM {table} WHERE {collection} = $1");
+            while sql(format!("SELECT 1 {rows} LIMIT 1")).bind(key).exists(self.database).await? {
+                let delete = sql(format!("DELETE {rows} AND {row} IN (SELECT {row} {rows} LIMIT +$2)"));
+                self.attempt(delete.bind(key).bind((self.batch_bytes / PAGE_BYTES) as i64)).await?;
+            }
+        }
+        while !self.attempt(sql("DELETE FROM memory_shelves WHERE key = $1").bind(key)).await? {}
         self.finish().await
     }
 

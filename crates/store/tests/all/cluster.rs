@@ -88,13 +88,14 @@ async fn postgres_has_every_column_that_sqlite_has_and_a_move_copies_it() {
     let url = format!("sqlite:{}/chital.db", sqlite.folder.path().display());
     let columns = sqlx::query_as::<_, (String, String)>(
         "SELECT it.name, column.name FROM sqlite_schema AS it, pragma_table_info(it.name) AS column
-         WHERE it.type = 'table' AND it.name NOT LIKE 'sqlite%'",
+         WHERE it.type = 'table' AND it.name NOT LIKE 'sqlite%' AND it.name NOT LIKE 'search_terms%'",
     );
     for (table, column) in columns.fetch_all(&mut sqlx::SqliteConnection::connect(&url).await.unwrap()).await.unwrap() {
         postgres.sql(&format!("SELECT \"{column}\" FROM {table}")).await;
+        let is_derived = table == "memory_shelves" && ["indexed", "entry_count", "term_count"].contains(&&*column);
         let copied = chital_store::copied_columns().find(|(name, _)| *name == table).map(|(_, columns)| columns);
         assert!(
-            table == "blobs" || copied.unwrap().split([' ', '\'', '#', '?']).any(|it| it == column),
+            table == "blobs" || is_derived || copied.unwrap().split([' ', '\'', '#', '?']).any(|it| it == column),
             "{table}.{column}"
         );
     }

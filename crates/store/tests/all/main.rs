@@ -8,6 +8,7 @@ mod memory;
 mod migrations;
 mod overviews;
 mod queue;
+mod search;
 mod sqlite;
 
 pub use chital_protocol::{

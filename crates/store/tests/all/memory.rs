@@ -23,9 +23,9 @@ async fn a_fact_is_superseded_found_and_forgotten_with_its_history() {
     assert_eq!(saved.iter().map(|it| it.is_new).collect::<Vec<_>>(), [true, false, true]);
     assert_eq!(memories.current_fact(&saved[0].fact.id).await.unwrap().unwrap(), saved[2].fact);
 
-    let stored_index = memories.search_index(Kind::Facts).await.unwrap().unwrap();
-    let page = memories.words(&stored_index).await.unwrap().remove(0);
-    assert_eq!((&page.bytes[..], memories.queued(&stored_index, 9).await.unwrap().len()), ("北京\0".as_bytes(), 1));
+    let collection = memories.search_index(Kind::Facts).await.unwrap().unwrap();
+    let page = collection.data().await.unwrap().remove(0);
+    assert_eq!((&page.bytes[..], collection.queued(9).await.unwrap().len()), ("北京\0".as_bytes(), 1));
     assert_eq!(memories.facts_at(&page.entries).await.unwrap(), [(page.entries[0], saved[2].fact.clone())]);
     // Saving and forgetting share a statement. This often, they meet on one of the pool's connections.
     for round in 0..8 {
@@ -33,7 +33,7 @@ async fn a_fact_is_superseded_found_and_forgotten_with_its_history() {
         memories.save_facts(vec![Claim { fact: saved[2].fact.clone(), ..claim("", round) }], INDEXER).await.unwrap();
     }
     memories.forget_fact(&saved[2].fact.id).await.unwrap();
-    assert!(memories.facts(true).await.unwrap().is_empty() && memories.words(&stored_index).await.unwrap().is_empty());
+    assert!(memories.facts(true).await.unwrap().is_empty() && collection.data().await.unwrap().is_empty());
 }
 
 #[tokio::test]
@@ -62,22 +62,21 @@ async fn a_job_files_its_turns_once_and_their_vectors_go_with_the_thread() {
     assert!(memories.jobs(Jobs::All).await.unwrap().is_empty());
     assert_eq!(memories.turns().await.unwrap(), [turn]);
 
-    let mut stored_index = memories.search_index(Kind::Turns).await.unwrap().unwrap();
-    memories.switch_model(&mut stored_index, "model").await.unwrap();
-    let keys: Vec<i64> = memories.queued(&stored_index, 9).await.unwrap().into_iter().map(|(key, _)| key).collect();
+    let mut collection = memories.search_index(Kind::Turns).await.unwrap().unwrap();
+    collection.switch_model("model").await.unwrap();
+    let keys: Vec<i64> = collection.queued(9).await.unwrap().into_iter().map(|(key, _)| key).collect();
     assert_eq!(memories.turns_at(&[keys[1], keys[0]]).await.unwrap()[0].1.text, "b");
     let packed = |values: [i8; 3]| [&1_f32.to_le_bytes()[..], &values.map(i8::cast_unsigned)].concat();
     let vectors = [packed([127, -127, 3]), packed([0, 1, -2])];
-    assert!(memories.store_vectors(&mut stored_index, keys.into_iter().zip(vectors.clone()).collect()).await.unwrap());
-    assert_eq!(memories.vectors(&stored_index).await.unwrap()[0].bytes, vectors.concat());
+    assert!(collection.store_vectors(keys.into_iter().zip(vectors.clone()).collect()).await.unwrap());
+    assert_eq!(collection.vectors(0).await.unwrap().unwrap()[0].bytes, vectors.concat());
     let products =
         [127.0 * 127.0 + 127.0 * 126.0 + 3.0, -126.0 - 2.0_f32].map(|it| [1_f32.to_le_bytes(), it.to_be_bytes()]);
-    let multiplied =
-        memories.products(&stored_index, &packed([127, -126, 1])).await.unwrap().map(|mut pages| pages.remove(0).bytes);
+    let multiplied = collection.products(&packed([127, -126, 1])).await.unwrap().map(|mut pages| pages.remove(0).bytes);
     assert_eq!(multiplied, store.is_shared().then(|| products.concat().concat()));
 
     journal.delete().await.unwrap();
-    assert!(memories.vectors(&stored_index).await.unwrap().is_empty());
+    assert!(collection.vectors(0).await.unwrap().unwrap().is_empty());
 }
 
 #[tokio::test]

@@ -6,16 +6,19 @@
 
 use std::{
     collections::{HashMap, HashSet},
+    ops::RangeInclusive,
     sync::LazyLock,
 };
 
 use chital_protocol::Hash;
+pub use chital_store::search::Term;
 use itertools::Itertools;
 use jieba_rs::Jieba;
 use rust_stemmers::{Algorithm, Stemmer};
 use unicode_normalization::UnicodeNormalization;
 
-pub type Term = u32;
+/// Shorter beginnings of words would match too much, and longer ones seldom tell words apart.
+const PREFIX_CHARS: RangeInclusive<usize> = 2..=12;
 
 static STOP_WORDS: LazyLock<HashSet<&str>> =
     LazyLock::new(|| include_str!("../words/stop.txt").split_whitespace().collect());
@@ -35,6 +38,9 @@ pub fn is_unspaced(c: char) -> bool {
 
 /// Converts text to lower case, without accents and without full-width forms.
 pub fn fold(text: &str) -> String {
+    if text.is_ascii() {
+        return text.to_ascii_lowercase();
+    }
     text.nfkd().filter(|c| !matches!(c, '\u{300}'..='\u{36f}')).nfc().flat_map(char::to_lowercase).collect()
 }
 
@@ -66,13 +72,30 @@ pub fn of_text(text: &str) -> Vec<Term> {
     let mut terms = Vec::new();
     for run in runs(&fold(text)) {
         if run.starts_with(is_unspaced) {
-            let singles = run.chars().map(String::from).filter(|single| !is_stop_word(single));
-            terms.extend(singles.chain(pairs(run)).map(|part| term(&part)));
+            let singles = characters(run, 1).filter(|single| !is_stop_word(single));
+            terms.extend(singles.chain(characters(run, 2)).map(term));
         } else if !is_stop_word(run) {
             terms.push(stemmed(run));
         }
     }
     terms
+}
+
+/// Returns a term for each beginning of each word, by which [`as_prefix`] finds it.
+pub fn prefixes(text: &str) -> Vec<Term> {
+    let folded = fold(text);
+    let words = runs(&folded).filter(|run| !run.starts_with(is_unspaced) && !is_stop_word(run)).unique();
+    let beginnings = words.flat_map(|word| {
+        word.char_indices().filter_map(|(at, c)| word.get(..at + c.len_utf8())).take(*PREFIX_CHARS.end())
+    });
+    beginnings.filter_map(as_prefix).unique().collect()
+}
+
+/// The term of all words that begin with this folded word. None if it is too short for that.
+pub fn as_prefix(word: &str) -> Option<Term> {
+    let beginning: String = word.chars().take(*PREFIX_CHARS.end()).collect();
+    let is_fit = PREFIX_CHARS.contains(&beginning.chars().count()) && !word.starts_with(is_unspaced);
+    is_fit.then(|| term(&format!("{beginning}*")))
 }
 
 /// A word of a query.
@@ -95,17 +118,20 @@ pub fn of_query(text: &str) -> Vec<Word> {
         for parts in cut.chunk_by(|a, b| is_single(a) && is_single(b)).filter(|parts| !is_stop_word(parts[0])) {
             let text = parts.concat();
             let singles = parts.iter().filter(|part| is_single(part)).map(|part| term(part));
-            words.push(Word { terms: singles.chain(pairs(&text).map(|pair| term(&pair))).collect(), text });
+            words.push(Word { terms: singles.chain(characters(&text, 2).map(term)).collect(), text });
         }
     }
     words
 }
 
-fn pairs(run: &str) -> impl Iterator<Item = String> {
-    run.chars().zip(run.chars().skip(1)).map(|(a, b)| String::from_iter([a, b]))
+/// Every stretch of `count` characters.
+fn characters(run: &str, count: usize) -> impl Iterator<Item = &str> {
+    let bounds = || run.char_indices().map(|(at, _)| at).chain([run.len()]);
+    bounds().zip(bounds().skip(count)).filter_map(|(start, end)| run.get(start..end))
 }
 
-fn stemmed(word: &str) -> Term {
+/// The term of a folded word of a script with spaces.
+pub fn stemmed(word: &str) -> Term {
     term(&Stemmer::create(Algorithm::English).stem(IRREGULAR.get(word).unwrap_or(&word)))
 }
 

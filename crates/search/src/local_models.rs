@@ -7,13 +7,12 @@ use std::{
     time::{Duration, Instant},
 };
 
-use chital_agent::blocking;
 use chital_models::{ErrorKind, ModelError, Snapshots};
 use chital_protocol::{Delta, Hash};
 use smart_default::SmartDefault;
 use tokio::sync::{Mutex, Semaphore};
 
-use crate::OnDelta;
+use crate::{OnDelta, blocking};
 
 /// After a failed download, none is tried for this long, so that not every run waits for an unreachable hub.
 const DOWNLOAD_PAUSE: Duration = Duration::from_secs(15 * 60);
@@ -81,7 +80,7 @@ impl ModelFinder {
         }
         let fetched = async {
             let (name, commit) = self.find_on_hub(names, files).await?;
-            on_delta(Delta::Status(format!("Fetching {name} for memory, once")));
+            on_delta(Delta::Status(format!("Fetching {name} for search, once")));
             Ok((name, self.snapshots.fetch(name, &commit, files, on_delta).await.map_err(|error| error.to_string())?))
         };
         fetched.await.inspect_err(|why: &String| {

@@ -1,4 +1,4 @@
-//! Semantic search: embeds queries and queued entries, locally or through an API, and compares the vectors.
+//! Embeds queries and queued entries, locally or through an API.
 
 use std::{
     sync::Arc,
@@ -8,24 +8,22 @@ use std::{
 use chital_encoder::Embedder;
 use chital_models::{ConfigError, EmbeddingsApi, ErrorKind, ModelConfig, ModelError};
 use chital_protocol::Delta;
-use chital_store::memory::{Kind, Memories, Page, StoredIndex};
+use chital_store::search::Collection;
 use tokio::sync::Mutex;
 
 use crate::{
-    Error, OnDelta, Result,
-    config::EmbeddingsConfig,
-    index::{Entry, Index},
-    is_refusal,
+    EmbeddingsConfig, OnDelta,
     local_models::{LazyModel, ModelFinder, compute},
+    vectors::{Probe, VectorCache, pack},
 };
 
-/// A search of at least this many entries is split between two threads.
-const MIN_PARALLEL_ENTRIES: usize = 10_000;
 /// Both models are multilingual and Apache-2.0. The second is twice as large and as slow, and is the fallback for a
 /// mirror that lacks the first.
 const DEFAULT_MODELS: [&str; 2] =
     ["ibm-granite/granite-embedding-107m-multilingual", "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"];
 const LOCAL_BATCH: u32 = 64;
+/// A local batch ends after about this much text, so that it takes a second or so and can soon give way.
+const LOCAL_BATCH_BYTES: usize = 12_000;
 /// DashScope accepts no more texts in one request.
 const API_BATCH: u32 = 10;
 const MAX_DIMENSIONS: usize = 16_384;
@@ -40,7 +38,7 @@ pub enum Readiness {
     Unusable(String),
 }
 
-pub struct SemanticSearch {
+pub struct Embeddings {
     config: EmbeddingsConfig,
     finder: Arc<ModelFinder>,
     /// The error case means that a variable in the API's settings is not set.
@@ -48,6 +46,9 @@ pub struct SemanticSearch {
     loaded: LazyModel<LoadedModel>,
     /// This lock is held for each batch of a local model, since a batch uses all cores.
     batch: Mutex<()>,
+    /// How long an entry took in the last batch.
+    pace: parking_lot::Mutex<Option<Duration>>,
+    vectors: VectorCache,
 }
 
 enum Engine {
@@ -67,15 +68,15 @@ struct LoadedModel {
 /// An embedded query.
 pub struct QueryEmbedding {
     model: Arc<LoadedModel>,
-    vector: Vec<f32>,
+    probe: Probe,
 }
 
-impl SemanticSearch {
-    pub fn new(
+impl Embeddings {
+    pub(crate) fn new(
         config: EmbeddingsConfig,
         finder: Arc<ModelFinder>,
         env: &dyn Fn(&str) -> Option<String>,
-    ) -> Result<Self> {
+    ) -> Result<Self, String> {
         let api = config.base_url.as_ref().map(|_| {
             let EmbeddingsConfig { model, base_url, api_key, headers, dimensions, .. } = config.clone();
             let (name, model) = ("memory.embeddings".into(), model.unwrap_or_default());
@@ -85,10 +86,22 @@ impl SemanticSearch {
             EmbeddingsApi::new(entry, dimensions, env).map(Arc::new)
         });
         if let Some(Err(error @ ConfigError::Invalid { .. })) = api {
-            return Err(Error::Refused(error.to_string()));
+            return Err(error.to_string());
         }
         let api = api.map(|api| api.map_err(|error| error.to_string()));
-        Ok(Self { config, finder, api, loaded: LazyModel::default(), batch: Mutex::default() })
+        Ok(Self {
+            config,
+            finder,
+            api,
+            loaded: LazyModel::default(),
+            batch: Mutex::default(),
+            pace: Default::default(),
+            vectors: VectorCache::default(),
+        })
+    }
+
+    pub fn is_enabled(&self) -> bool {
+        self.config.enabled
     }
 
     fn names(&self) -> Vec<&str> {
@@ -150,7 +163,8 @@ impl SemanticSearch {
             let Some(model) = self.loaded.get(self.load(on_delta)).await? else { return Ok(None) };
             let vectors = model.engine.embed(vec![format!("{}{query}", self.config.query_prefix)]).await;
             let vector = vectors.map_err(|error| error.to_string())?.pop();
-            Ok::<_, String>(vector.map(|vector| QueryEmbedding { model, vector }))
+            let probe = |vector: Vec<f32>| Probe::new(&vector, model.unrelated.len(), dot(&vector, &model.unrelated));
+            Ok::<_, String>(vector.map(probe).map(|probe| QueryEmbedding { model, probe }))
         };
         match embedding.await {
             Ok(embedding) => embedding,
@@ -163,37 +177,55 @@ impl SemanticSearch {
 
     async fn fall_back_to_keywords(&self, why: &str, on_delta: OnDelta<'_>) {
         self.loaded.fail().await;
-        on_delta(Delta::Warning(format!("memory is searched by keywords alone: {why}")));
+        on_delta(Delta::Warning(format!("searches go by keywords alone: {why}")));
     }
 
-    /// Embeds the queued entries for at most about `patience`. Each batch is stored as soon as it is done.
+    /// How alike the query and each entry with a vector are, in the order of their keys: about 0 for an unrelated entry,
+    /// and 1 for one that says the same.
+    pub async fn similarities(
+        &self,
+        query: &QueryEmbedding,
+        collection: &Collection,
+    ) -> chital_store::Result<Vec<(i64, f32)>> {
+        match collection.model == query.model.identity {
+            true => self.vectors.similarities(collection, &query.probe).await,
+            false => Ok(Vec::new()),
+        }
+    }
+
+    /// How long `count` entries would take at the pace of the last batch, if there has been one.
+    pub fn time_for(&self, count: u64) -> Option<Duration> {
+        self.pace.lock().map(|pace| pace.saturating_mul(count.try_into().unwrap_or(u32::MAX)))
+    }
+
+    /// Embeds queued entries with the query's model, for at most about `patience`, and while `goes_on` says so of the
+    /// number that are left. Each batch is stored as soon as it is done. `what` names the collection to the user.
     pub async fn embed_queue(
         &self,
         QueryEmbedding { model, .. }: &QueryEmbedding,
-        (memories, kind, stored_index, index): (&Memories, Kind, &mut StoredIndex, &Index),
+        (collection, what): (&mut Collection, &str),
         patience: Duration,
+        goes_on: impl Fn(u64) -> bool,
         on_delta: OnDelta<'_>,
-    ) -> Result<()> {
-        memories.switch_model(stored_index, &model.identity).await?;
-        let waiting = |stored_index: &StoredIndex| {
-            index.entries.len() - index.entries.partition_point(|it| it.key <= stored_index.embedded)
-        };
-        let started = Instant::now();
-        let total = waiting(stored_index) as u64;
-        while waiting(stored_index) > 0 && started.elapsed() < patience {
+    ) -> chital_store::Result<()> {
+        collection.switch_model(&model.identity).await?;
+        let (started, total) = (Instant::now(), collection.queued_count().await?);
+        let mut left = total;
+        while collection.has_queued() && started.elapsed() < patience && goes_on(left) {
             let batch_lock = async { if self.api.is_none() { Some(self.batch.lock().await) } else { None } };
             let time_left = patience.saturating_sub(started.elapsed());
             let Ok(_batch_lock) = tokio::time::timeout(time_left, batch_lock).await else { break };
             // Another search may have done the work meanwhile.
-            let now = memories.search_index(kind).await?.filter(|now| now.model == stored_index.model);
-            stored_index.embedded = now.map_or(stored_index.embedded, |now| now.embedded);
+            collection.refresh_embedded().await?;
             if started.elapsed() > PROGRESS_DELAY {
-                let done = total.saturating_sub(waiting(stored_index) as u64);
-                on_delta(Delta::Progress { status: format!("Indexing memory: {done} of {total}"), done, total });
+                let done = total - left;
+                on_delta(Delta::Progress { status: format!("Indexing {what}: {done} of {total}"), done, total });
             }
-            let (keys, texts): (Vec<i64>, Vec<String>) =
-                memories.queued(stored_index, self.batch_size()).await?.into_iter().unzip();
-            let texts = texts.iter().map(|text| format!("{}{text}", self.config.passage_prefix)).collect();
+            let (keys, texts) = self.next_batch(collection).await?;
+            if keys.is_empty() {
+                break;
+            }
+            let began = Instant::now();
             let vectors = match model.engine.embed_skipping_refused(texts).await {
                 Ok(vectors) => vectors.into_iter().map(|vector| pack(&vector, model.unrelated.len())),
                 Err(error) => {
@@ -201,12 +233,24 @@ impl SemanticSearch {
                     break;
                 }
             };
-            if keys.is_empty() || !memories.store_vectors(stored_index, keys.into_iter().zip(vectors).collect()).await?
-            {
+            *self.pace.lock() = Some(began.elapsed() / keys.len() as u32);
+            if !collection.store_vectors(keys.into_iter().zip(vectors).collect()).await? {
                 break;
             }
+            left = collection.queued_count().await?.min(total);
         }
         Ok(())
+    }
+
+    async fn next_batch(&self, collection: &Collection) -> chital_store::Result<(Vec<i64>, Vec<String>)> {
+        let mut bytes = 0;
+        let fits = |(_, text): &(i64, String)| {
+            let has_room = self.api.is_some() || bytes < LOCAL_BATCH_BYTES;
+            bytes += text.len();
+            has_room
+        };
+        let batch = collection.queued(self.batch_size()).await?.into_iter().take_while(fits);
+        Ok(batch.map(|(key, text)| (key, format!("{}{text}", self.config.passage_prefix))).unzip())
     }
 }
 
@@ -249,72 +293,7 @@ fn dot(a: &[f32], b: &[f32]) -> f32 {
     a.iter().zip(b).map(|(a, b)| a * b).sum()
 }
 
-/// Returns a scale, and each of the `width` values as a multiple of that scale, from -127 to 127.
-fn quantise(vector: &[f32], width: usize) -> (f32, impl Iterator<Item = i8>) {
-    let vector = if vector.len() == width { vector } else { &[] };
-    let scale = vector.iter().fold(0.0, |largest: f32, x| largest.max(x.abs())) / 127.0;
-    (scale, (0..width).map(move |at| vector.get(at).map_or(0, |x| (x / scale).round() as i8)))
-}
-
-/// The stored format: the scale (4 bytes), then a byte for each value.
-fn pack(vector: &[f32], width: usize) -> Vec<u8> {
-    let (scale, values) = quantise(vector, width);
-    scale.to_le_bytes().into_iter().chain(values.map(i8::cast_unsigned)).collect()
-}
-
-/// The stored data that a query's vector is compared with.
-pub enum StoredVectors {
-    Vectors(Arc<Vec<Page>>),
-    /// The dot products with the query, where the store has computed them.
-    Products(Vec<Page>),
-}
-
-impl QueryEmbedding {
-    pub fn packed(&self) -> Vec<u8> {
-        pack(&self.vector, self.model.unrelated.len())
-    }
-
-    /// Scores each entry: about 0 if it is unrelated or has no vector, and 1 if it says the same as the query.
-    pub fn similarity(&self, index: &Index, stored: &StoredVectors) -> Vec<f32> {
-        if index.entries.len() < MIN_PARALLEL_ENTRIES {
-            return self.similarity_of(&index.entries, stored);
-        }
-        let (first, second) = index.entries.split_at(index.entries.len() / 2);
-        std::thread::scope(|scope| {
-            let helper = std::thread::Builder::new().spawn_scoped(scope, || self.similarity_of(second, stored));
-            let first = self.similarity_of(first, stored);
-            let second =
-                helper.ok().and_then(|it| it.join().ok()).unwrap_or_else(|| self.similarity_of(second, stored));
-            [first, second].concat()
-        })
-    }
-
-    fn similarity_of(&self, entries: &[Entry], stored: &StoredVectors) -> Vec<f32> {
-        let width = self.model.unrelated.len();
-        let baseline = dot(&self.vector, &self.model.unrelated).min(0.99);
-        let (own_scale, own) = quantise(&self.vector, width);
-        let own: Vec<i16> = own.map(i16::from).collect();
-        let (pages, width) = match stored {
-            StoredVectors::Vectors(pages) => (&pages[..], width),
-            StoredVectors::Products(pages) => (&pages[..], 4),
-        };
-        let rows = pages.iter().flat_map(|page| page.entries.iter().zip(page.bytes.chunks_exact(4 + width)));
-        let mut rows = rows.peekable();
-        let similarity = |key: i64| {
-            while rows.next_if(|(other, _)| **other < key).is_some() {}
-            let (scale, values) = rows.next_if(|(other, _)| **other == key)?.1.split_first_chunk()?;
-            let scale = Some(f32::from_le_bytes(*scale)).filter(|scale| scale.is_normal())?;
-            let product = match stored {
-                StoredVectors::Vectors(_) => product(values, &own) as f32,
-                StoredVectors::Products(_) => f32::from_be_bytes(*values.first_chunk()?),
-            };
-            Some((product * scale * own_scale - baseline) / (1.0 - baseline))
-        };
-        entries.iter().map(|entry| entry.key).map(similarity).map(Option::unwrap_or_default).collect()
-    }
-}
-
-/// This is the hot loop of a search. In this form the compiler vectorises it to multiply eight pairs at a time.
-fn product(stored: &[u8], own: &[i16]) -> i32 {
-    stored.iter().zip(own).map(|(a, b)| i32::from(a.cast_signed()) * i32::from(*b)).sum()
+/// Whether the model has rejected this input, so that sending it again later would not help.
+fn is_refusal(error: &ModelError) -> bool {
+    matches!(error.kind, ErrorKind::Refused | ErrorKind::ContextOverflow { .. })
 }
