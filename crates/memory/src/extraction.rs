@@ -3,7 +3,7 @@
 use chital_agent::prompt;
 use chital_models::{Model, ModelError};
 use chital_protocol::{Delta, Event, Fact, Part, Reply, Request, Turn, text};
-use chital_store::memory::{Claim, Job, Kind, Memories};
+use chital_store::memory::{Claim, Job, Kind, Memories, MemoryScope};
 use itertools::Itertools;
 use serde_json::{Map, Value};
 
@@ -65,8 +65,10 @@ impl Extractor<'_> {
         };
         let messages = batch.iter().zip(1..).map(quote).join("\n");
         let known = self.known(batch, on_delta).await?;
-        let line =
-            |fact: &Fact| facts::line(fact) + &fact.key.as_ref().map_or(String::new(), |key| format!(" key: {key}"));
+        let line = |fact: &Fact| {
+            let key = fact.key.as_ref().map_or(String::new(), |key| format!(" key: {key}"));
+            facts::line(fact, MemoryScope::Personal) + &key
+        };
         let lines = if known.is_empty() { "(none)".into() } else { known.iter().map(line).join("\n") };
         let scope = self.agent.as_ref().map(|agent| format!("\n{}", prompt!("extractor_scope", agent = agent)));
         let system = prompt!("extractor", scope = scope.unwrap_or_default());
@@ -98,15 +100,19 @@ impl Extractor<'_> {
             let number = item.get("message").and_then(|it| it.as_u64().or_else(|| it.as_str()?.parse().ok()));
             number.and_then(|number| batch.get((number as usize).checked_sub(1)?)).unwrap_or(first).at
         };
-        // A small model makes facts up, often from the prompt's example, so only what the user has said is kept.
+        // Any model may make a fact up. A small one does so often, so it may not even paraphrase.
         let is_small = self.model.lean().await == Some(true);
-        let consent = is_small.then(|| Consent::to_words_of(batch.iter().map(|message| message.text)));
-        let as_said = |draft: Draft| {
-            let Some(consent) = &consent else { return Some(draft) };
+        let consent = Consent::to_words_of(batch.iter().map(|message| message.text));
+        let as_said = |draft: Draft, item: &Map<String, Value>| {
             let old = draft.replaces.iter().map(|fact| &fact.text).join(" ");
-            Some(Draft { text: consent.wording(&draft.text, &old).ok()?, ..draft })
+            let quote = item.get("quote").and_then(Value::as_str).filter(|quote| !quote.trim().is_empty());
+            let text = match is_small {
+                true => consent.wording(&draft.text, &old).ok(),
+                false => consent.paraphrase(&draft.text, quote, &old),
+            };
+            Some(Draft { text: text?, ..draft })
         };
-        let draft = |item| self.draft(item, &known).and_then(as_said).filter(is_lasting);
+        let draft = |item| as_said(self.draft(item, &known).filter(is_lasting)?, item).filter(is_lasting);
         let drafts = items.iter().filter_map(|item| Some((draft(item)?, time(item))));
         let source = format!("thread:{}", job.thread);
         let mut claims: Vec<Claim> =
@@ -121,22 +127,26 @@ impl Extractor<'_> {
         Ok(Ok(claims))
     }
 
-    /// Returns all facts if there are few, or else those that the messages are likeliest to repeat or correct.
+    /// Returns all facts if there are few, or else those that the messages are likeliest to repeat or correct. In a
+    /// project, the personal facts are among them, so that a fact which overrides one there gets its key.
     async fn known(&self, batch: &[Message<'_>], on_delta: OnDelta<'_>) -> Result<Vec<Fact>> {
         let query = batch.iter().map(|message| message.text).join("\n");
         let search = Search::by_agent(self.agent.as_deref(), &query, KNOWN_FACTS);
         let by_words = Search { by_meaning: false, ..search };
-        let mut ranking = self.memory.rank(self.memories, Kind::Facts, by_words, &mut None, on_delta).await?;
-        if ranking.best(KNOWN_FACTS + 1, |_, _| true).len() > KNOWN_FACTS {
-            ranking = self.memory.rank(self.memories, Kind::Facts, search, &mut None, on_delta).await?;
+        let mut known = Vec::new();
+        for memories in self.memories.in_view().into_iter().filter(|it| it.scope() != MemoryScope::Shared) {
+            let mut ranking = self.memory.rank(&memories, Kind::Facts, by_words, &mut None, on_delta).await?;
+            if ranking.best(KNOWN_FACTS + 1, |_, _| true).len() > KNOWN_FACTS {
+                ranking = self.memory.rank(&memories, Kind::Facts, search, &mut None, on_delta).await?;
+            }
+            known.push(facts_of(&memories, &ranking.best(KNOWN_FACTS, |_, _| true)).await?);
         }
-        let known = facts_of(self.memories, &ranking.best(KNOWN_FACTS, |_, _| true)).await?;
         let mut bytes = 0;
         let fits = |fact: &Fact| {
             bytes += fact.text.len() + 60;
             bytes <= self.budget_bytes()
         };
-        Ok(known.into_iter().take_while(fits).collect())
+        Ok(facts::interleave(known).into_iter().take(KNOWN_FACTS).take_while(fits).collect())
     }
 
     /// A field that is null or of the wrong type counts as missing. Only the text is required.

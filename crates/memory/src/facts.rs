@@ -1,7 +1,7 @@
 //! Validates and tidies a fact before it is stored, wherever it comes from.
 
 use chital_protocol::{Fact, text};
-use chital_store::memory::{Claim, Indexer, Memories, Saved};
+use chital_store::memory::{Claim, Indexer, Memories, MemoryScope, Saved};
 use chrono::{DateTime, SubsecRound, Utc};
 
 use crate::{Error, Memory, Result, index::SearchData, secrets, words};
@@ -72,8 +72,30 @@ impl Draft {
 }
 
 /// Formats a fact for a model.
-pub(crate) fn line(fact: &Fact) -> String {
-    format!("- {} ({}, {}, id {})", fact.text, fact.category, day(fact.time), fact.id)
+pub(crate) fn line(fact: &Fact, scope: MemoryScope) -> String {
+    let place = match scope {
+        MemoryScope::Personal => "",
+        MemoryScope::Project => " in this project",
+        MemoryScope::Shared => " shared with this project's members",
+    };
+    format!("- {} ({}{place}, {}, id {})", fact.text, fact.category, day(fact.time), fact.id)
+}
+
+/// Merges the lists of several scopes, each with its best first. Their scores cannot be compared, so they take turns.
+pub(crate) fn interleave<T>(lists: Vec<Vec<T>>) -> Vec<T> {
+    let mut ranked: Vec<(usize, T)> = lists.into_iter().flat_map(|list| list.into_iter().enumerate()).collect();
+    ranked.sort_by_key(|(rank, _)| *rank);
+    ranked.into_iter().map(|(_, item)| item).collect()
+}
+
+/// Finds a fact, or the one that has superseded it, in any scope that `memories` has in view.
+pub(crate) async fn current_in_view(memories: &Memories, id: &str) -> Result<Option<(Fact, Memories)>> {
+    for scope in memories.in_view() {
+        if let Some(fact) = scope.current_fact(id).await? {
+            return Ok(Some((fact, scope)));
+        }
+    }
+    Ok(None)
 }
 
 pub(crate) fn day(time: DateTime<Utc>) -> impl std::fmt::Display {
@@ -81,7 +103,10 @@ pub(crate) fn day(time: DateTime<Utc>) -> impl std::fmt::Display {
 }
 
 impl Memory {
+    /// A shared fact names the member who added it as its source, since their threads mean nothing to the others.
     pub async fn add(&self, memories: &Memories, draft: Draft, source: &str) -> Result<Saved> {
+        let member = format!("member:{}", memories.owner().as_str());
+        let source = if memories.scope() == MemoryScope::Shared { &member } else { source };
         let claim = draft.claim(source, Utc::now()).map_err(Error::Refused)?;
         let saved = memories.save_facts(vec![claim], INDEXER).await?.pop();
         saved.ok_or_else(|| Error::Refused("the fact was not saved".into()))

@@ -10,21 +10,26 @@ use itertools::Itertools;
 use crate::{Memory, Result, consent::content_words, facts::INDEXER, words};
 
 impl Memory {
-    /// Removes a fact, the facts that it superseded, and the turns through which search would still find them.
+    /// Removes a fact, the facts that it superseded, and the turns through which search would still find them. A
+    /// personal fact holds in all the user's projects, so its turns go from those too.
     pub async fn forget(&self, memories: &Memories, fact: &Fact) -> Result<()> {
-        self.store_turns(memories).await?;
-        let (mut facts, turns) = (memories.facts(true).await?, memories.turns().await?);
+        memories.require_write()?;
+        let mut facts = memories.facts(true).await?;
         let mut ids = HashSet::from([fact.id.clone()]);
         // The list is newest first, so each fact comes after the one that superseded it.
         facts.retain(|it| {
             it.id == fact.id
                 || it.superseded_by.as_ref().is_some_and(|by| ids.contains(by)) && ids.insert(it.id.clone())
         });
-        let stating_turns = blocking(move || {
-            let indexes = facts.iter().flat_map(|fact| turns_that_state(fact, &turns)).unique();
-            indexes.map(|index| turns[index].clone()).collect_vec()
-        });
-        memories.forget_turns(&stating_turns.await).await?;
+        for scope in memories.with_projects().await? {
+            self.store_turns(&scope).await?;
+            let (facts, turns) = (facts.clone(), scope.turns().await?);
+            let stating_turns = blocking(move || {
+                let indexes = facts.iter().flat_map(|fact| turns_that_state(fact, &turns)).unique();
+                indexes.map(|index| turns[index].clone()).collect_vec()
+            });
+            scope.forget_turns(&stating_turns.await).await?;
+        }
         Ok(memories.forget_fact(&fact.id).await?)
     }
 }
@@ -65,7 +70,11 @@ pub(crate) async fn withdraw_rewound(memories: &Memories, job: &Job, records: &[
         let origin = records.iter().rfind(|it| it.at <= fact.time && !matches!(it.event, Event::PromptSet { .. }));
         origin.is_some_and(|it| !live.contains(&it.seq) && !matches!(it.event, Event::RunStopped { .. }))
     };
-    let mut facts = memories.facts(true).await?;
-    facts.retain(|fact| fact.source == source && is_rewound(fact));
-    Ok(memories.withdraw_facts(&facts, INDEXER).await?)
+    // The thread may have saved personal facts, or have been in another project before.
+    for scope in memories.personal().with_projects().await? {
+        let mut facts = scope.facts(true).await?;
+        facts.retain(|fact| fact.source == source && is_rewound(fact));
+        scope.withdraw_facts(&facts, INDEXER).await?;
+    }
+    Ok(())
 }

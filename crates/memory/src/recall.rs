@@ -4,14 +4,16 @@ use std::{collections::HashSet, sync::Arc};
 
 use chital_agent::{Halt, Hooks, Run, prompt};
 use chital_protocol::{AgentId, ErrorCode, Event, Fact, text};
-use chital_store::memory::{Kind, Memories};
+use chital_store::memory::{Kind, Memories, MemoryScope};
 use itertools::Itertools;
 use parking_lot::Mutex;
 
-use crate::{Error, MAX_HITS, Memory, OnDelta, Result, Search, facts, search::facts_of};
+use crate::{Error, MAX_HITS, Memory, OnDelta, Result, Search, facts, search::facts_of, words};
 
 /// The fewest tokens that a fact's line can take.
 const LEAST_TOKENS: u64 = 12;
+
+type Scoped = (Fact, MemoryScope);
 
 #[derive(Clone)]
 pub struct Recall {
@@ -71,16 +73,15 @@ impl Recall {
         // The successors of withdrawn facts come first.
         let mut related = Vec::new();
         for id in known_ids {
-            let current = self.memories.current_fact(id).await?;
-            if current.as_ref().is_none_or(|current| current.id != *id) {
+            let current = facts::current_in_view(&self.memories, id).await?;
+            if current.as_ref().is_none_or(|(current, _)| current.id != *id) {
                 withdrawn.push(id.clone());
-                related.extend(current);
+                related.extend(current.map(|(fact, memories)| (fact, memories.scope())));
             }
         }
-        let ranking = self.memory.rank(&self.memories, Kind::Facts, search, &mut None, on_delta).await?;
-        related.extend(facts_of(&self.memories, &ranking.best(search.limit, |ranked, _| ranked.is_related)).await?);
-        let mut always_relevant = facts_of(&self.memories, &ranking.best(MAX_HITS, |_, entry| entry.is_marked)).await?;
-        always_relevant.sort_by_key(|fact| !["constraint", "correction"].contains(&fact.category.as_str()));
+        let (found, mut always_relevant) = self.candidates(search, on_delta).await?;
+        related.extend(found);
+        always_relevant.sort_by_key(|(fact, _)| !["constraint", "correction"].contains(&fact.category.as_str()));
 
         let taken_back = match withdrawn.is_empty() {
             true => String::new(),
@@ -93,31 +94,58 @@ impl Recall {
         choice.fill(&related, room - room / 4);
         choice.fill(&always_relevant, choice.tokens + room / 4);
         choice.fill(&related, room);
-        let chosen: Vec<&Fact> = choice.facts.into_iter().filter(|fact| !known_ids.contains(&fact.id)).collect();
+        let chosen = choice.facts.into_iter().filter(|(fact, _)| !known_ids.contains(&fact.id)).collect_vec();
 
-        let lines = chosen.iter().copied().map(facts::line).join("\n");
+        let lines = chosen.iter().map(|(fact, scope)| facts::line(fact, *scope)).join("\n");
         let given = if chosen.is_empty() { String::new() } else { prompt!("recalled", facts = lines) };
         let words = format!("{given}\n{taken_back}");
-        let facts = chosen.into_iter().map(|fact| fact.id.clone()).collect();
+        let facts = chosen.into_iter().map(|(fact, _)| fact.id.clone()).collect();
         let text = text::as_runtime(words.trim());
         Ok((!words.trim().is_empty()).then_some(Event::Recalled { facts, withdrawn, text }))
+    }
+
+    /// Returns the facts in view that are related to the search, and those that apply whatever the subject.
+    async fn candidates(&self, search: Search<'_>, on_delta: OnDelta<'_>) -> Result<(Vec<Scoped>, Vec<Scoped>)> {
+        let (mut related, mut always_relevant, mut embedding) = (Vec::new(), Vec::new(), None);
+        // Within a project, its own value for a key takes the place of the user's personal one.
+        let mut project_keys = HashSet::new();
+        for memories in self.memories.in_view() {
+            let scope = memories.scope();
+            if scope != MemoryScope::Personal {
+                let keys = memories.facts(false).await?.into_iter().filter(|fact| fact.agent.is_none());
+                project_keys.extend(keys.filter_map(|fact| fact.key.as_deref().map(words::plain)));
+            }
+            let is_overridden = |fact: &Fact| {
+                scope == MemoryScope::Personal
+                    && fact.key.as_deref().is_some_and(|key| project_keys.contains(&words::plain(key)))
+            };
+            let scoped = |facts: Vec<Fact>| {
+                facts.into_iter().filter(|fact| !is_overridden(fact)).map(|fact| (fact, scope)).collect_vec()
+            };
+            let ranking = self.memory.rank(&memories, Kind::Facts, search, &mut embedding, on_delta).await?;
+            let best = ranking.best(search.limit, |ranked, _| ranked.is_related);
+            related.push(scoped(facts_of(&memories, &best).await?));
+            let marked = ranking.best(MAX_HITS, |_, entry| entry.is_marked);
+            always_relevant.push(scoped(facts_of(&memories, &marked).await?));
+        }
+        Ok((facts::interleave(related), facts::interleave(always_relevant)))
     }
 }
 
 #[derive(Default)]
 struct Selection<'a> {
-    facts: Vec<&'a Fact>,
+    facts: Vec<&'a Scoped>,
     ids: HashSet<&'a str>,
     tokens: u64,
 }
 
 impl<'a> Selection<'a> {
     /// Adds, in order, each fact that is new and keeps the selection within `most` tokens.
-    fn fill(&mut self, facts: &'a [Fact], most: u64) {
-        for fact in facts {
-            let with_it = self.tokens + text::estimate_tokens(&facts::line(fact)) + 1;
+    fn fill(&mut self, facts: &'a [Scoped], most: u64) {
+        for scoped @ (fact, scope) in facts {
+            let with_it = self.tokens + text::estimate_tokens(&facts::line(fact, *scope)) + 1;
             if with_it <= most && self.ids.insert(&fact.id) {
-                self.facts.push(fact);
+                self.facts.push(scoped);
                 self.tokens = with_it;
             }
         }

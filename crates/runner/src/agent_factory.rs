@@ -23,7 +23,7 @@ pub struct AgentFactory {
     pub environment: Arc<Environment>,
     pub(crate) models: RoleModels,
     pub(crate) skills: SkillSet,
-    /// The user's memories, if the run has memory.
+    /// The user's memories in the thread's project, if the run has memory.
     pub(crate) memories: Option<Memories>,
     choice: Choice,
 }
@@ -35,10 +35,12 @@ impl AgentFactory {
         choice: Choice,
         has_memory: bool,
     ) -> Result<Self> {
-        let owner = environment.writer.thread().owner();
-        let has_memory = has_memory && !runner.context.is_group_visible;
+        let thread = environment.writer.thread();
+        let owner = thread.owner();
+        let has_memory =
+            has_memory && !runner.context.is_group_visible && runner.memories_in_use(owner).await?.is_some();
         Ok(Self {
-            memories: if has_memory { runner.memories_in_use(owner).await? } else { None },
+            memories: if has_memory { Some(thread.memories().await?) } else { None },
             models: runner.role_models(&choice).await?,
             skills: runner.skill_set(owner).await?,
             runner,

@@ -18,7 +18,7 @@ const SERVER_WAIT: Duration = Duration::from_secs(10);
 const POLL_PERIOD: Duration = Duration::from_millis(200);
 
 impl Runner {
-    /// The user's memories, or None if memory is off for them or for everyone.
+    /// The user's personal memories, or None if memory is off for them or for everyone.
     pub async fn memories_in_use(&self, owner: &Owner) -> Result<Option<Memories>> {
         let memories = self.store.memories(owner);
         Ok((self.config.memory.enabled && memories.is_on().await?).then_some(memories))
@@ -31,7 +31,11 @@ impl Runner {
             on_delta(Delta::Status("Updating memory".into()));
             self.memory_model(&choice).await.map_err(|error| error.to_string())
         };
-        Ok(self.memory.learn(&memories, which, model_for, on_delta).await?)
+        let mut saved = Vec::new();
+        for scope in memories.with_open_jobs().await? {
+            saved.extend(self.memory.learn(&scope, which, model_for, on_delta).await?);
+        }
+        Ok(saved)
     }
 
     /// Like [`learn`](Self::learn), but with a time limit. Jobs that do not finish stay queued.

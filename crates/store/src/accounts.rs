@@ -164,11 +164,8 @@ impl Accounts {
     pub async fn remove(&self, account: &Account) -> Result<()> {
         // Memory writes take the same lock.
         let mut transaction = self.0.begin_locked(account.owner.as_str()).await?;
-        let delete = sql("DELETE FROM facts WHERE owner = $1;
-             DELETE FROM facts_forgotten WHERE owner = $1;
-             DELETE FROM memory_entries WHERE shelf IN (SELECT key FROM memory_shelves WHERE owner = $1);
-             DELETE FROM memory_shelves WHERE owner = $1;
-             DELETE FROM memory_off WHERE owner = $1;
+        crate::memory::remove_memory_of(&mut transaction, &account.owner).await?;
+        let delete = sql("DELETE FROM memory_off WHERE owner = $1;
              DELETE FROM project_members WHERE member = $1;
              DELETE FROM commands WHERE owner = $1;
              DELETE FROM accounts WHERE owner = $1");

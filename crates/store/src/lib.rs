@@ -182,7 +182,8 @@ impl Store {
         accounts::Accounts(self.0.clone())
     }
 
+    /// The user's personal memory. [`Project::memories`](projects::Project::memories) gives the one within a project.
     pub fn memories(&self, owner: &Owner) -> memory::Memories {
-        memory::Memories { database: self.0.clone(), owner: owner.clone() }
+        memory::Memories::new(&self.0, owner, memory::MemoryScope::Personal, None)
     }
 }

@@ -58,7 +58,7 @@ impl App {
                 if self.global.json { display::json(&saved) } else { display::out(&saved.fact.id) }
             }
             MemoryCommand::Forget { all: true, .. } => {
-                memories.clear().await?;
+                memories.clear_everywhere().await?;
                 self.report("Forgot all facts and turns.", json!({"forgotten": "all"}));
             }
             MemoryCommand::Forget { conversation: Some(name), .. } => {

@@ -5,14 +5,17 @@ mod deerflow;
 mod times;
 
 use std::{
-    collections::{HashMap, HashSet},
+    collections::{BTreeMap, HashMap, HashSet},
     fs::File,
     io::Read,
     path::Path,
 };
 
 use chital_protocol::{Delta, Fact, Hash, Utterance, text};
-use chital_store::memory::{Claim, Memories};
+use chital_store::{
+    memory::{Claim, Memories, MemoryScope},
+    projects::Project,
+};
 use serde::Serialize;
 use serde_json::Value;
 
@@ -28,6 +31,9 @@ pub struct Export {
     chital_memory: u64,
     pub facts: Vec<Fact>,
     pub turns: Vec<Utterance>,
+    /// With personal memory, the user's own memory within each project, by the project's name.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub projects: BTreeMap<String, Export>,
 }
 
 /// The facts and turns that were read from a source.
@@ -35,6 +41,7 @@ pub struct Export {
 pub struct Contents {
     facts: Vec<Claim>,
     turns: Vec<Utterance>,
+    projects: Vec<(String, Contents)>,
     /// Why items were left out, each with its place.
     pub faults: Vec<String>,
 }
@@ -123,6 +130,11 @@ impl Contents {
             });
             contents.add_claims(claim, &format!("fact {number}"));
         }
+        if let Value::Object(projects) = document["projects"].take() {
+            for (name, export) in projects.into_iter().filter(|(_, export)| export.is_object()) {
+                contents.projects.push((name, Self::of_export(export)?));
+            }
+        }
         Ok(contents)
     }
 
@@ -167,9 +179,36 @@ fn too_large() -> String {
 }
 
 impl Memory {
-    /// Saves the contents. The texts are queued for embedding, but not yet embedded.
-    pub async fn import(&self, memories: &Memories, contents: Contents, on_delta: OnDelta<'_>) -> Result<Imported> {
-        let Contents { mut facts, turns, faults } = contents;
+    /// Saves the contents. The texts are queued for embedding, but not yet embedded. What an export has from a project
+    /// goes only to the user's project of that name.
+    pub async fn import(&self, memories: &Memories, mut contents: Contents, on_delta: OnDelta<'_>) -> Result<Imported> {
+        let of_projects = std::mem::take(&mut contents.projects);
+        let mut imported = self.import_scope(memories, contents, on_delta).await?;
+        let projects = if of_projects.is_empty() { Vec::new() } else { memories.named_projects().await? };
+        for (name, contents) in of_projects {
+            let Some(project) = projects.iter().find(|project| name_in_export(project) == name) else {
+                let name = text::one_line(&name, 100);
+                let why = match memories.scope() {
+                    MemoryScope::Personal => "you have no project of that name",
+                    _ => "it goes only to the project of that name, when no project is given",
+                };
+                imported.faults.push(format!("the memory of the project `{name}`: {why}"));
+                continue;
+            };
+            let Imported { facts, turns, known, faults } =
+                self.import_scope(&project.memories(), contents, on_delta).await?;
+            (imported.facts, imported.turns) = (imported.facts + facts, imported.turns + turns);
+            imported.known += known;
+            imported.faults.extend(faults);
+        }
+        Ok(imported)
+    }
+
+    async fn import_scope(&self, memories: &Memories, contents: Contents, on_delta: OnDelta<'_>) -> Result<Imported> {
+        let Contents { mut facts, turns, faults, .. } = contents;
+        if memories.scope() == MemoryScope::Shared && !turns.is_empty() {
+            return Err(Error::Refused("a project shares only facts, and this also has turns of conversations".into()));
+        }
         let mut imported = Imported { faults, ..Imported::default() };
         let total = facts.len() + turns.len();
         let report = |Imported { facts, turns, known, .. }: &Imported| {
@@ -204,8 +243,26 @@ impl Memory {
         Ok(imported)
     }
 
+    /// Exports these memories, and with personal ones all that the user has within projects.
     pub async fn export(&self, memories: &Memories) -> Result<Export> {
+        let mut export = self.export_scope(memories).await?;
+        for project in memories.named_projects().await? {
+            export.projects.insert(name_in_export(&project), self.export_scope(&project.memories()).await?);
+        }
+        export.projects.retain(|_, of_project| !of_project.facts.is_empty() || !of_project.turns.is_empty());
+        Ok(export)
+    }
+
+    async fn export_scope(&self, memories: &Memories) -> Result<Export> {
         self.store_turns(memories).await?;
-        Ok(Export { chital_memory: VERSION, facts: memories.facts(true).await?, turns: memories.turns().await? })
+        let (facts, turns) = (memories.facts(true).await?, memories.turns().await?);
+        Ok(Export { chital_memory: VERSION, facts, turns, projects: BTreeMap::new() })
+    }
+}
+
+fn name_in_export(project: &Project) -> String {
+    match project.owner == project.user {
+        true => project.name.clone(),
+        false => format!("{}/{}", project.owner.as_str(), project.name),
     }
 }

@@ -13,10 +13,14 @@ pub struct Memory;
 
 impl Extension for Memory {
     fn tools(&self) -> Vec<DeclaredTool> {
-        DeclaredTool::allowed(&tools::NAMES)
+        DeclaredTool::allowed(&[&tools::NAMES[..], &[tools::THREAD_FILES]].concat())
     }
 
     async fn install(&self, agent: &mut AgentBuilder<'_>) {
+        if agent.spec.id.is_lead() && agent.has_large_window() && !agent.runner.context.is_group_visible {
+            let (store, memories) = (agent.runner.store.clone(), agent.factory.memories.clone());
+            agent.add_tool(tools::ThreadFiles { store, memories });
+        }
         let Some(memories) = agent.factory.memories.as_ref().filter(|_| agent.spec.id.is_lead()) else { return };
         let memory = &agent.runner.memory;
         if agent.has_large_window() {
@@ -64,8 +68,10 @@ async fn try_memory(runner: &Runner, owner: &Owner) -> Result<Finding> {
             format!("searched by keywords alone: {why}.\n`memory.embeddings` can name a folder or an API instead"),
         ),
     };
-    let errors: Vec<String> =
-        memories.jobs(chital_store::memory::Jobs::All).await?.into_iter().filter_map(|job| job.error).collect();
+    let mut errors = Vec::new();
+    for scope in memories.with_open_jobs().await? {
+        errors.extend(scope.jobs(chital_store::memory::Jobs::All).await?.into_iter().filter_map(|job| job.error));
+    }
     Ok(match errors.last() {
         None => finding("memory", health, search),
         Some(why) => {

@@ -52,13 +52,13 @@ impl Service {
         while self.queue.scheduler.lock().counts().0 == 0 {
             let (runner, owner) = (self.runner(), self.queue.learning.behind.lock().extract_if(|_| true).next());
             let Some(owner) = owner else { break };
-            if let Some(memories) = runner.memories_in_use(&owner).await?
-                && runner
-                    .memory
-                    .embed_queued(&memories, EMBEDDING_SLICE, &|delta| self.forward_warning(None, delta))
-                    .await?
-            {
-                self.queue.learning.behind.lock().insert(owner);
+            let Some(personal) = runner.memories_in_use(&owner).await? else { continue };
+            let on_delta = |delta| self.forward_warning(None, delta);
+            for memories in personal.with_projects().await? {
+                if runner.memory.embed_queued(&memories, EMBEDDING_SLICE, &on_delta).await? {
+                    self.queue.learning.behind.lock().insert(owner);
+                    break;
+                }
             }
         }
         Ok(())

@@ -48,6 +48,7 @@ fn decode(bodies: Vec<String>) -> Result<Vec<Fact>> {
 impl Memories {
     /// Saves all the claims in one transaction.
     pub async fn save_facts(&self, claims: Vec<Claim>, indexer: Indexer) -> Result<Vec<Saved>> {
+        self.require_write()?;
         let mut transaction = self.begin().await?;
         let saved = self.insert_facts(&mut transaction, claims, indexer).await?;
         transaction.commit().await?;
@@ -138,6 +139,7 @@ impl Memories {
 
     /// Removes a fact and all that it has superseded.
     pub async fn forget_fact(&self, id: &str) -> Result<()> {
+        self.require_write()?;
         let mut transaction = self.begin().await?;
         self.revise_index(&mut transaction, Kind::Facts).await?;
         let forget =

@@ -50,17 +50,18 @@ impl Store {
 }
 
 impl Memories {
-    /// Returns the jobs that have work left, oldest first.
+    /// Returns the jobs that have work left for these memories, oldest first.
     pub async fn jobs(&self, which: Jobs<'_>) -> Result<Vec<Job>> {
         let query = sql("SELECT memory_jobs.root, id, due, filed, learned, failures, retry_at, error FROM memory_jobs
              JOIN threads ON key = memory_jobs.root JOIN events ON events.root = key AND seq = due
-             WHERE memory_jobs.owner = $1 AND learned < due AND ($2 IS NULL OR id = $2) AND id <> $3 ORDER BY at");
+             WHERE memory_jobs.owner = $1 AND learned < due AND ($2 IS NULL OR id = $2) AND id <> $3
+             AND COALESCE(project, '') = $4 ORDER BY at");
         let (only, except) = match which {
             Jobs::All => (None, ""),
             Jobs::Of(thread) => (Some(thread.as_str()), ""),
             Jobs::Except(thread) => (None, thread.as_str()),
         };
-        let query = query.bind(&self.owner).bind(only).bind(except);
+        let query = query.bind(&self.user).bind(only).bind(except).bind(self.threads_project());
         let job = |row| {
             let (root, thread, due, stored, learned, failures, retry_at, error) = row;
             Job { root, thread, due, stored, learned, failures, retry_at, error }
@@ -73,7 +74,7 @@ impl Memories {
         let query = sql("SELECT 1 FROM memory_jobs
              JOIN threads ON key = memory_jobs.root JOIN events ON events.root = key AND seq = due
              WHERE memory_jobs.owner = $1 AND learned < due AND failures = 0 AND status = 'done' AND id <> $2 AND at <= $3");
-        query.bind(&self.owner).bind(except).bind(by).exists(&self.database).await
+        query.bind(&self.user).bind(except).bind(by).exists(&self.database).await
     }
 
     /// Takes a job's lease. Returns None if another process has it, or has worked on the job since it was listed.
@@ -104,8 +105,9 @@ impl Memories {
         let mut transaction = self.begin().await?;
         let moved =
             sql("UPDATE memory_jobs SET filed = $3, learned = CASE WHEN learned < $4 THEN learned ELSE $4 - 1 END
-             WHERE root = $1 AND filed = $2");
-        let moved = moved.bind(job.root).bind(job.stored).bind(job.due).bind(first).execute(&mut transaction).await?;
+             WHERE root = $1 AND filed = $2 AND (SELECT COALESCE(project, '') FROM threads WHERE key = $1) = $5");
+        let moved = moved.bind(job.root).bind(job.stored).bind(job.due).bind(first).bind(self.threads_project());
+        let moved = moved.execute(&mut transaction).await?;
         if moved == 1 && !turns.is_empty() {
             self.insert_turns(&mut transaction, Some(job.root), turns).await?;
         }
@@ -129,12 +131,15 @@ impl Memories {
         transaction.commit().await
     }
 
-    /// Stores the facts found in the events up to `through`, unless the thread or memory has been deleted meanwhile.
+    /// Stores the facts found in the events up to `through`, unless the thread has been deleted or moved meanwhile,
+    /// or memory has been cleared.
     pub async fn learn(&self, job: &mut Job, through: Seq, claims: Vec<Claim>, indexer: Indexer) -> Result<Vec<Saved>> {
         let mut transaction = self.begin().await?;
         let moved = sql("UPDATE memory_jobs SET learned = $3, failures = 0, retry_at = 0, error = NULL
-             WHERE root = $1 AND learned = $2 AND filed >= $3");
-        let moved = moved.bind(job.root).bind(job.learned).bind(through).execute(&mut transaction).await?;
+             WHERE root = $1 AND learned = $2 AND filed >= $3
+             AND (SELECT COALESCE(project, '') FROM threads WHERE key = $1) = $4");
+        let moved = moved.bind(job.root).bind(job.learned).bind(through).bind(self.threads_project());
+        let moved = moved.execute(&mut transaction).await?;
         if moved == 0 {
             job.learned = job.due;
             return Ok(Vec::new());

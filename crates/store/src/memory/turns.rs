@@ -112,8 +112,8 @@ impl Memories {
         let mut transaction = self.begin().await?;
         self.revise_index(&mut transaction, Kind::Turns).await?;
         let skip = sql("UPDATE memory_jobs SET filed = due, learned = due, failures = 0, error = NULL
-             WHERE root = (SELECT key FROM threads WHERE owner = $1 AND id = $2)");
-        skip.bind(&self.owner).bind(name).execute(&mut transaction).await?;
+             WHERE root = (SELECT key FROM threads WHERE owner = $1 AND id = $2 AND COALESCE(project, '') = $3)");
+        skip.bind(&self.user).bind(name).bind(self.threads_project()).execute(&mut transaction).await?;
         let delete = sql(
             "DELETE FROM memory_entries WHERE key IN (SELECT entry FROM memory_turns WHERE owner = $1 AND conversation = $2)",
         );

@@ -64,6 +64,21 @@ fn a_small_model_saves_only_what_the_user_has_said() {
 }
 
 #[test]
+fn a_larger_model_may_paraphrase_but_not_invent() {
+    let reply = json!([
+        {"text": "Prefers brief, concise replies", "quote": "keep replies short"},
+        {"text": "Has an office in Bergen"},
+        {"text": "Wants amounts given in euros", "quote": "always give me the amounts in euros"},
+        {"text": "Works as a nurse"},
+    ]);
+    let rig = extracting(move |_| Answer::text(reply.to_string()));
+    rig.ok(&["run", "Keep replies short. Our office is in Bergen."]);
+    let mut saved = rig.facts();
+    saved.sort();
+    assert_eq!(saved, ["Has an office in Bergen", "Prefers brief, concise replies"]);
+}
+
+#[test]
 fn a_kill_right_after_a_run_loses_no_extraction_and_doubles_none() {
     for next in [&["memory", "list"][..], &["run", "Make a drink."], &["resume", "t"]] {
         let is_first = AtomicBool::new(true);
@@ -111,7 +126,7 @@ fn threads_that_end_together_lose_nothing_and_their_duplicates_merge() {
         )
     });
     rig.ok(&["threads"]);
-    let runs: Vec<_> = (0..6).map(|n| rig.start(&["run", &format!("Fact {n}")])).collect();
+    let runs: Vec<_> = (0..6).map(|n| rig.start(&["run", &format!("Fact {n}\nI like tea.")])).collect();
     runs.into_iter().for_each(|run| drop(run.exits(0)));
     assert_eq!((rig.facts().len(), rig.extractions().len()), (7, 6));
 }
@@ -151,7 +166,7 @@ fn a_bad_item_costs_only_itself() {
     ];
     for reply in replies {
         let rig = extracting(move |_| Answer::text(reply));
-        rig.ok(&["run", JOB]);
+        rig.ok(&["run", "A and B."]);
         let mut facts = rig.facts();
         facts.sort();
         assert_eq!(facts, ["A", "B"], "{reply}");
@@ -269,7 +284,7 @@ fn facts_of_one_message_do_not_supersede_each_other_and_a_list_without_texts_is_
     let reply =
         json!({"note": "x", "facts": [{"text": "No nuts", "key": "allergy"}, {"text": "No fish", "key": "allergy"}]});
     let rig = extracting(move |_| Answer::text(reply.to_string()));
-    rig.ok(&["run", JOB]);
+    rig.ok(&["run", "No nuts and no fish."]);
     assert_eq!(rig.facts().len(), 2);
     assert_has(
         &extracting(|_| Answer::text(r#"[{"fact": "Likes tea"}]"#)).ok(&["run", JOB]).err,

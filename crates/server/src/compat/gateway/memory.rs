@@ -5,8 +5,8 @@ use chital_service::{blocking, memory::import::Contents};
 use serde_json::{Value, json};
 
 use crate::{
-    http::{Api, Call, Error, Json, Result},
-    native::memory::{self, FactText, memories},
+    http::{Api, Call, Error, Json, Query, Result},
+    native::memory::{self, FactText, MemoryScope, memories},
 };
 
 const SECTIONS: [(&str, [&str; 3]); 2] = [
@@ -53,7 +53,7 @@ async fn document(call: Call, (): ()) -> Result<Json<Value>> {
 }
 
 async fn clear(call: Call, (): ()) -> Result<Json<Value>> {
-    memories(&call)?.clear().await?;
+    memories(&call)?.clear_everywhere().await?;
     document(call, ()).await
 }
 
@@ -67,17 +67,17 @@ async fn import(call: Call, Json(given): Json<Value>) -> Result<Json<Value>> {
 }
 
 async fn add(call: Call, fact: Json<FactText>) -> Result<Json<Value>> {
-    memory::add(call.clone(), fact).await?;
+    memory::add(call.clone(), (Query(MemoryScope::default()), fact)).await?;
     document(call, ()).await
 }
 
 async fn correct(call: Call, fact: Json<FactText>) -> Result<Json<Value>> {
-    memory::correct(call.clone(), fact).await?;
+    memory::correct(call.clone(), (Query(MemoryScope::default()), fact)).await?;
     document(call, ()).await
 }
 
 async fn forget(call: Call, (): ()) -> Result<Json<Value>> {
-    memory::forget(call.clone(), ()).await?;
+    memory::forget(call.clone(), Query(MemoryScope::default())).await?;
     document(call, ()).await
 }
 
