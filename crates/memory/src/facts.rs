@@ -20,7 +20,7 @@ pub const CATEGORIES: [&str; 10] = [
     "other",
 ];
 /// Facts in these categories apply to every request, whatever its subject.
-const ALWAYS_RELEVANT: [&str; 4] = ["preference", "constraint", "behavior", "correction"];
+pub(crate) const ALWAYS_RELEVANT: [&str; 4] = ["preference", "constraint", "behavior", "correction"];
 pub(crate) const MAX_CHARS: usize = 2000;
 const MAX_NAME_CHARS: usize = 200;
 

@@ -108,6 +108,14 @@ impl Tool for MemoryTool {
         spec
     }
 
+    fn on_demand(&self) -> Option<&'static str> {
+        match self.kind {
+            Kind::Search | Kind::Add => None,
+            Kind::Update => Some("correct a remembered fact"),
+            Kind::Delete => Some("forget a fact"),
+        }
+    }
+
     fn concurrency(&self) -> Concurrency {
         if self.kind == Kind::Search { Concurrency::ReadOnly } else { Concurrency::Exclusive }
     }
