@@ -168,6 +168,8 @@ pub async fn trial(
     let id = format!("eval-{}", new_thread_id()).parse().unwrap_or_else(|_| new_thread_id());
     let (request, files) = task.request(common)?;
     let thread = service.store.find_or_create(owner, &id).await?;
+    // A trial's result must not depend on the user's files, nor change them.
+    thread.move_to(None).await?;
     let caller = Caller { stop: stop.clone(), ..Caller::operator() };
     let reply = service.execute(&thread, &caller, Command::Run { request: Box::new(request), files }).await;
     service.close_environment(&thread).await?;

@@ -35,6 +35,8 @@ struct NewTask {
     task: String,
     /// An email address, or an id of your own. Only an admin's key may name another user.
     user_id: Option<String>,
+    /// The project to work in, by name or id. The default is the user's default project.
+    project: Option<String>,
     config: Option<TaskConfig>,
     contract: Option<ContractRequest>,
     /// The same key gives the same task. The header Idempotency-Key does too.
@@ -94,6 +96,7 @@ async fn create(call: Call, Json(new): Json<NewTask>) -> Result<(StatusCode, Jso
     let request = RunRequest {
         given: control::given(&call, &config.mounts, config.allow_hosts)?,
         message: Some(new.task),
+        project: new.project,
         choice: Some(Choice {
             model,
             profile,
@@ -112,6 +115,9 @@ async fn create(call: Call, Json(new): Json<NewTask>) -> Result<(StatusCode, Jso
     };
     // No thread is made for a request that would be refused.
     request.check_for_queue(&call.service().runner_for(&owner).await?).await?;
+    if let Some(name) = &request.project {
+        call.store().find_project(&owner, name).await?;
+    }
 
     let key = new.idempotency_key.as_deref().or(call.idempotency_key()).filter(|key| !key.is_empty());
     let id = key.map_or_else(new_id, |key| id_for(&["task", &caller.email, owner.as_str(), key]));
