@@ -198,6 +198,7 @@ impl<'a> Narrator<'a> {
             Event::RunStopped { outcome } if agent.is_lead() => match outcome {
                 Outcome::Asked { question } => self.note(&asked(question)),
                 Outcome::OverBudget { summary, .. } => self.note(&format!("{summary}\n\n`/resume` goes on.")),
+                Outcome::Sleeping { wait } => self.note(&format!("Waiting {wait}.")),
                 Outcome::Blocked { .. } => self.note("Blocked: the job is not done."),
                 Outcome::Failed { reason, .. } if self.window.is_none() => self.note(&format!("Failed: {reason}")),
                 _ => {}

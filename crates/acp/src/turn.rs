@@ -169,7 +169,9 @@ impl Turn {
             });
         }
         match outcome {
-            Outcome::Done { .. } | Outcome::Blocked { .. } | Outcome::Asked { .. } => Ok(StopReason::EndTurn),
+            Outcome::Done { .. } | Outcome::Blocked { .. } | Outcome::Asked { .. } | Outcome::Sleeping { .. } => {
+                Ok(StopReason::EndTurn)
+            }
             Outcome::NeedsApproval { .. } => {
                 session.note("A call still waits for approval. `/resume` asks again.");
                 Ok(StopReason::EndTurn)

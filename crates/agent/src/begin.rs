@@ -316,7 +316,13 @@ fn why_stopped(run: &RunState, agent: AgentId, has_new_message: bool) -> Option<
         }
         Some(Outcome::Failed { reason, .. }) => prompt!("stopped_by_failure", reason = text::one_line(reason, 300)),
         Some(Outcome::Blocked { .. }) => prompt!("stopped_by_blocker"),
-        Some(Outcome::Done { .. } | Outcome::Asked { .. } | Outcome::NeedsApproval { .. } | Outcome::Suspended) => {
+        Some(
+            Outcome::Done { .. }
+            | Outcome::Asked { .. }
+            | Outcome::NeedsApproval { .. }
+            | Outcome::Sleeping { .. }
+            | Outcome::Suspended,
+        ) => {
             return None;
         }
     };

@@ -63,9 +63,14 @@ impl Run<'_> {
         let calls = group.map(|(call, decided)| self.prepare(decided).map(move |output| (call, output))).collect_vec();
         let at_once = if concurrency == Concurrency::Delegating { usize::MAX } else { PARALLEL_READS };
         let mut outputs = stream::iter(calls).buffer_unordered(at_once);
+        let mut sleep = None;
         while let Some((call, mut output)) = outputs.next().await {
             // An interrupted call that is safe to repeat is left open, and runs again on resume.
             if self.stop.is_cancelled() && concurrency != Concurrency::Exclusive {
+                continue;
+            }
+            if let Some(wait) = output.sleeps.take() {
+                sleep = Some(Outcome::Sleeping { wait });
                 continue;
             }
             let asked = self.session.state().step.as_ref().and_then(|step| step.reply.calls.get(call.index()));
@@ -74,7 +79,7 @@ impl Run<'_> {
                     hooks.after_call(self, call, concurrency, &mut output).await;
                 }
             }
-            let ToolOutput { result, effect, blobs, events } = output;
+            let ToolOutput { result, effect, blobs, events, .. } = output;
             let writer = self.session.writer().clone();
             let finish = |state: &AgentState, Changes { own, others }: Changes| {
                 writer.acting.lock().remove(&state.agent);
@@ -85,7 +90,8 @@ impl Run<'_> {
             };
             self.session.commit_results(finish).await?;
         }
-        if self.stop.is_cancelled() { Err(Halt::Stop(Outcome::Interrupted)) } else { Ok(()) }
+        let outcome = if self.stop.is_cancelled() { Some(Outcome::Interrupted) } else { sleep };
+        outcome.map_or(Ok(()), |outcome| Err(Halt::Stop(outcome)))
     }
 
     /// The future borrows nothing, so results can be committed while other calls are still running.

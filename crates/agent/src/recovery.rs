@@ -9,14 +9,13 @@ use crate::{AgentState, Result, Session, ThreadState, authors::Changes, state::C
 
 impl Session {
     /// Records a crash, the current state of the files, and a result for each interrupted call. With `may_run_again`,
-    /// those calls stay open, as do calls that never began or that wait for tasks. Without it, all calls are closed.
+    /// those calls stay open, as do calls that never began or that wait. Without it, all calls are closed.
     pub(crate) async fn recover(&mut self, may_run_again: Option<&[CallId]>) -> Result<()> {
         let (writer, agent) = (self.writer().clone(), self.id());
         let was_restored = writer.was_restored.swap(false, Ordering::Relaxed);
         let stays = |(call, progress): &(CallId, CallState)| {
-            may_run_again.is_some_and(|calls| {
-                *progress == CallState::Waiting || calls.contains(call) || self.has_delegated(*call)
-            })
+            may_run_again
+                .is_some_and(|calls| *progress == CallState::Waiting || calls.contains(call) || self.is_waiting(*call))
         };
         let closing: Vec<(CallId, CallState)> = self.state().open_calls().filter(|call| !stays(call)).collect();
 
@@ -41,12 +40,15 @@ impl Session {
 
             for (call, progress) in closing {
                 let has_delegated = writer.with_state(|shared| shared.registry.has_tasks_of(agent, call));
+                let wait =
+                    writer.with_state(|shared| shared.wait.clone().filter(|it| agent.is_lead() && it.call == call));
                 let (text, changes) = match progress {
+                    _ if let Some(wait) = &wait => (prompt!("wait_superseded", wait = wait), Vec::new()),
                     _ if has_delegated => (prompt!("call_no_longer_waits"), Vec::new()),
                     CallState::Waiting => (prompt!("call_abandoned"), Vec::new()),
                     _ => (prompt!("call_interrupted", files = files), std::mem::take(&mut own)),
                 };
-                let result = ToolResult { text, is_error: true, ..ToolResult::default() };
+                let result = ToolResult { text, is_error: wait.is_none(), ..ToolResult::default() };
                 batch.add(agent, [Event::CallFinished { call, result, effect: None, changes }]);
             }
             batch.events.extend(Changes { own, others: Vec::new() }.into_events(agent));
@@ -62,8 +64,12 @@ impl Session {
         self.commit_results(settle).await
     }
 
-    pub(crate) fn has_delegated(&self, call: CallId) -> bool {
-        self.writer().with_state(|shared| shared.registry.has_tasks_of(self.id(), call))
+    /// Whether the call only waits, for its tasks or for an event, so that a crash cannot have cut off an action.
+    pub(crate) fn is_waiting(&self, call: CallId) -> bool {
+        self.writer().with_state(|shared| {
+            shared.registry.has_tasks_of(self.id(), call)
+                || self.id().is_lead() && shared.wait.as_ref().is_some_and(|wait| wait.call == call)
+        })
     }
 }
 

@@ -165,7 +165,7 @@ impl Session {
         self.workspace().remove_placeholders();
         self.workspace().reread_at_next_snapshot();
         // After a crash, recovery has to credit the changes to the interrupted call, so they are not committed here.
-        let is_cut_off = |(call, progress)| progress == CallState::Started && !self.has_delegated(call);
+        let is_cut_off = |(call, progress)| progress == CallState::Started && !self.is_waiting(call);
         if self.state.outcome().is_some() && !self.state.open_calls().any(is_cut_off) {
             self.commit_with_files(network_decisions(&self.thread().inbox().await?)).await?;
         }

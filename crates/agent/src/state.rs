@@ -351,7 +351,9 @@ impl RunState {
                 self.question.take_if(|_| *outcome == Outcome::Cancelled);
             }
             // A run that was under way at that step waits for a person to resume it.
-            Event::Rewound { .. } | Event::Forked { .. } if self.outcome.is_none() => {
+            Event::Rewound { .. } | Event::Forked { .. }
+                if self.outcome.as_ref().is_none_or(|it| it.wait().is_some()) =>
+            {
                 (self.outcome, self.was_rewound) = (Some(Outcome::Interrupted), true);
             }
             Event::UserMessage { .. } => (self.question, self.idle_replies, self.repeats) = Default::default(),

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
 
 use chital_protocol::{
     ActionKind, AgentId, Answer, Area, CallId, Content, Decision, Effect, Entry, Event, FilePath, Given, Lineage,
-    MountSpec, Outcome, Receipt, Record, Seq, Tally, TaskResult, TaskStatus, Verdict, Waiting,
+    MountSpec, Outcome, Receipt, Record, Seq, Tally, TaskResult, TaskStatus, Verdict, Wait, Waiting,
 };
 use chital_workspace::{Difference, Tree};
 use chrono::{DateTime, Utc};
@@ -47,6 +47,10 @@ pub struct ThreadState {
     pub receipt: Option<Receipt>,
     /// What the whole thread has spent. Rewound work counts, and the events that a fork copied do not.
     pub spent: Tally,
+    /// The wait of the lead's call that has no result yet.
+    pub wait: Option<Wait>,
+    /// How far waits have reported on each glob and webhook.
+    pub wait_cursors: HashMap<String, i64>,
     requests: Requests,
     pub(crate) authors: Authors,
     /// For each call that waits for approval, the grants that "approve for this thread" would add.
@@ -199,6 +203,8 @@ impl ThreadState {
                 self.originals.take_from(&self.files, &FilePath::of_copy(&mount.path));
             }
             Event::Applied { changes } => self.originals.apply(changes),
+            Event::WaitStarted { wait } => self.wait = Some(wait.clone()),
+            Event::WaitCursorMoved { source, position } => _ = self.wait_cursors.insert(source.clone(), *position),
             Event::Receipt { receipt } => self.receipt = Some(receipt.clone()),
             Event::CallFinished { effect: Some(Effect::Presented(paths)), .. } => {
                 self.presented.retain(|path| !paths.contains(path));
@@ -207,6 +213,9 @@ impl ThreadState {
             _ => {}
         }
         if agent.is_lead() {
+            if let Event::CallFinished { call, .. } = event {
+                self.wait.take_if(|wait| wait.call == *call);
+            }
             self.meter.apply(record)
         } else {
             self.meter.count(record)

@@ -4,7 +4,7 @@ use std::{fmt::Display, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use chital_policy::Action;
-use chital_protocol::{AgentId, Allowance, Blob, CallId, Effect, Event, Seq, ToolResult, ToolSpec};
+use chital_protocol::{AgentId, Allowance, Blob, CallId, Effect, Event, Seq, ToolResult, ToolSpec, Wait};
 use chital_workspace::Files;
 use tokio_util::sync::CancellationToken;
 
@@ -112,6 +112,8 @@ pub struct ToolOutput {
     pub blobs: Vec<Blob>,
     /// Committed together with the result.
     pub events: Vec<Event>,
+    /// If this is set, the call gets no result yet. The run sleeps, and the call runs again when the run is resumed.
+    pub sleeps: Option<Wait>,
 }
 
 impl From<String> for ToolOutput {

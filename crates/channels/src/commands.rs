@@ -105,6 +105,7 @@ impl Handler<'_> {
         let state = match summary.status {
             Status::Running => say!(chat, "Working", "进行中"),
             Status::Waiting => say!(chat, "Waiting for you", "等待你的回复"),
+            Status::Sleeping => say!(chat, "Waiting for a time or an event", "等待时间或事件"),
             _ if !open.is_empty() => say!(chat, "Waiting for its turn", "排队中"),
             Status::Done => say!(chat, "Done", "已完成"),
             Status::Paused => say!(chat, "Paused", "已暂停"),

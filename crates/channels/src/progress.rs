@@ -210,6 +210,7 @@ fn summary(chat: &Chat, Ending { outcome, spent, .. }: &Ending) -> String {
         Outcome::Asked { .. } | Outcome::NeedsApproval { .. } | Outcome::OverBudget { .. } | Outcome::Suspended => {
             say!(chat, "⏸ Paused", "⏸ 已暂停")
         }
+        Outcome::Sleeping { .. } => say!(chat, "💤 Waiting", "💤 等待中"),
         Outcome::Failed { .. } => say!(chat, "⚠️ Failed", "⚠️ 失败"),
         Outcome::Blocked { .. } => say!(chat, "🚧 Blocked", "🚧 受阻"),
         Outcome::Interrupted | Outcome::Crashed | Outcome::Cancelled => say!(chat, "⏹ Stopped", "⏹ 已停止"),

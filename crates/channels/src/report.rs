@@ -37,9 +37,15 @@ pub async fn parts(bridge: &Bridge, chat: &Chat, thread: &Thread, run: &Run) -> 
     }
     // Nobody has just asked for a schedule's result, so it carries the schedule's title.
     let schedule = match run.about[schedules::TAG].as_str() {
-        Some(id) => schedules::find(store, thread.owner(), id).await?,
+        Some(id) => {
+            // Reading how the firing has ended is what pauses a schedule that keeps failing.
+            schedules::firings(store, thread.owner(), id, 1).await?;
+            schedules::find(store, thread.owner(), id).await?
+        }
         None => None,
     };
+    let has_paused_itself = schedule.as_ref().is_some_and(|it| it.is_paused && it.pause_reason.is_some());
+    let has_failed = matches!(outcome, Outcome::Failed { .. } | Outcome::Blocked { .. } | Outcome::OverBudget { .. });
     let title = schedule.map_or(String::new(), |it| format!("⏰ {}\n\n", literal(&it.title)));
     let mut add =
         |reply: String, buttons: Vec<Button>| parts.extend(bridge.parts(chat, &(title.clone() + &reply), buttons));
@@ -107,8 +113,25 @@ pub async fn parts(bridge: &Bridge, chat: &Chat, thread: &Thread, run: &Run) -> 
             };
             add(format!("{head}\n\n{why}\n\n`/continue {id}`"), buttons);
         }
+        Outcome::Sleeping { wait } => {
+            let (reason, until) = (literal(&wait.reason), wait.until.format("%F %R UTC"));
+            let reply = say!(
+                chat,
+                "💤 Waiting, at most until {until}: {reason}\n\nI will go on by myself, and report here.",
+                "💤 等待中，最迟到 {until}：{reason}\n\n之后我会自动继续，并在这里汇报。"
+            );
+            add(reply, Vec::new());
+        }
         // Whoever stopped it knows.
         Outcome::Suspended | Outcome::Interrupted | Outcome::Crashed | Outcome::Cancelled => {}
+    }
+    if has_paused_itself && has_failed {
+        let note = say!(
+            chat,
+            "⏸ This schedule keeps failing, so it has paused itself. Resume it in Chital, under Schedules.",
+            "⏸ 此定时任务连续失败，已自动暂停。请在 Chital 的“定时任务”中恢复。"
+        );
+        parts.extend(bridge.parts(chat, &(title + &note), Vec::new()));
     }
     Ok(parts)
 }

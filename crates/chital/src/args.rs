@@ -9,6 +9,8 @@ use chital_service::{ContractSpec, RunRequest};
 use clap::{Args, Parser, Subcommand, ValueEnum, value_parser};
 use serde_json::{Map, Value};
 
+use crate::commands::schedules::{ScheduleCommand, WebhookCommand};
+
 /// Gives an AI agent a sandboxed computer, and keeps its job alive until the files are delivered.
 #[derive(Parser)]
 #[command(version, after_help = "Try `chital demo`, which needs no key.")]
@@ -103,6 +105,16 @@ pub enum Command {
     Memory {
         #[command(subcommand)]
         command: MemoryCommand,
+    },
+    /// Make and manage jobs that run by themselves, and see how each firing ended
+    Schedule {
+        #[command(subcommand)]
+        command: ScheduleCommand,
+    },
+    /// List the addresses at which signed events arrive, and their secrets
+    Webhook {
+        #[command(subcommand)]
+        command: WebhookCommand,
     },
     /// Serve the web UI and the HTTP API, and work through queued and scheduled runs. With --json, the log is JSON
     Serve {
@@ -286,6 +298,8 @@ pub enum Command {
     },
     /// Summarise a thread's conversation now, to make its prompt smaller
     Compact { thread: ThreadId },
+    /// End a run's wait for a time or an event now, so that it goes on
+    Wake { thread: ThreadId },
     /// Interrupt a thread's run, so that it can be resumed. Queued messages wait until it is done
     Stop { thread: ThreadId },
     /// End a thread's run for good

@@ -90,7 +90,8 @@ impl Tasks {
         let queued = self.setup.service.store.threads_with_open_runs().await?;
         let queued: HashSet<&str> = queued.iter().map(|thread| thread.id().as_str()).collect();
         for summary in self.summaries().await? {
-            let is_unfinished = matches!(summary.status, Status::Running | Status::Waiting | Status::Crashed);
+            let is_unfinished =
+                matches!(summary.status, Status::Running | Status::Waiting | Status::Sleeping | Status::Crashed);
             if is_unfinished || queued.contains(summary.id.as_str()) {
                 self.follow(&self.find(&summary.id).await?.thread);
             }
@@ -130,6 +131,7 @@ impl Tasks {
                     self.setup.service.continue_if_answered(thread).await?;
                 }
             }
+            (None, Status::Sleeping) => _ = self.setup.service.wake_if_due(thread).await?,
             (None, Status::Crashed) => return self.resume_if_crashed(thread).await,
             (None, _) => return Ok(false),
         }

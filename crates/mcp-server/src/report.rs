@@ -52,7 +52,7 @@ impl TaskState {
             // A sub-agent may wait for approval while the others work.
             None if status == Status::Running && has_calls => Stage::NeedsApproval,
             Some(Outcome::NeedsApproval { .. }) if has_calls => Stage::NeedsApproval,
-            None | Some(Outcome::NeedsApproval { .. }) => Stage::Working,
+            None | Some(Outcome::NeedsApproval { .. } | Outcome::Sleeping { .. }) => Stage::Working,
             // It was paused between two messages.
             Some(Outcome::Done { .. }) if waiting.iter().any(|run| run.is_held) => Stage::Paused,
             Some(Outcome::Done { .. } | Outcome::Interrupted) if is_rewound && waiting.is_empty() => Stage::Rewound,
@@ -100,6 +100,7 @@ impl Tasks {
         let is_shown = |it: &&PendingApproval| stage == Stage::NeedsApproval || it.approval.is_of_host();
         let approvals: Vec<Value> = pending.approvals.iter().filter(is_shown).take(LISTED).map(describe).collect();
         let wants_host = stage != Stage::NeedsApproval && !approvals.is_empty();
+        value["waits"] = json!(view.lead.outcome().and_then(Outcome::wait));
         value["approvals"] = approvals.into();
         value["queued"] = queued.iter().take(LISTED).map(|message| text::one_line(message, 200)).collect();
         if stage != Stage::Done {

@@ -10,7 +10,7 @@ use strum::VariantNames;
 use crate::{
     ActiveSkill, AgentId, Answer, Approval, Assignment, CallId, Change, Check, Content, Contract, Cost, Decision,
     Effort, ErrorCode, FilePath, Given, Hash, Image, MountSpec, Receipt, Reply, ReviewMode, Seat, Seq, TaskResult,
-    TestRun, ToolResult, Unchecked, Usage,
+    TestRun, ToolResult, Unchecked, Usage, Wait,
 };
 
 /// A committed event.
@@ -135,6 +135,10 @@ pub enum Event {
     },
     /// The agent was told the results of these tasks, in a notice committed with this event.
     TasksReported { tasks: Vec<String> },
+    /// A call of the lead began to wait. The wait lasts until that call has a result.
+    WaitStarted { wait: Wait },
+    /// Waits for `source`, which is a glob or a webhook, report only what comes after `position` from now on.
+    WaitCursorMoved { source: String, position: i64 },
     /// The user's message invoked a skill by name. The model is sent `text`.
     SkillInvoked {
         #[serde(flatten)]
@@ -338,6 +342,10 @@ pub enum Outcome {
     NeedsApproval {
         approvals: Vec<Approval>,
     },
+    /// The run waits for a time or an event, and goes on by itself.
+    Sleeping {
+        wait: Wait,
+    },
     OverBudget {
         budget: Budget,
         summary: String,
@@ -368,6 +376,15 @@ impl Outcome {
 
     pub fn waits_for_a_person(&self) -> bool {
         matches!(self, Self::Asked { .. } | Self::NeedsApproval { .. })
+    }
+
+    /// Whether the run waits for a person, a time or an event.
+    pub fn is_waiting(&self) -> bool {
+        self.waits_for_a_person() || self.wait().is_some()
+    }
+
+    pub fn wait(&self) -> Option<&Wait> {
+        if let Self::Sleeping { wait } = self { Some(wait) } else { None }
     }
 }
 

@@ -25,6 +25,7 @@ mod status;
 mod task;
 pub mod text;
 pub mod transcript;
+mod wait;
 
 pub use chat::Address;
 pub use code::ErrorCode;
@@ -53,6 +54,7 @@ pub use rule::Rule;
 pub use skill::{ActiveSkill, Allowance, remote_name};
 pub use status::{Status, Waiting};
 pub use task::{Assignment, Decide, Seat, TaskResult, TaskStatus};
+pub use wait::{Wait, WaitTarget};
 
 /// Deserialises null as the default. A section of the configuration is null when all its keys are commented out.
 pub fn or_empty<'de, D: serde::Deserializer<'de>, T: serde::Deserialize<'de> + Default>(

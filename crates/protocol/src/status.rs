@@ -16,6 +16,8 @@ pub enum Status {
     Crashed,
     /// The run waits for an answer or an approval.
     Waiting,
+    /// The run waits for a time or an event, and goes on by itself.
+    Sleeping,
     /// The run has spent its budget.
     Paused,
     Interrupted,
@@ -41,6 +43,7 @@ impl Status {
             Outcome::Done { .. } => Self::Done,
             Outcome::Asked { .. } | Outcome::NeedsApproval { .. } => Self::Waiting,
             Outcome::OverBudget { .. } | Outcome::Suspended => Self::Paused,
+            Outcome::Sleeping { .. } => Self::Sleeping,
             Outcome::Failed { .. } => Self::Failed,
             Outcome::Blocked { .. } => Self::Blocked,
             Outcome::Interrupted => Self::Interrupted,

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use serde_json::Value;
 
 /// The arguments that best describe a call, in order of preference.
-const MAIN_ARGUMENTS: [&str; 18] = [
+const MAIN_ARGUMENTS: [&str; 19] = [
     "command",
     "code",
     "pattern",
@@ -24,6 +24,7 @@ const MAIN_ARGUMENTS: [&str; 18] = [
     "action",
     "content",
     "fact_id",
+    "reason",
 ];
 
 /// The longest beginning of `text` that fits in `bytes`.

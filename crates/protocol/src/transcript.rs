@@ -181,6 +181,8 @@ impl Transcript {
             | Event::Copied { .. }
             | Event::TasksAssigned { .. }
             | Event::TasksReported { .. }
+            | Event::WaitStarted { .. }
+            | Event::WaitCursorMoved { .. }
             | Event::Reminded
             | Event::BudgetWarned
             | Event::ModelUsed { .. } => Vec::new(),

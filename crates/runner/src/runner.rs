@@ -51,7 +51,7 @@ pub struct Runner {
 pub struct RunContext {
     /// Whether a server is running, so that schedules fire and memory jobs run in the background.
     pub is_served: bool,
-    /// Whether the run may create schedules: a server runs it, and no schedule started it.
+    /// Whether the run may create schedules, which it may unless a schedule started it.
     pub may_schedule: bool,
     /// What the user has written about themselves.
     pub profile: String,

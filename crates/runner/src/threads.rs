@@ -10,7 +10,7 @@ use std::{
 };
 
 use chital_agent::Fold;
-use chital_protocol::InboxMessage;
+use chital_protocol::{InboxMessage, Outcome};
 use chital_store::{Error::InUse, Journal, Lease, Thread};
 use hashlink::{LinkedHashMap, LruCache};
 use parking_lot::Mutex;
@@ -37,6 +37,8 @@ pub struct Threads {
 struct Idle {
     open: OpenThread,
     lease: Lease,
+    /// Its run sleeps until one of its jobs ends, so it is not closed to make room.
+    has_awaited_job: bool,
     _stop_watching: DropGuard,
 }
 
@@ -123,12 +125,19 @@ impl Threads {
         Some(open).filter(|open| !open.session.writer().has_lost_lease())
     }
 
-    /// Returns a thread. Its environment is kept if closing it would lose something.
+    /// Returns a thread. Its environment is kept if closing it would lose something, unless its run sleeps for
+    /// longer than it would be kept. If the run waits for a job, it is kept for as long as that takes.
     pub async fn release(self: &Arc<Self>, open: OpenThread) -> Result<()> {
         let (runner, thread) = (open.runner.clone(), open.thread().clone());
         let settings = runner.config.environments;
-        let is_wanted =
-            settings.max_idle > 0 && !self.closing.is_closed() && open.environment().is_some_and(|it| it.is_live());
+        let idle_time = Duration::from_secs(settings.idle_seconds.into());
+        let wait = open.session.state().outcome().and_then(Outcome::wait);
+        let has_awaited_job = wait.is_some_and(|wait| wait.is_for_job());
+        let sleep = wait.and_then(|wait| (wait.until - chrono::Utc::now()).to_std().ok()).unwrap_or_default();
+        let kept_for = if has_awaited_job { sleep + idle_time.max(RELEASE_WAIT) } else { idle_time };
+        let is_wanted = (has_awaited_job || settings.max_idle > 0 && sleep <= idle_time)
+            && !self.closing.is_closed()
+            && open.environment().is_some_and(|it| it.is_live());
         let lease = if is_wanted { runner.store.lease(&idle_lease(&thread)).await.ok().flatten() } else { None };
         let Some(lease) = lease else { return self.close(open).await };
         open.store_folders().await?;
@@ -138,8 +147,13 @@ impl Threads {
         let taken = CancellationToken::new();
         let (threads, lost) = (Arc::downgrade(self), lease.lost());
         let mut idle = self.idle.lock();
-        idle.insert(thread.unique_name(), Idle { open, lease, _stop_watching: taken.clone().drop_guard() });
-        while let Some((_, oldest)) = (idle.len() > settings.max_idle.into()).then(|| idle.pop_front()).flatten() {
+        idle.insert(
+            thread.unique_name(),
+            Idle { open, lease, has_awaited_job, _stop_watching: taken.clone().drop_guard() },
+        );
+        let evictable = idle.iter().rev().filter(|(_, idle)| !idle.has_awaited_job);
+        let surplus: Vec<String> = evictable.skip(settings.max_idle.into()).map(|(name, _)| name.clone()).collect();
+        for oldest in surplus.iter().filter_map(|name| idle.remove(name)) {
             let threads = self.clone();
             self.closing.spawn(async move { threads.close_idle(oldest).await });
         }
@@ -147,7 +161,7 @@ impl Threads {
             tokio::select! {
                 biased;
                 () = taken.cancelled() => return,
-                () = tokio::time::sleep(Duration::from_secs(settings.idle_seconds.into())) => {}
+                () = tokio::time::sleep(kept_for) => {}
                 () = lost => {}
                 () = release_is_asked(&thread) => {}
             }

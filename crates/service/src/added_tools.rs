@@ -5,7 +5,7 @@ use std::sync::Arc;
 use chital_agent::Tool;
 use chital_runner::{AgentBuilder, DeclaredTool, DynExtension, Extension};
 
-use crate::schedules::Scheduling;
+use crate::{schedules::Scheduling, waits::Waiting};
 
 /// The tools of a program that uses Chital as a library.
 struct ProgramTools(Vec<Arc<dyn Tool>>);
@@ -23,6 +23,7 @@ impl Extension for ProgramTools {
 pub(crate) fn extensions(program_tools: Vec<Arc<dyn Tool>>) -> Vec<Box<DynExtension<'static>>> {
     chital_runner::extensions::all(vec![
         DynExtension::new_box(Scheduling),
+        DynExtension::new_box(Waiting),
         DynExtension::new_box(ProgramTools(program_tools)),
     ])
 }

@@ -43,6 +43,8 @@ pub enum Command {
         call: CallId,
         answer: Answer,
     },
+    /// Ends the run's wait for a time or an event now, so that it goes on.
+    Wake,
     /// Interrupts the run so that it can be resumed. Queued messages wait until a run is done.
     Stop,
     /// Ends the run permanently, and drops all queued messages.

@@ -105,6 +105,7 @@ impl Service {
             Command::AnswerOnly { agent, call, answer } => {
                 reply.unanswered = self.answer(thread, agent, call, answer).await?
             }
+            Command::Wake => reply.run_id = self.end_wait(thread).await?,
             Command::Stop => reply.stopped = self.stop(thread).await?,
             Command::Cancel => reply.stopped = self.cancel(thread).await?,
             Command::Halt { run_id, halt } => {

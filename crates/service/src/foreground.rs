@@ -20,7 +20,7 @@ impl Service {
         let mut last = None;
         if self.release_if_nothing_to_resume(thread, &request).await?.is_none_or(|run| !run.is_local) {
             let job = Job { thread, caller, request: request.clone(), files, queued: None };
-            let outcome = self.work(job).await?.ok_or(Error::Stopped)?;
+            let outcome = self.work_through_waits(job).await?;
             self.settle_queue(thread, &outcome).await?;
             last = Some(outcome);
         }
@@ -40,7 +40,7 @@ impl Service {
                 ..queued
             };
             let job = Job { thread, caller, request, files: HostFiles::default(), queued: Some(&run) };
-            let outcome = self.work(job).await?.ok_or(Error::Stopped)?;
+            let outcome = self.work_through_waits(job).await?;
             if let Some(run) = thread.refresh(&run).await? {
                 self.end(thread, &run, outcome.clone()).await?;
             }

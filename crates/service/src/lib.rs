@@ -22,6 +22,8 @@ mod execute;
 mod foreground;
 pub mod history;
 mod idempotency;
+pub mod incoming_webhooks;
+mod local_time;
 pub mod personal;
 pub mod projects;
 mod queue;
@@ -39,7 +41,7 @@ mod subscription;
 mod transcript;
 pub mod uploads;
 mod view;
-pub mod waits;
+mod waits;
 pub mod webhooks;
 
 pub use chital_agent::{AgentState, Fold as ThreadView, Next, Task, ThreadState, blocking, lock, timeline};

@@ -40,7 +40,7 @@ pub struct RunRequest {
     pub without_memory: bool,
     /// The event to which the thread is first rewound.
     pub from_seq: Option<Seq>,
-    /// The run does nothing unless the thread waits for an answer.
+    /// The run does nothing unless the thread waits for an answer, a time or an event.
     pub only_if_waiting: bool,
     /// The message was not just written by a person, so it answers no question and takes no uploads.
     pub is_unattended: bool,

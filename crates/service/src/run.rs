@@ -64,8 +64,8 @@ impl Service {
         if !runner.context.is_group_visible {
             self.enter_project(&mut runner, job.thread, &job.caller.client).await?;
         }
+        runner.context.may_schedule = job.queued.is_none_or(|run| run.about[schedules::TAG].is_null());
         if runner.context.is_served {
-            runner.context.may_schedule = job.queued.is_some_and(|run| run.about[schedules::TAG].is_null());
             runner.context.timezone =
                 job.request.timezone.clone().or(personal::timezone(&runner, job.thread.owner()).await?);
         }
@@ -107,9 +107,7 @@ impl Job<'_> {
             if run.is_held && run.halt.is_none() {
                 return Err(Error::Refused(ErrorCode::ThreadBusy, "the thread has been stopped".into()));
             }
-            if let Some(outcome) =
-                worker.state().outcome().filter(|it| request.only_if_waiting && !it.waits_for_a_person())
-            {
+            if let Some(outcome) = worker.state().outcome().filter(|it| request.only_if_waiting && !it.is_waiting()) {
                 return Ok(outcome.clone());
             }
             files.uploads = uploads::take(runner, thread, &run, &request.uploads).await?;

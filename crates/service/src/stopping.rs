@@ -30,7 +30,11 @@ impl Service {
                     thread.post(&InboxMessage::Stop).await?;
                 }
                 if !is_running && !is_starting && (begun.is_none() || self.role == Role::Foreground) {
-                    return Ok(stopped);
+                    match self.interrupt_sleep(thread).await {
+                        // The process whose run has just gone to sleep has yet to give up the thread.
+                        Err(error) if error.code() == ErrorCode::ThreadBusy => {}
+                        was_asleep => return Ok(if was_asleep? { Stopped::Yes } else { stopped }),
+                    }
                 }
                 stopped = Stopped::Yes;
                 tokio::time::sleep(POLL).await;

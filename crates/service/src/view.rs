@@ -171,7 +171,7 @@ impl Service {
     }
 
     /// How the thread's work ended, for callers that submit a task and poll for its result. Returns None while a run is
-    /// active or about to start. A question includes the text that introduced it.
+    /// active, asleep or about to start. A question includes the text that introduced it.
     pub async fn outcome(&self, thread: &Thread) -> Result<Option<Outcome>> {
         // Read the runs first, so that the journal is at least as new as they are.
         let (newest, next) = (thread.newest_run().await?, next_run(thread).await?);
@@ -179,7 +179,7 @@ impl Service {
         let status = thread.status().await?;
         let view = self.view(thread).await?;
         let is_parked = status == Status::Waiting && next.as_ref().is_none_or(|run| run.first_seq.is_some());
-        if status == Status::Running || next.is_some() && !is_parked {
+        if matches!(status, Status::Running | Status::Sleeping) || next.is_some() && !is_parked {
             return Ok(None);
         }
         // A run's ending that the journal lacks takes precedence, unless the thread has had events since.

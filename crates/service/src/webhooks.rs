@@ -51,6 +51,7 @@ pub(crate) async fn deliveries(runner: &Runner, thread: &Thread, run: &Run, endi
     }
     let kind = match ending.outcome {
         Outcome::Asked { .. } | Outcome::NeedsApproval { .. } | Outcome::OverBudget { .. } => "run.waiting",
+        Outcome::Sleeping { .. } => "run.sleeping",
         _ => "run.ended",
     };
     let user =
@@ -121,10 +122,14 @@ async fn deliver(service: &Service, row: Row<Delivery>) -> Result<()> {
     Ok(deliveries.remove(&id).await.map(drop)?)
 }
 
-async fn send(runner: &Runner, hook: &Webhook, id: &str, body: &str) -> Result<(), String> {
-    let secret = ServerSettings::resolve(&hook.secret)?;
+/// A secret in the form of Standard Webhooks holds its key in Base64. Any other is the key itself.
+pub(crate) fn signing_key(secret: &str) -> hmac::Key {
     let key = secret.strip_prefix("whsec_").and_then(|encoded| BASE64_STANDARD.decode(encoded).ok());
-    let key = hmac::Key::new(hmac::HMAC_SHA256, key.as_deref().unwrap_or(secret.as_bytes()));
+    hmac::Key::new(hmac::HMAC_SHA256, key.as_deref().unwrap_or(secret.as_bytes()))
+}
+
+async fn send(runner: &Runner, hook: &Webhook, id: &str, body: &str) -> Result<(), String> {
+    let key = signing_key(&ServerSettings::resolve(&hook.secret)?);
     let time = Utc::now().timestamp();
     let signature =
         format!("v1,{}", BASE64_STANDARD.encode(hmac::sign(&key, format!("{id}.{time}.{body}").as_bytes())));

@@ -71,7 +71,9 @@ impl Overview {
             Event::RunResumed { memory, .. } => (self.has_memory, self.outcome) = (Some(*memory), None),
             Event::RunStopped { outcome } => self.outcome = Some(outcome.clone()),
             // A run that was under way at that step waits for a person to resume it.
-            Event::Rewound { .. } | Event::Forked { .. } => _ = self.outcome.get_or_insert(Outcome::Interrupted),
+            Event::Rewound { .. } | Event::Forked { .. } => {
+                self.outcome = self.outcome.take().filter(|it| it.wait().is_none()).or(Some(Outcome::Interrupted));
+            }
             _ => {}
         }
     }

@@ -205,10 +205,10 @@ impl Thread {
         Ok(self.select_runs("AND ending IS NULL AND first_seq IS NOT NULL", 1).await?.pop())
     }
 
-    /// When the thread stopped for a question or an approval, if it is still waiting.
+    /// When the thread stopped for a question, an approval or an event, if it is still waiting.
     pub async fn waiting_since(&self) -> Result<Option<DateTime<Utc>>> {
         let query =
-            sql("SELECT at FROM events WHERE root = (SELECT key FROM threads WHERE key = $1 AND status = 'waiting')
+            sql("SELECT at FROM events WHERE root = (SELECT key FROM threads WHERE key = $1 AND status IN ('waiting', 'sleeping'))
              AND agent = 0 AND kind IN ('run_stopped', 'rewound', 'forked') ORDER BY seq DESC LIMIT 1");
         query.bind(self.key).optional(&self.database).await
     }

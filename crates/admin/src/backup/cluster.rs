@@ -8,7 +8,7 @@ use chital_config::{
     sealing::{KEY_FILE, Key},
 };
 use chital_runner::{Error, Result, user_folders};
-use chital_service::uploads;
+use chital_service::{incoming_webhooks, uploads};
 use chital_store::{Store, backup::DATABASE};
 
 use super::{Summary, manifest::Manifest, restore::stage, unusable};
@@ -50,6 +50,7 @@ pub async fn restore(home: &Home, config: &Config, from: &Path) -> Result<Summar
     for (section, value) in &saved.sections {
         saved::save(&cluster, &Key::of(home, config)?, *section, value).await?;
     }
+    incoming_webhooks::reseal(&cluster, &Key::of(&old, &Config::default())?, &Key::of(home, config)?).await?;
     let inside = |folder: &Path| fs::read_dir(folder).into_iter().flatten().flatten().collect::<Vec<_>>();
     for folder in user_folders::PARENTS.iter().flat_map(|parent| inside(&old.path().join(parent))) {
         if folder.file_type().map_err(unusable(folder.path()))?.is_dir() {

@@ -184,6 +184,7 @@ pub async fn trial(
         Outcome::Asked { question } => (Grade::Paused, format!("it asked: {}", question.question)),
         Outcome::NeedsApproval { .. } => (Grade::Paused, "a call needs approval".into()),
         Outcome::OverBudget { summary, .. } => (Grade::Paused, summary.lines().next().unwrap_or_default().into()),
+        Outcome::Sleeping { wait } => (Grade::Paused, format!("it waits {wait}")),
         Outcome::Cancelled => (Grade::Error, "it was cancelled".into()),
         Outcome::Interrupted | Outcome::Crashed | Outcome::Suspended => return Ok(None),
     };

@@ -1,6 +1,6 @@
 //! `steer`, `stop`, `cancel`, `compact`, `rewind`, `fork` and `delete`.
 
-use chital_protocol::{AgentId, Outcome, Status, StepId, ThreadId};
+use chital_protocol::{AgentId, Outcome, Status, StepId, ThreadId, text};
 use chital_service::{Caller, Client, Command, Position, Result, RunRequest, Stopped, WhenBusy};
 use serde_json::json;
 
@@ -28,6 +28,8 @@ impl App {
             Status::Waiting if agent.is_lead() => {
                 "Saved. It arrives once the thread has the answer that it waits for.".into()
             }
+            Status::Sleeping if queue => "Queued. It starts when the run that waits is done.".into(),
+            Status::Sleeping => "Sent. It ends the wait.".into(),
             Status::Running => "Sent. The model sees it at its next step.".into(),
             _ => format!(
                 "Saved, but the thread is not running. To deliver it: {}",
@@ -69,11 +71,20 @@ impl App {
         let command = step.map_or(Command::UndoRewind, Command::Rewind);
         let position = self.execute(&self.thread(id).await?, command).await?.position;
         warn_of_left_out(&position, "cannot be rewound; it stays, as NAME.set-aside if it is in the way");
+        if !position.project_changes.is_empty() {
+            let paths = position.project_changes.iter().map(|change| change.path.clone());
+            let paths: std::collections::BTreeSet<String> = paths.collect();
+            display::warning(&format!(
+                "a rewind does not undo what those steps changed in the project: {}. \
+                 `chital project versions NAME PATH` lists a file's earlier versions",
+                text::first_few(paths.into_iter(), LISTED_PATHS).collect::<Vec<_>>().join(", ")
+            ));
+        }
         let (step, was_at) = (position.step_id(), position.previous_step);
         let undo = self.command(&["rewind", id.as_str(), "--undo"]);
         let words =
             format!("Thread {id} is now as it was after step {step}.\n{}\nTo undo: {undo}", self.onward(id).await?);
-        self.report(&words, json!({"thread": id, "agent": step.agent, "step": step.number, "previous_step": was_at}));
+        self.report(&words, json!({"thread": id, "agent": step.agent, "step": step.number, "previous_step": was_at, "project_changes": position.project_changes}));
         Ok(())
     }
 

@@ -15,6 +15,7 @@ mod project;
 mod project_files;
 mod protocols;
 mod run;
+pub mod schedules;
 mod serve;
 mod skills;
 mod storage;
@@ -94,6 +95,9 @@ pub async fn dispatch(
         }
         Command::Memory { command } => app.memory(command).await,
         Command::Project { command } => app.project(command).await,
+        Command::Schedule { command } => app.schedule(command).await,
+        Command::Webhook { command } => done(app.webhook(command).await),
+        Command::Wake { thread } => done(app.wake(&thread).await),
         Command::User { command } => done(app.user(command).await),
         Command::Key { command } => done(app.key(command).await),
         Command::Acp { in_place, options } => app.acp(in_place, options, warnings).await,

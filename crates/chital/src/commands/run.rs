@@ -264,6 +264,7 @@ pub(super) fn report_outcome(id: &ThreadId, outcome: &Outcome, is_json: bool) ->
         Outcome::NeedsApproval { approvals } => {
             approvals.iter().for_each(|it| result(&approver::describe(&it.id(id), it)))
         }
+        Outcome::Sleeping { wait } => display::note(&format!("The run waits {wait}.")),
         Outcome::OverBudget { summary, .. } => result(summary),
         Outcome::Failed { reason, .. } => display::error(reason),
         Outcome::Blocked { reason } => result(&format!("Blocked: {reason}")),
@@ -272,7 +273,10 @@ pub(super) fn report_outcome(id: &ThreadId, outcome: &Outcome, is_json: bool) ->
     }
     match outcome {
         Outcome::Done { .. } => Exit::Done,
-        Outcome::Asked { .. } | Outcome::NeedsApproval { .. } | Outcome::OverBudget { .. } => Exit::Paused,
+        Outcome::Asked { .. }
+        | Outcome::NeedsApproval { .. }
+        | Outcome::Sleeping { .. }
+        | Outcome::OverBudget { .. } => Exit::Paused,
         Outcome::Failed { .. } | Outcome::Blocked { .. } => Exit::Failed,
         Outcome::Interrupted | Outcome::Crashed | Outcome::Suspended | Outcome::Cancelled => Exit::Interrupted,
     }

@@ -144,7 +144,7 @@ impl Transcript {
         let mut lines: Vec<Line> = Vec::new();
         match event {
             Event::RunResumed { .. } if shows_history => lines.push((mark, "-- resumed".into())),
-            Event::RunStopped { outcome } if shows_history => {
+            Event::RunStopped { outcome } if shows_history || outcome.wait().is_some() => {
                 lines.push((mark, format!("-- {}", describe_outcome(outcome))))
             }
             Event::PromptSet { prompt } if shows_history => lines.push((dim, format!("-- model: {}", prompt.model))),
@@ -313,6 +313,9 @@ fn describe_outcome(outcome: &Outcome) -> String {
         Outcome::OverBudget { summary, .. } => summary.lines().next().unwrap_or_default().into(),
         Outcome::Failed { reason, .. } => format!("failed: {reason}"),
         Outcome::Blocked { reason } => format!("blocked: {reason}"),
+        Outcome::Sleeping { wait } => {
+            format!("waiting {}", wait.describe(wait.until.with_timezone(&chrono::Local).format("%a %F %T")))
+        }
         Outcome::Suspended => "suspended".into(),
         Outcome::Interrupted => "interrupted".into(),
         Outcome::Crashed => "crashed".into(),

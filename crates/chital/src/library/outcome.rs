@@ -116,7 +116,7 @@ impl Status {
             Stop::OverBudget { summary, .. } => Self::OverBudget { summary },
             Stop::Failed { reason, .. } => Self::Failed { reason },
             Stop::Blocked { reason } => Self::Blocked { reason },
-            Stop::Interrupted | Stop::Crashed | Stop::Suspended => Self::Interrupted,
+            Stop::Interrupted | Stop::Crashed | Stop::Suspended | Stop::Sleeping { .. } => Self::Interrupted,
             Stop::Cancelled => Self::Cancelled,
         }
     }

@@ -16,6 +16,8 @@ pub enum ThreadStatus {
     Crashed,
     /// It waits for an answer or an approval.
     Waiting,
+    /// Its run waits for a time or an event.
+    Sleeping,
     /// Its run has spent its budget.
     Paused,
     /// Its run was stopped, and can be resumed.
@@ -37,6 +39,7 @@ impl ThreadStatus {
             Status::Running => Self::Running,
             Status::Crashed => Self::Crashed,
             Status::Waiting => Self::Waiting,
+            Status::Sleeping => Self::Sleeping,
             Status::Paused => Self::Paused,
             Status::Interrupted => Self::Interrupted,
             Status::Done => Self::Done,

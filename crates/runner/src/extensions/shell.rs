@@ -6,10 +6,11 @@ use async_trait::async_trait;
 use chital_agent::Tool;
 use chital_protocol::{AgentId, Delta, Owner, prompt, text};
 use chital_sandbox::{Exit, Installed, Launcher, Layout, Program, Sandbox};
+use chital_tools::shell::Jobs;
 use parking_lot::Mutex;
 
 use crate::{
-    AgentBuilder, DeclaredTool, Extension, Finding, Health, Resource, Result, RunSetup, Runner, finding,
+    AgentBuilder, DeclaredTool, Environment, Extension, Finding, Health, Resource, Result, RunSetup, Runner, finding,
     libraries::{self, Libraries},
     programs,
 };
@@ -41,7 +42,7 @@ impl Extension for Shell {
         }
         let secrets = environment.confinement.rights.secrets.keys().cloned().collect();
         let make = || chital_tools::shell::tools(sandbox.clone(), secrets);
-        let tools =
+        let (_, tools) =
             environment.resource(ShellTools::default).0.lock().entry(agent.spec.id).or_insert_with(make).clone();
         agent.add_tools(tools);
         if agent.may_use("bash") || agent.may_use("python") {
@@ -61,19 +62,26 @@ impl Extension for Shell {
     }
 }
 
-/// Each agent's tools, which hold its jobs and its interpreter.
+/// The agent's background commands. None if it has no shell.
+pub fn jobs_of(environment: &Environment, agent: AgentId) -> Option<Arc<Jobs>> {
+    environment.resource(ShellTools::default).0.lock().get(&agent).map(|(jobs, _)| jobs.clone())
+}
+
+/// An agent's jobs, and its tools, which hold its interpreter.
+type AgentShell = (Arc<Jobs>, Vec<Arc<dyn Tool>>);
+
 #[derive(Default)]
-struct ShellTools(Mutex<HashMap<AgentId, Vec<Arc<dyn Tool>>>>);
+struct ShellTools(Mutex<HashMap<AgentId, AgentShell>>);
 
 #[async_trait]
 impl Resource for ShellTools {
     fn has_background_work(&self) -> bool {
-        self.0.lock().values().flatten().any(|tool| tool.has_running_processes() && tool.spec().name == "bash")
+        self.0.lock().values().any(|(jobs, _)| jobs.has_running())
     }
 
     async fn release_agent(&self, agent: AgentId) {
         let tools = self.0.lock().remove(&agent);
-        for tool in tools.into_iter().flatten() {
+        for tool in tools.into_iter().flat_map(|(_, tools)| tools) {
             tool.close().await;
         }
     }

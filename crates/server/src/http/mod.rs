@@ -30,7 +30,7 @@ pub use self::{
     connections::{executor, serve},
     error::{Error, Result},
     guard::Guard,
-    shapes::{Flag, Form, Input, Json, Output, Query, Upload},
+    shapes::{Flag, Form, Input, Json, Output, Query, Upload, read_body},
 };
 use crate::App;
 

@@ -55,7 +55,11 @@ impl TryFrom<String> for Flag {
 }
 
 async fn bytes(call: &Call, body: Body) -> Result<Bytes> {
-    let limit = if call.is_public { MAX_PUBLIC_BODY_BYTES } else { MAX_BODY_BYTES };
+    read_body(call, body, if call.is_public { MAX_PUBLIC_BODY_BYTES } else { MAX_BODY_BYTES }).await
+}
+
+/// Reads a whole body, and refuses one of more than `limit` bytes.
+pub async fn read_body(call: &Call, body: Body, limit: u64) -> Result<Bytes> {
     let stated: u64 = call.header(header::CONTENT_LENGTH).and_then(|length| length.parse().ok()).unwrap_or(0);
     let (mut chunks, mut bytes) = (body.into_data_stream(), Vec::new());
     while stated.max(bytes.len() as u64) <= limit {

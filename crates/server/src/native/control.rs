@@ -27,6 +27,7 @@ pub fn routes(api: &mut Api) {
         "Go on with a run that paused, failed or was stopped, and then with the held messages",
         resume,
     );
+    api.member("POST /api/v1/threads/{thread_id}/wake", "End the run's wait for a time or an event now", wake);
     api.member("POST /api/v1/threads/{thread_id}/cancel", "End the thread's runs for good", cancel);
     api.member("DELETE /api/v1/threads/{thread_id}/runs/{run_id}", "Withdraw a queued message, or stop its run", halt);
     api.member("POST /api/v1/threads/{thread_id}/compact", "Summarise the conversation now", compact);
@@ -128,6 +129,10 @@ async fn steer(call: Call, Json(Steer { text, agent }): Json<Steer>) -> Accepted
 async fn resume(call: Call, Json(limits): Json<Limits>) -> Accepted {
     let request = RunRequest { limits, ..RunRequest::default() };
     accept(&call, call.thread()?, Command::queue(request, WhenBusy::Reject)).await
+}
+
+async fn wake(call: Call, (): ()) -> Accepted {
+    accept(&call, call.thread()?, Command::Wake).await
 }
 
 async fn stop(call: Call, (): ()) -> Result<Response> {

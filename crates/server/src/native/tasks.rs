@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use axum::{http::StatusCode, response::Response};
-use chital_protocol::{Area, Choice, Effort, ErrorCode, Limits, Outcome, Owner, Receipt, ReviewMode, text};
+use chital_protocol::{Area, Choice, Effort, ErrorCode, Limits, Outcome, Owner, Receipt, ReviewMode, Wait, text};
 use chital_service::{
     AgentState, Command, ContractRequest, Next, RunRequest, ThreadView, WhenBusy, id_for, new_id, pending,
     store::{Thread, accounts::Role},
@@ -179,6 +179,8 @@ struct TaskState {
     steps: u32,
     /// The question or the calls that it waits with.
     waiting_for: Option<Outcome>,
+    /// The time or event that it waits for. It goes on by itself, so its phase is `executing`.
+    wait: Option<Wait>,
     /// Of the calls and hosts that are not yet answered.
     approval_ids: Vec<String>,
 }
@@ -206,6 +208,7 @@ async fn look(call: &Call) -> Result<(TaskState, Arc<ThreadView>)> {
         blocked: matches!(outcome, Some(Outcome::Blocked { .. })),
         steps: view.lead.last_step,
         waiting_for: outcome.filter(|_| phase == Phase::Waiting),
+        wait: view.lead.outcome().and_then(Outcome::wait).cloned(),
         approval_ids: pending(&thread).await?.approvals.into_iter().map(|approval| approval.id).collect(),
     };
     Ok((state, view))

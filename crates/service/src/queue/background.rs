@@ -8,7 +8,7 @@ use super::turn;
 use crate::{Role, Service, storage, webhooks};
 
 impl Service {
-    /// Resumes the open runs, and starts the background tasks for schedules, webhooks, memory and cleanup.
+    /// Resumes the open runs, and starts the background tasks for schedules, waits, webhooks, memory and cleanup.
     pub async fn start(self: &Arc<Self>) -> Result<()> {
         // The sandbox back end is probed only once, so after a transient failure a worker exits to be restarted.
         if self.role == Role::Worker && self.runner().config.sandbox.backend_can_fail_transiently() {
@@ -51,6 +51,7 @@ impl Service {
         tokio::join!(
             self.repeat(Duration::from_secs(1), |service| async move { crate::schedules::fire_due(&service).await }),
             self.repeat(crate::projects::FOLLOWING_PERIOD, |service| async move { service.follow_all().await }),
+            self.repeat(Duration::from_secs(1), |service| async move { crate::waits::wake_due(&service).await }),
             self.repeat(webhooks::POLL_PERIOD, |service| async move { webhooks::send_due(&service).await }),
         );
     }

@@ -173,8 +173,10 @@ async fn must_be_alone(thread: &Thread) -> Result<bool> {
     match thread.status().await? {
         // The command line may be running the thread without a queued run.
         Status::Running => Err(busy()),
-        // Messages that are queued behind the question do not block its answer.
-        Status::Waiting => Ok(next_run(thread).await?.is_some() || thread.open_runs(1).await?.is_empty()),
+        // Messages that are queued behind a question or a wait do not block the run that ends it.
+        Status::Waiting | Status::Sleeping => {
+            Ok(next_run(thread).await?.is_some() || thread.open_runs(1).await?.is_empty())
+        }
         _ => Ok(true),
     }
 }

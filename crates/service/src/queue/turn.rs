@@ -41,7 +41,7 @@ impl Ending {
     }
 }
 
-/// Returns the open run to do next. While the thread waits for a person, only their answer may start.
+/// Returns the open run to do next. While the thread waits, messages that were queued behind its run do not start.
 pub async fn next_run(thread: &Thread) -> Result<Option<Run>> {
     let Some(oldest) = thread.open_runs(1).await?.pop() else { return Ok(None) };
     if oldest.first_seq.is_some() {

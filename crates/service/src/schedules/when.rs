@@ -1,4 +1,4 @@
-//! Computing a schedule's times in its time zone.
+//! What fires a schedule, and computing its times in its time zone.
 //!
 //! This uses jiff, whose zone data is packed bytes. chrono-tz has tables of pointers, which the loader would have to
 //! relocate at every start of the binary, and so of every sandbox.
@@ -6,8 +6,11 @@
 use chital_protocol::text;
 use chrono::{DateTime, Utc};
 use croner::Cron;
-use jiff::{Timestamp, ZonedDateTime, civil};
+use itertools::Itertools;
+use jiff::{Timestamp, ZonedDateTime};
 use serde::{Deserialize, Serialize};
+
+use crate::{local_time, waits::arrivals::Pattern};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -15,22 +18,43 @@ pub enum When {
     /// RFC 3339, or a local time in the schedule's zone.
     Once(String),
     Cron(String),
+    /// A new or changed file in the schedule's project, whose path matches this glob.
+    File(String),
+    /// A delivery to the schedule's incoming webhook.
+    Webhook {},
 }
 
 impl When {
+    /// Returns None unless exactly one of these is given.
+    pub fn one_of(cron: Option<String>, at: Option<String>, file: Option<String>, webhook: bool) -> Option<Self> {
+        let given = |text: Option<String>| text.filter(|text| !text.is_empty());
+        let all = [
+            given(cron).map(Self::Cron),
+            given(at).map(Self::Once),
+            given(file).map(Self::File),
+            webhook.then_some(Self::Webhook {}),
+        ];
+        all.into_iter().flatten().exactly_one().ok()
+    }
+
+    pub fn is_timed(&self) -> bool {
+        matches!(self, Self::Once(_) | Self::Cron(_))
+    }
+
+    /// Checks a glob, and makes it relative to the project.
+    pub(super) fn normalised(self) -> chital_runner::Result<Self> {
+        Ok(if let Self::File(glob) = &self { Self::File(Pattern::parse(glob)?.text) } else { self })
+    }
+
     /// Returns the first time after `now`, if there is one.
     pub(super) fn after(&self, now: DateTime<Utc>, zone: &str) -> Result<Option<DateTime<Utc>>, String> {
         let shown = |text: &str| text::one_line(text, 80);
         let here = zoned(now, zone)
             .ok_or_else(|| format!("`{}` is not a time zone such as Asia/Shanghai or UTC", shown(zone)))?;
         match self {
+            Self::File(_) | Self::Webhook {} => Ok(None),
             Self::Once(time) => {
-                let forms = ["%FT%T%.f", "%F %T%.f", "%FT%R", "%F %R"];
-                let local = forms.iter().find_map(|form| civil::DateTime::strptime(form, time).ok());
-                let local = local.and_then(|local| utc(here.time_zone().to_timestamp(local).ok()?));
-                let at = DateTime::parse_from_rfc3339(time).ok().map(|at| at.to_utc()).or(local);
-                let at =
-                    at.ok_or_else(|| format!("`{}` is not a time in {zone}, such as 2027-03-01T09:00", shown(time)))?;
+                let at = local_time::parse(time, Some(zone))?;
                 Ok(Some(at).filter(|at| *at > now))
             }
             Self::Cron(pattern) => {
@@ -45,9 +69,15 @@ impl When {
     }
 }
 
-/// Formats `at` as a local time in `zone`.
-pub(super) fn local(at: DateTime<Utc>, zone: &str) -> Option<String> {
-    Some(zoned(at, zone)?.strftime("%a %F %R").to_string())
+impl std::fmt::Display for When {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Once(time) => write!(f, "at {time}"),
+            Self::Cron(pattern) => write!(f, "cron {pattern}"),
+            Self::File(pattern) => write!(f, "on a file {pattern}"),
+            Self::Webhook {} => f.write_str("on a webhook"),
+        }
+    }
 }
 
 /// Converts `at` to `zone`, dropping fractions of a second.

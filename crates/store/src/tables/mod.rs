@@ -72,6 +72,12 @@ impl<T: Stored> Rows<T> {
         self
     }
 
+    /// Narrows the rows to those with this text in `column`. Such a handle is for reading and removing.
+    pub fn matching(mut self, column: &'static str, value: &str) -> Self {
+        self.scope.push((column, text(value)));
+        self
+    }
+
     /// Sets when the rows that are written through this handle become [due](Self::due).
     pub fn due_at(self, at: impl Into<Option<DateTime<Utc>>>) -> Self {
         Self { due_at: at.into(), ..self }
@@ -93,6 +99,13 @@ impl<T: Stored> Rows<T> {
 
     pub async fn values(&self) -> Result<Vec<T>> {
         Ok(self.all().await?.into_iter().map(|row| row.value).collect())
+    }
+
+    /// Returns the rows with the highest values in `column`, highest first, after skipping `offset` of them.
+    pub async fn newest(&self, column: &'static str, limit: u32, offset: u32) -> Result<Vec<Row<T>>> {
+        let values = vec![Value::Int(Some(limit.into())), Value::Int(Some(offset.into()))];
+        let rest = format!(r#"ORDER BY "{column}" DESC, id LIMIT +$1 OFFSET $2"#);
+        self.read(self.statement(&Self::select(), values, Vec::new(), &rest)).await
     }
 
     /// Returns the rows that are due, earliest first.
@@ -134,6 +147,10 @@ impl<T: Stored> Rows<T> {
     /// Removes the row if it has not changed since `old` was read. Returns whether it did.
     pub async fn remove_unchanged(&self, old: &Row<T>) -> Result<bool> {
         self.changes_row(self.statement(&Self::delete(), Vec::new(), old.as_filter(), "")).await
+    }
+
+    pub async fn remove_all(&self) -> Result<()> {
+        self.changes_row(self.statement(&Self::delete(), Vec::new(), Vec::new(), "")).await.map(drop)
     }
 
     pub async fn remove_due(&self) -> Result<()> {

@@ -56,9 +56,72 @@ pub const SCHEDULES: Table = Table::new(
         ("last_error", Text),
         ("report_to", Json),
         ("choice", Json),
+        ("project", Text),
+        ("files", Json),
+        ("notes", Text),
+        ("ends_at", Text),
+        ("max_firings", Integer),
+        ("stop_when", Text),
+        ("firing_count", Integer),
+        ("end_reason", Text),
+        ("pause_reason", Text),
+        ("resumed_at", Text),
+        ("revision", Integer),
     ],
 )
 .with_due_time();
+pub const FIRINGS: Table = Table::new(
+    "firings",
+    Owner,
+    &[
+        ("schedule", Text),
+        ("at", Integer),
+        ("cause", Text),
+        ("thread", Text),
+        ("input", Json),
+        ("status", Text),
+        ("summary", Text),
+        ("code", Text),
+        ("receipt", Json),
+        ("seq", Integer),
+        ("is_final", Boolean),
+    ],
+)
+.with_due_time();
+// These three have their own queries, and are listed so that they are copied and removed like the others.
+const WAITS: Table = Table::new(
+    "waits",
+    Thread,
+    &[
+        ("wait", Json),
+        ("seq", Integer),
+        ("project", Text),
+        ("webhook", Text),
+        ("position", Integer),
+        ("is_local", Boolean),
+        ("is_woken", Boolean),
+        ("ending", Json),
+    ],
+)
+.with_due_time();
+const INCOMING_WEBHOOKS: Table = Table::new(
+    "incoming_webhooks",
+    Owner,
+    &[
+        ("root", Integer),
+        ("schedule", Text),
+        ("name", Text),
+        ("sealed", Text),
+        ("received", Integer),
+        ("taken", Integer),
+        ("created_at", Integer),
+    ],
+);
+const INCOMING_DELIVERIES: Table = Table::new(
+    "incoming_deliveries",
+    Owner,
+    &[("webhook", Text), ("number", Integer), ("at", Integer), ("body", Text)],
+);
 pub const WEBHOOK_DELIVERIES: Table =
     Table::new("webhook_deliveries", Owner, &[("hook", Text), ("body", Text), ("failures", Integer)]).with_due_time();
 pub const SETTINGS: Table = Table::new("settings", Shared, &[("sealed", Text)]);
@@ -94,11 +157,15 @@ pub const CHAT_BINDINGS: Table =
 pub const CHAT_CONNECTIONS: Table =
     Table::new("chat_connections", Shared, &[("state", Text), ("error", Text), ("since", Text)]);
 
-pub(crate) const ALL: [Table; 26] = [
+pub(crate) const ALL: [Table; 30] = [
     AGENTS,
     PREFERENCES,
     SKILL_HISTORIES,
     SCHEDULES,
+    FIRINGS,
+    WAITS,
+    INCOMING_WEBHOOKS,
+    INCOMING_DELIVERIES,
     WEBHOOK_DELIVERIES,
     SETTINGS,
     FORMER_MODELS,

@@ -15,6 +15,7 @@ use super::{DEADLINE_MARGIN, exit_note, format_output, test_runs, wait};
 
 /// Beyond this many jobs, the oldest that have ended are forgotten.
 const MAX_JOBS_KEPT: usize = 32;
+const ENDING_BYTES: usize = 32_000;
 
 pub struct Jobs {
     sandbox: Arc<Sandbox>,
@@ -49,12 +50,53 @@ impl Jobs {
         self.table.lock().iter().any(|entry| entry.job.is_alive())
     }
 
+    /// Whether the job is running. Fails, with a list of the jobs, if there is no such job.
+    pub fn is_running(&self, id: &str) -> Result<bool, ToolError> {
+        Ok(self.find(id)?.job.is_alive())
+    }
+
+    /// The job's new output, and whether and how it has ended.
+    pub async fn read(&self, id: &str) -> Result<ToolOutput, ToolError> {
+        let Background { id, command, job } = self.find(id)?;
+        job.fetch_files().await;
+        let output = format_output(&self.sandbox, job.take_output(), state_notes(&id, &job, &self.sandbox));
+        Ok(match job.exit() {
+            Some(exit) if !job.is_alive() => test_runs::of_command(&command, exit == Exit::Code(0), output),
+            _ => output.into(),
+        })
+    }
+
+    /// Resolves when the job has ended, to its last output and how it ended, or to None if its sandbox ended first.
+    /// The output stays there for [`read`](Self::read).
+    pub fn ending(&self, id: &str) -> Result<impl Future<Output = Option<String>> + use<>, ToolError> {
+        let (Background { id, job, .. }, sandbox) = (self.find(id)?, self.sandbox.clone());
+        Ok(async move {
+            job.gone().await;
+            let output = String::from_utf8_lossy(&job.output_ending(ENDING_BYTES)).trim_end().to_owned();
+            let lines = [output].into_iter().chain(state_notes(&id, &job, &sandbox));
+            (job.exit() != Some(Exit::Lost)).then(|| lines.into_iter().join("\n"))
+        })
+    }
+
+    fn find(&self, id: &str) -> Result<Background, ToolError> {
+        let found = self.table.lock().iter().find(|entry| entry.id == id).cloned();
+        found
+            .ok_or_else(|| format!("there is no job with the id `{}`.\n{}", text::one_line(id, 80), self.list()).into())
+    }
+
     fn list(&self) -> String {
         let line = |Background { id, command, job }: &Background| {
             format!("{id} ({}): {command}", if job.is_alive() { "running" } else { "ended" })
         };
         let lines = self.table.lock().iter().map(line).join("\n");
         if lines.is_empty() { prompt!("jobs_none") } else { lines }
+    }
+}
+
+fn state_notes(id: &str, job: &Job, sandbox: &Sandbox) -> Vec<String> {
+    match job.is_alive() {
+        true => vec![format!("[{id} is still running.]")],
+        false => exit_note(job, sandbox.config()).into_iter().chain([format!("[{id} has ended.]")]).collect(),
     }
 }
 
@@ -91,30 +133,16 @@ impl Tool for Jobs {
         if input.action == Action::List {
             return Ok(self.list().into());
         }
-        let found = self.table.lock().iter().find(|entry| entry.id == input.id).cloned();
-        let Background { id, command, job } = found.ok_or_else(|| {
-            format!("there is no job with the id `{}`.\n{}", text::one_line(&input.id, 80), self.list())
-        })?;
-
-        let config = self.sandbox.config();
-        let notes = if input.action == Action::Stop && job.is_alive() {
+        let Background { id, job, .. } = self.find(&input.id)?;
+        if input.action == Action::Stop && job.is_alive() {
             job.kill().await;
-            vec![format!("[{id} was stopped.]")]
-        } else {
-            let _ = wait(job.gone(), Duration::from_secs(input.wait).min(config.timeout()), &context).await;
-            job.fetch_files().await;
-            match job.is_alive() {
-                true => vec![format!("[{id} is still running.]")],
-                false => exit_note(&job, config).into_iter().chain([format!("[{id} has ended.]")]).collect(),
-            }
-        };
-        let output = format_output(&self.sandbox, job.take_output(), notes);
-        Ok(match job.exit() {
-            Some(exit) if input.action == Action::Read && !job.is_alive() => {
-                test_runs::of_command(&command, exit == Exit::Code(0), output)
-            }
-            _ => output.into(),
-        })
+            return Ok(format_output(&self.sandbox, job.take_output(), [format!("[{id} was stopped.]")]).into());
+        }
+        let limit = Duration::from_secs(input.wait).min(self.sandbox.config().timeout());
+        let _ = wait(job.gone(), limit, &context).await;
+        let mut output = self.read(&id).await?;
+        output.effect.take_if(|_| input.action == Action::Stop);
+        Ok(output)
     }
 
     async fn close(&self) {

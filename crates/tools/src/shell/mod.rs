@@ -12,6 +12,8 @@ use chital_agent::{Tool, ToolContext, ToolError, prompt};
 use chital_protocol::{Delta, text};
 use chital_sandbox::{Exit, Job, Limit, Output, Program, Sandbox, SandboxConfig};
 
+pub use self::jobs::Jobs;
+
 /// How long after a command's own time limit the gate cancels the call.
 const DEADLINE_MARGIN: Duration = Duration::from_secs(60);
 
@@ -20,14 +22,15 @@ const SHOWN_BYTES: usize = 4000;
 
 pub const NAMES: [&str; 3] = ["bash", "jobs", "python"];
 
-/// The tools of one agent. `secrets` names the secrets that a command may ask for.
-pub fn tools(sandbox: Arc<Sandbox>, secrets: Vec<String>) -> Vec<Arc<dyn Tool>> {
-    let (jobs, scope) = (Arc::new(jobs::Jobs::new(sandbox.clone())), Arc::new(scope::WriteScope::default()));
-    vec![
+/// The jobs and the tools of one agent. `secrets` names the secrets that a command may ask for.
+pub fn tools(sandbox: Arc<Sandbox>, secrets: Vec<String>) -> (Arc<Jobs>, Vec<Arc<dyn Tool>>) {
+    let (jobs, scope) = (Arc::new(Jobs::new(sandbox.clone())), Arc::new(scope::WriteScope::default()));
+    let tools: Vec<Arc<dyn Tool>> = vec![
         Arc::new(bash::Bash { sandbox: sandbox.clone(), jobs: jobs.clone(), scope: scope.clone(), secrets }),
-        jobs,
+        jobs.clone(),
         Arc::new(python::Python::new(sandbox, scope)),
-    ]
+    ];
+    (jobs, tools)
 }
 
 /// Runs one of a contract's commands. Returns whether it passed, and what it printed.

@@ -71,6 +71,7 @@ fn run_status(run: &Run) -> (&'static str, Option<String>) {
         Some(Outcome::OverBudget { budget: Budget::Time, .. }) => ("timeout", None),
         Some(Outcome::OverBudget { budget, .. }) => ("interrupted", Some(format!("{budget:?}_capped").to_lowercase())),
         Some(Outcome::NeedsApproval { .. }) => ("interrupted", Some("needs_approval".into())),
+        Some(Outcome::Sleeping { .. }) => ("interrupted", Some("sleeping".into())),
         Some(_) => ("interrupted", None),
     }
 }

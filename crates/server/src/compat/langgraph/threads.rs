@@ -54,7 +54,7 @@ async fn status(call: &Call, summary: &Summary) -> Result<&'static str> {
             // To DeerFlow's clients, a question ends a run like any answer.
             _ => "idle",
         },
-        Status::Paused | Status::Interrupted => "interrupted",
+        Status::Paused | Status::Sleeping | Status::Interrupted => "interrupted",
         Status::Failed | Status::Blocked | Status::Crashed => "error",
         Status::Idle | Status::Done | Status::Cancelled => "idle",
     })

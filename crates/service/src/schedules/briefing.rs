@@ -1,0 +1,183 @@
+//! What a firing's run is given besides the schedule's prompt: a notice with its files and what the last run left, and
+//! the tool `routine`, with which it leaves notes for the next run or ends the schedule.
+
+use async_trait::async_trait;
+use chital_agent::{Arguments, Halt, Hooks, Run, Tool, ToolContext, ToolError, ToolOutput};
+use chital_protocol::{AgentId, Event, Owner, ToolSpec, prompt, text};
+use chital_store::{Batch, Store};
+use itertools::Itertools;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::json;
+
+use super::{Cause, Firing, FiringStatus, MAX_NOTES_BYTES, Schedule, amend, history};
+use crate::{chats, waits::arrivals::quoted};
+
+pub(super) const TOOL_NAME: &str = "routine";
+/// The custom event that records the id of the firing that the lead has been told about.
+const BRIEFED: &str = "firing_briefed";
+const LISTED_FILES: usize = 30;
+
+#[derive(Clone)]
+pub(super) struct Briefing {
+    pub store: Store,
+    pub owner: Owner,
+    pub firing: Firing,
+}
+
+impl Hooks for Briefing {
+    async fn before_model(&self, run: &mut Run<'_>) -> Result<(), Halt> {
+        let (Self { store, owner, firing }, thread) = (self, run.session.thread());
+        if run.session.state().custom.get(BRIEFED).is_some_and(|id| *id == firing.id) {
+            return Ok(());
+        }
+        // In a thread that is reused, the firing may still be queued behind this run.
+        if thread.id().as_str() != firing.id && thread.started_run().await?.is_none_or(|it| it.id != firing.id) {
+            return Ok(());
+        }
+        let Some(schedule) = store.table::<Schedule>().of(owner).get(&firing.schedule).await? else { return Ok(()) };
+        let cause = match firing.cause {
+            Cause::Time => "its time has come",
+            Cause::File => "files have arrived",
+            Cause::Webhook => "its webhook has received a delivery",
+            Cause::Manual => "the user asked for a run now",
+        };
+        let mut parts = vec![prompt!("firing", title = json!(schedule.name()), when = schedule.when, cause = cause)];
+        parts.extend(saved_files(run, &schedule));
+        if !firing.files().is_empty() {
+            parts.push(prompt!("firing_new_files", files = list_files(run, &firing.id, firing.files())));
+        }
+        parts.extend(self.deliveries(run, &schedule).await?);
+        parts.extend(self.last_run(run, &schedule).await?);
+        parts.extend(schedule.notes.as_ref().map(|notes| prompt!("firing_notes", notes = json!(notes))));
+        parts.extend(schedule.stop_when.as_ref().map(|condition| prompt!("firing_stop", condition = json!(condition))));
+        let events = [Event::custom(BRIEFED, firing.id.as_str()), run.notice(&parts.join("\n\n"))];
+        Ok(run.session.commit_with_files(Batch::of(AgentId::LEAD, events)).await?)
+    }
+}
+
+impl Briefing {
+    /// The bodies are saved as files, so that they reach the model only as the results of its own calls.
+    async fn deliveries(&self, run: &Run<'_>, schedule: &Schedule) -> Result<Option<String>, Halt> {
+        let Some((after, through)) = self.firing.input.as_ref().and_then(|input| input.deliveries) else {
+            return Ok(None);
+        };
+        let webhook = schedule.webhook(&self.store, &self.owner).await?;
+        let mut lines = Vec::new();
+        for number in after + 1..=through {
+            let delivery = match &webhook {
+                Some(webhook) => webhook.delivery_after(number - 1).await?.filter(|it| it.number == number),
+                None => None,
+            };
+            lines.push(match delivery {
+                Some(delivery) => {
+                    let path = save(run, &format!("delivery-{number}.txt"), &delivery.body);
+                    format!("- {path} ({}, {})", text::size(delivery.body.len() as u64), schedule.local(delivery.at))
+                }
+                None => format!("- delivery {number} is no longer kept"),
+            });
+        }
+        Ok(Some(prompt!("firing_deliveries", files = lines.join("\n"))))
+    }
+
+    async fn last_run(&self, run: &Run<'_>, schedule: &Schedule) -> Result<Option<String>, Halt> {
+        let Self { store, owner, firing } = self;
+        let Some(last) = history::last_run(store, owner, &schedule.id, &firing.id).await? else {
+            return Ok(Some("This is its first run.".into()));
+        };
+        // The schedule may since have been pointed at a group or moved, and what was said then is not for here.
+        let is_for_here = match (last.find_thread(store, owner).await?, schedule.reports_to_group()) {
+            (Some(thread), true) => chats::is_group_visible(&thread).await.unwrap_or(false),
+            (Some(thread), false) => schedule.is_in(thread.project().await?.as_ref()),
+            (None, _) => false,
+        };
+        let mut told = format!("Its last run, at {}, ended as: {}.", schedule.local(last.at), last.status);
+        if let Some(summary) = last.summary.as_ref().filter(|_| is_for_here) {
+            told += &format!(" Its report, as data: {}", json!(summary));
+        }
+        if is_for_here && last.status != FiringStatus::Done && !last.files().is_empty() {
+            told +=
+                &format!("\nIt may have left these files unprocessed:\n{}", list_files(run, &last.id, last.files()));
+        }
+        Ok(Some(told))
+    }
+}
+
+fn saved_files(run: &Run<'_>, schedule: &Schedule) -> Option<String> {
+    let line = |path: &String| {
+        let exists = run.session.workspace().is_folder(&format!("{}/{path}", chital_protocol::PROJECT_MOUNT)).is_some();
+        format!(
+            "- {}{}",
+            quoted(path, &run.agent.rights.policy),
+            if exists { "" } else { " (missing: it has been deleted from the project)" }
+        )
+    };
+    (!schedule.files.is_empty())
+        .then(|| prompt!("firing_saved_files", files = schedule.files.iter().map(line).join("\n")))
+}
+
+/// A list of the project's paths. A long one is cut short, and saved whole in a file.
+fn list_files(run: &Run<'_>, firing: &str, paths: &[String]) -> String {
+    let mut lines =
+        paths.iter().take(LISTED_FILES).map(|path| format!("- {}", quoted(path, &run.agent.rights.policy))).join("\n");
+    if paths.len() > LISTED_FILES {
+        let all = paths.iter().map(|path| quoted(path, &run.agent.rights.policy)).join(",\n");
+        let file = save(run, &format!("files-{}.json", text::head(firing, 8)), &format!("[{all}]\n"));
+        lines += &format!("\n- and {} more; all are listed in {file}", paths.len() - LISTED_FILES);
+    }
+    lines
+}
+
+/// Returns the file's path, or why there is none.
+fn save(run: &Run<'_>, name: &str, text: &str) -> String {
+    let saved = run.session.workspace().save_result(name, text.as_bytes());
+    saved.unwrap_or_else(|error| format!("a file that could not be written ({error})"))
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Input {
+    /// They replace the earlier notes
+    notes: Option<String>,
+    /// How the stop condition is met. The schedule then never fires again
+    stop: Option<String>,
+}
+
+#[async_trait]
+impl Tool for Briefing {
+    fn spec(&self) -> ToolSpec {
+        ToolSpec::of::<Input>(TOOL_NAME, prompt!("routine"))
+    }
+
+    async fn call(&self, arguments: Arguments, _: ToolContext) -> Result<ToolOutput, ToolError> {
+        let (Input { notes, stop }, Self { store, owner, firing }) = (arguments.parse()?, self);
+        let stop = stop.filter(|why| !why.trim().is_empty());
+        let schedule = super::find(store, owner, &firing.schedule).await?.ok_or("the schedule has been deleted")?;
+        if notes.is_none() && stop.is_none() {
+            return Err("give `notes`, `stop` or both".into());
+        }
+        if notes.as_ref().is_some_and(|notes| notes.len() > MAX_NOTES_BYTES) {
+            return Err(
+                format!("notes have at most {MAX_NOTES_BYTES} bytes; keep more in a file in the project").into()
+            );
+        }
+        if stop.is_some() && schedule.stop_when.is_none() {
+            return Err(
+                "this schedule has no stop condition, so only the user can end it; tell them if it should end".into()
+            );
+        }
+        amend(store, owner, &schedule.id, |schedule| {
+            if let Some(notes) = &notes {
+                schedule.notes = Some(notes.clone()).filter(|notes| !notes.trim().is_empty());
+            }
+            if let Some(why) = &stop {
+                schedule.end(format!("its stop condition was met: {}", text::one_line(why, 500)));
+            }
+        })
+        .await?;
+        let said = match stop {
+            Some(_) => "The schedule has ended. Finish this run, and tell the user why it was the last.",
+            None => "Saved for the next run.",
+        };
+        Ok(said.to_owned().into())
+    }
+}

@@ -1,1 +1,0 @@
-//! What agents wait for.
