@@ -12,12 +12,13 @@ use chital_service::Approver;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use serde_json::{Map, Value};
 
-use crate::display::{self, Live};
+use crate::display::{self, Bell, Live};
 
 /// How long a question may hold up a command or the run. The person may have walked away.
 const BRIEF_WAIT: Duration = Duration::from_secs(120);
 
 pub struct AtTerminal {
+    pub bell: Bell,
     live: Live,
     /// False while something else reads the keyboard, such as a chat's prompt.
     is_listening: AtomicBool,
@@ -40,10 +41,11 @@ impl Drop for OpenLine {
 
 impl AtTerminal {
     pub fn new(live: Live) -> Self {
-        Self { live, is_listening: true.into(), turn: Default::default() }
+        Self { bell: Bell::new(), live, is_listening: true.into(), turn: Default::default() }
     }
 
     pub fn listen(&self) {
+        self.bell.reset();
         self.is_listening.store(true, Ordering::Relaxed);
     }
 
@@ -67,6 +69,7 @@ impl AtTerminal {
     async fn ask(&self, question: &str) -> Option<String> {
         // Keys that were pressed before the question are no answer to it.
         let _ = rustix::termios::tcflush(io::stdin(), rustix::termios::QueueSelector::IFlush);
+        self.bell.ring("The run waits for your answer.");
         display::ask(question);
         let mut open = OpenLine { is_answered: false };
         // The keyboard is polled, since a blocking read could not be given up when the answer comes from elsewhere.
@@ -81,6 +84,7 @@ impl AtTerminal {
         let mut line = [0; 4096];
         let length = rustix::io::read(io::stdin(), &mut line).ok().filter(|length| *length > 0)?;
         open.is_answered = true;
+        self.bell.reset();
         Some(String::from_utf8_lossy(&line[..length]).trim().into())
     }
 }

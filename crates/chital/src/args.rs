@@ -197,8 +197,23 @@ pub enum Command {
     Trust,
     /// Print a script that completes these commands and flags in a shell
     Completions { shell: clap_complete::Shell },
-    /// List threads
-    Threads,
+    /// List threads, the pinned ones first. With --json, the list has the archived ones too
+    Threads {
+        /// Only those in this project
+        #[arg(long, value_name = "NAME")]
+        project: Option<String>,
+        /// Only the archived ones
+        #[arg(long)]
+        archived: bool,
+    },
+    /// Keep a thread at the top of the list
+    Pin { thread: ThreadId },
+    /// Undo `pin`
+    Unpin { thread: ThreadId },
+    /// Take a thread off the list, until it gets new work
+    Archive { thread: ThreadId },
+    /// Undo `archive`
+    Unarchive { thread: ThreadId },
     /// Print what happened in a thread
     Show {
         thread: ThreadId,
@@ -271,10 +286,10 @@ pub enum Command {
         #[arg(long = "as", value_name = "ID")]
         id: Option<ThreadId>,
     },
-    /// Write a thread's workspace, outputs and uploads into a folder
+    /// Write a thread's workspace, outputs and uploads into a folder, or its conversation as Markdown
     Export {
         thread: ThreadId,
-        /// The default for a task is a folder named after the thread
+        /// The default for a task is a folder named after the thread. Markdown also takes a file, and is printed without this
         #[arg(long, value_name = "DIR", required_unless_present = "format")]
         out: Option<PathBuf>,
         /// Write the thread in this form, not as its folders
@@ -442,6 +457,8 @@ pub enum MemoryCommand {
 pub enum ExportFormat {
     /// A task for `chital eval`: the request, the uploads, and checks drawn from the result
     Eval,
+    /// The conversation as one document
+    Markdown,
 }
 
 #[derive(Subcommand)]

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use chital_protocol::{Cost, Event, Owner, Status, Usage};
+use chital_protocol::{Cost, DEFAULT_PROJECT, Event, Owner, Status, Usage};
 use chrono::{DateTime, Utc};
 use futures::TryStreamExt;
 use serde::{Deserialize, Serialize, de::IntoDeserializer};
@@ -11,6 +11,7 @@ use serde_json::{Map, Value};
 use crate::{
     Result, Store,
     database::{Database, writer_of},
+    projects::Project,
     sql::sql,
 };
 
@@ -23,9 +24,15 @@ pub(crate) fn read_status((stored, is_leased): (String, bool), database: &Databa
     })
 }
 
-#[derive(Clone, Debug, Default)]
+/// A condition that is None admits every thread.
+#[derive(Clone, Default)]
 pub struct ThreadFilter {
     pub id: Option<String>,
+    pub project: Option<Project>,
+    pub is_pinned: Option<bool>,
+    pub is_archived: Option<bool>,
+    /// Only the threads whose status has changed since then.
+    pub active_since: Option<DateTime<Utc>>,
     pub limit: Option<u32>,
     pub offset: u32,
 }
@@ -39,12 +46,23 @@ pub struct Summary {
     pub steps: u32,
     pub created_at: DateTime<Utc>,
     pub updated_at: DateTime<Utc>,
+    /// None if its project was removed, or is no longer shared with its owner.
+    pub project: Option<ThreadProject>,
+    pub is_pinned: bool,
+    pub is_archived: bool,
     /// Data that clients have attached to the thread.
     #[serde(skip_serializing_if = "Map::is_empty")]
     pub metadata: Map<String, Value>,
     /// Whether the thread has a queued run that has not ended and is not held.
     #[serde(skip)]
     pub has_open_run: bool,
+}
+
+#[derive(Clone, Debug, Serialize, schemars::JsonSchema)]
+pub struct ThreadProject {
+    /// Until the default project is first used, its id is `default`.
+    pub id: String,
+    pub name: String,
 }
 
 /// What one thread has used of one model.
@@ -79,29 +97,65 @@ impl Spent {
     }
 }
 
+impl ThreadFilter {
+    /// The conditions on `threads`, written as its partial indexes have them. `$2` is the id, `$5` the project and `$6`
+    /// the time.
+    fn conditions(&self) -> String {
+        let conditions = [
+            Some(if self.id.is_some() { "id = $2" } else { "$2 IS NULL" }),
+            self.project.as_ref().map(|it| if it.is_default() { "project IS NULL" } else { "project = $5" }),
+            self.is_pinned.map(|it| if it { "is_pinned" } else { "NOT is_pinned" }),
+            self.is_archived
+                .map(|it| if it { "archived_through = active_at" } else { "archived_through <> active_at" }),
+            self.active_since.map(|_| "active_at >= $6"),
+        ];
+        conditions.into_iter().flatten().collect::<Vec<_>>().join(" AND ")
+    }
+}
+
 pub(crate) async fn threads(database: &Arc<Database>, owner: &Owner, filter: &ThreadFilter) -> Result<Vec<Summary>> {
-    type Row = (i64, String, Option<String>, String, DateTime<Utc>, DateTime<Utc>, Option<u32>, String, bool, bool);
+    type Time = DateTime<Utc>;
+    type Text = Option<String>;
+    type Row = (i64, String, Text, String, Time, Time, Option<u32>, String, bool, bool, Text, bool, bool);
     let is_leased = match database.cluster() {
         Some(_) => "status = 'running' AND EXISTS (SELECT FROM held WHERE name = writer_of(key))",
         None => "FALSE",
     };
-    let selection = if filter.id.is_some() { "id = $2" } else { "$2 IS NULL ORDER BY active_at DESC" };
+    let (conditions, order) = (filter.conditions(), if filter.id.is_some() { "" } else { "ORDER BY active_at DESC" });
     let query = sql(format!(
         "SELECT key, id, title, status, created_at,
              COALESCE((SELECT at FROM events WHERE root = key ORDER BY seq DESC LIMIT 1), created_at) AS updated_at,
              (SELECT CAST(body ->> 'step' AS BIGINT) FROM events WHERE root = key AND agent = 0 AND kind = 'model_replied'
               ORDER BY seq DESC LIMIT 1),
-             metadata, EXISTS (SELECT 1 FROM runs WHERE root = threads.key AND ending IS NULL AND NOT is_held), {is_leased}
-         FROM (SELECT * FROM threads WHERE owner = $1 AND {selection} LIMIT +$3 OFFSET $4) AS threads ORDER BY updated_at DESC",
+             metadata, EXISTS (SELECT 1 FROM runs WHERE root = threads.key AND ending IS NULL AND NOT is_held), {is_leased},
+             CASE WHEN project IS NULL
+                 THEN COALESCE((SELECT id FROM projects WHERE owner = $1 AND name = $7), $7) || ' ' || $7
+                 ELSE (SELECT id || ' ' || name FROM projects WHERE id = threads.project) END,
+             is_pinned, archived_through = active_at
+         FROM (SELECT * FROM threads WHERE owner = $1 AND {conditions} {order} LIMIT +$3 OFFSET $4) AS threads
+         ORDER BY updated_at DESC",
     ));
     let query = query.bind(owner).bind(filter.id.as_deref()).bind(filter.limit.unwrap_or(u32::MAX)).bind(filter.offset);
-    let summary = |(key, id, title, status, created_at, updated_at, steps, metadata, has_open_run, is_leased): Row| {
-        let status = read_status((status, is_leased), database, key)?;
-        let (title, steps) = (title.unwrap_or_default(), steps.unwrap_or(0));
-        let metadata = serde_json::from_str(&metadata)?;
-        Ok(Summary { id, title, status, steps, created_at, updated_at, metadata, has_open_run })
+    let query = query.bind(filter.project.as_ref().map(|project| &project.id)).bind(filter.active_since);
+    let summary = |row: Row| {
+        let (key, id, title, status, created_at, updated_at, steps, metadata, has_open_run, is_leased, ..) = row;
+        let (.., project, is_pinned, is_archived) = row;
+        let project = project.as_deref().and_then(|id_and_name| id_and_name.split_once(' '));
+        Ok(Summary {
+            status: read_status((status, is_leased), database, key)?,
+            title: title.unwrap_or_default(),
+            steps: steps.unwrap_or(0),
+            project: project.map(|(id, name)| ThreadProject { id: id.into(), name: name.into() }),
+            metadata: serde_json::from_str(&metadata)?,
+            id,
+            created_at,
+            updated_at,
+            is_pinned,
+            is_archived,
+            has_open_run,
+        })
     };
-    query.all(database).await?.into_iter().map(summary).collect()
+    query.bind(DEFAULT_PROJECT).all(database).await?.into_iter().map(summary).collect()
 }
 
 impl Store {

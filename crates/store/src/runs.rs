@@ -5,7 +5,7 @@ use chrono::{DateTime, Utc};
 use serde_json::Value;
 
 use crate::sql::sql;
-use crate::{Result, Store, Thread, tables::Insert};
+use crate::{Result, Store, Thread, conversations::UNARCHIVE, tables::Insert};
 
 const COLUMNS: &str =
     "runs.key, runs.id, threads.id, request, about, runs.created_at, updated_at, first_seq, last_seq, halt, ending,
@@ -122,6 +122,15 @@ impl Store {
         query.all(&self.0).await?.into_iter().map(read).collect()
     }
 
+    /// Returns the owner's runs that have ended since then, newest first.
+    pub async fn runs_ended_since(&self, owner: &Owner, since: DateTime<Utc>, limit: u32) -> Result<Vec<Run>> {
+        let query = sql(format!(
+            "SELECT {COLUMNS} WHERE runs.owner = $1 AND ending IS NOT NULL AND updated_at >= $2
+             ORDER BY updated_at DESC LIMIT +$3"
+        ));
+        query.bind(owner).bind(since).bind(limit).all(&self.0).await?.into_iter().map(read).collect()
+    }
+
     /// Returns all users' threads that have an open run, ordered by their oldest run.
     pub async fn threads_with_open_runs(&self) -> Result<Vec<Thread>> {
         self.threads_with_runs("TRUE").await
@@ -179,6 +188,7 @@ impl Thread {
              VALUES ($1, $2, $3, $4, $5, $6, $6, $7, $8)");
         let insert = insert.bind(self.key).bind(self.owner()).bind(run.id).bind(run.request).bind(run.about);
         insert.bind(Utc::now()).bind(run.is_held).bind(run.is_local).execute(&mut transaction).await?;
+        sql(UNARCHIVE).bind(self.key).run(&mut transaction).await?;
         transaction.commit().await?;
         Ok(Added::Yes)
     }

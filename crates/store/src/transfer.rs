@@ -14,7 +14,10 @@ use crate::{
 /// Each table comes after those that it refers to. A column holds integers, unless it has a mark: `'` for text, `#` for
 /// bytes and `?` for booleans.
 const COPIED: &[(&str, &str)] = &[
-    ("threads", "key owner' id' copied_seq created_at title' status' metadata' active_at waiting' project'"),
+    (
+        "threads",
+        "key owner' id' copied_seq created_at title' status' metadata' active_at waiting' project' is_pinned? archived_through indexed_seq",
+    ),
     ("events", "root seq agent at kind' body'"),
     ("blob_refs", "root hash# seq"),
     ("overviews", "root seq body'"),

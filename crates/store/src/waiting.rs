@@ -59,7 +59,9 @@ impl Thread {
         // Numbers are random, so that a late answer cannot reach a later request for another host.
         let insert = insert.bind(self.key).bind(fastrand::u32(1..1_000_000_000));
         let insert = insert.bind(&decision.subject).bind(decision.rule.to_string());
-        insert.bind(is_awaited).bind(MAX_HOST_REQUESTS).run(&self.database).await
+        insert.bind(is_awaited).bind(MAX_HOST_REQUESTS).run(&self.database).await?;
+        // A background job may ask after its run has ended.
+        self.set_archived(false).await
     }
 
     /// The requests for hosts that have no answer.

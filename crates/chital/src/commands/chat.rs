@@ -187,6 +187,9 @@ impl Chat<'_> {
         self.approver.listen();
         let reply = self.app.service.execute(&thread, &caller, command).await;
         self.approver.stop_listening().await;
+        if let Ok(Reply { outcome: Some(outcome), .. }) = &reply {
+            self.approver.bell.ring_for(outcome);
+        }
         reply
     }
 

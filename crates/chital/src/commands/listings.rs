@@ -1,4 +1,4 @@
-//! `threads`, `agents`, `show`, `receipt` and `usage`.
+//! `agents`, `show`, `receipt` and `usage`.
 
 use chital_protocol::{AgentId, Record, Seq, StepId, ThreadId, text};
 use chital_service::{Error, Result, history::History, store::Spent};
@@ -11,31 +11,6 @@ use crate::display::{self, Detail, Transcript};
 const PAGE: usize = 1000;
 
 impl App {
-    pub(super) async fn threads(&self) -> Result<()> {
-        let threads = self.runner.store.threads(&self.global.user).await?;
-        if self.global.json {
-            display::json(&threads);
-        } else if threads.is_empty() {
-            display::note("No threads yet. Start one with `chital run TASK`, or try `chital demo`.");
-        } else {
-            let rows = threads.into_iter().map(|thread| {
-                let updated = thread.updated_at.with_timezone(&chrono::Local).format("%Y-%m-%d %H:%M").to_string();
-                [
-                    thread.id,
-                    thread.status.as_str().into(),
-                    thread.steps.to_string(),
-                    updated,
-                    text::one_line(&thread.title, 60),
-                ]
-            });
-            display::table(
-                [("THREAD", Left), ("STATUS", Left), ("STEPS", Right), ("UPDATED", Left), ("TASK", Left)],
-                rows,
-            );
-        }
-        Ok(())
-    }
-
     pub(super) fn agents(&self) -> Result<()> {
         #[derive(serde::Serialize)]
         struct Named {

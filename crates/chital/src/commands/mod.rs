@@ -4,6 +4,7 @@ mod accounts;
 mod backup;
 mod chat;
 mod control;
+mod conversations;
 mod doctor;
 mod eval;
 mod files;
@@ -73,7 +74,7 @@ pub async fn dispatch(
             return protocols::mcp(global, home, config?, &folders, !no_elicitation, options).await;
         }
         // These commands have to work on a full disk, where even opening the database takes room.
-        Command::Delete { .. } | Command::Storage { .. } | Command::Threads => {
+        Command::Delete { .. } | Command::Storage { .. } | Command::Threads { .. } => {
             chital_service::store::release_reserve(home.path())
         }
         _ => {}
@@ -108,7 +109,11 @@ pub async fn dispatch(
         Command::Resume { thread, options } => app.resume(thread, options).await,
         Command::Chat { thread, options } => app.chat(thread, options).await,
         Command::Demo { out } => app.demo(out).await,
-        Command::Threads => done(app.threads().await),
+        Command::Threads { project, archived } => done(app.threads(project, archived).await),
+        Command::Pin { thread } => done(app.pin(&thread, true).await),
+        Command::Unpin { thread } => done(app.pin(&thread, false).await),
+        Command::Archive { thread } => done(app.archive(&thread, true).await),
+        Command::Unarchive { thread } => done(app.archive(&thread, false).await),
         Command::Show { thread, full, agent, request } => done(app.show(&thread, full, agent, request).await),
         Command::Usage => done(app.usage().await),
         Command::Diff { thread, at, from, pending } => done(app.diff(&thread, from, at, pending).await),
@@ -125,10 +130,11 @@ pub async fn dispatch(
         Command::Rewind { thread, to, .. } => done(app.rewind(&thread, to).await),
         Command::Fork { thread, at, id } => done(app.fork(&thread, at, id).await),
         Command::Export { thread, out, format, at } => {
-            let out = out.unwrap_or_else(|| thread.as_str().into());
+            let folder = out.clone().unwrap_or_else(|| thread.as_str().into());
             match format {
-                Some(ExportFormat::Eval) => done(app.export_task(&thread, &out).await),
-                None => done(app.export(&thread, &out, at).await),
+                Some(ExportFormat::Markdown) => done(app.export_markdown(&thread, out).await),
+                Some(ExportFormat::Eval) => done(app.export_task(&thread, &folder).await),
+                None => done(app.export(&thread, &folder, at).await),
             }
         }
         Command::Steer { thread, text, queue, agent } => {

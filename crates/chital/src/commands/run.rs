@@ -145,6 +145,7 @@ impl App {
             }
         })?;
         let outcome = outcome.unwrap_or(Outcome::Interrupted);
+        approver.bell.ring_for(&outcome);
         // A run that had already stopped writes no event, so a script is given the one that stopped it.
         if self.global.json && !live.has_events() {
             let records = thread.records().await.map_err(Error::from)?;

@@ -195,6 +195,13 @@ impl Transcript {
                 ));
             }
             Event::SkillInvoked { skill, .. } => lines.push((dim, format!("-- skill: {}", skill.name))),
+            Event::Custom { name, data } if name == "threads_mentioned" => {
+                let each = |key: &str| data[key].as_array().into_iter().flatten();
+                let read = each("threads").filter_map(|thread| thread["id"].as_str());
+                lines.extend(read.map(|id| (dim.clone(), format!("-- read thread {id}"))));
+                let missing = each("missing").filter_map(|id| id.as_str());
+                lines.extend(missing.map(|id| (mark.clone(), format!("-- could not read thread {id}"))));
+            }
             Event::Recalled { facts, .. } if !facts.is_empty() => {
                 lines.push((dim, text::one_line(&format!("-- recalled: {}", facts.join(", ")), LINE_CHARS)));
             }

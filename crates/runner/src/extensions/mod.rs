@@ -32,6 +32,7 @@ built_in! {
     team::Team,
     limits::Limits,
     previews::Previews,
+    mentions::Mentions,
     projects::Projects,
     lean::Lean,
     context::Context,

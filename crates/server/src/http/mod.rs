@@ -44,6 +44,7 @@ const UNLOGGED: &[&str] = &[
     "GET /api/v1/threads/{thread_id}",
     "GET /api/v1/approvals",
     "GET /api/v1/questions",
+    "GET /api/v1/notifications",
     "GET /api/v1/schedules",
 ];
 

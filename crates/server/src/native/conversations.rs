@@ -1,5 +1,49 @@
-//! Routes.
+//! Exporting a conversation, and the notifications of a user's runs.
 
-use crate::http::Api;
+use axum::{
+    http::header::{CONTENT_DISPOSITION, CONTENT_TYPE},
+    response::{IntoResponse, Response},
+};
+use chital_service::conversations::{Exported, Notifications};
+use chrono::{DateTime, Utc};
+use schemars::JsonSchema;
+use serde::Deserialize;
 
-pub fn routes(_: &mut Api) {}
+use super::files::escaped;
+use crate::http::{Api, Call, Json, Query, Result};
+
+pub fn routes(api: &mut Api) {
+    api.member("GET /api/v1/threads/{thread_id}/export", "The conversation as a Markdown file", export);
+    api.member("GET /api/v1/notifications", "What waits for the caller, and the runs that have ended", notifications);
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct ExportRequest {
+    #[serde(default)]
+    format: ExportFormat,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum ExportFormat {
+    #[default]
+    Markdown,
+}
+
+async fn export(call: Call, Query(ExportRequest { format }): Query<ExportRequest>) -> Result<Response> {
+    let Exported { file_name, text } = match format {
+        ExportFormat::Markdown => call.service().export_markdown(call.thread()?).await?,
+    };
+    let disposition = format!("attachment; filename*=UTF-8''{}", escaped(&file_name));
+    Ok(([(CONTENT_TYPE, "text/markdown; charset=utf-8"), (CONTENT_DISPOSITION, &disposition)], text).into_response())
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Since {
+    /// The `next` of the last answer. Without it, the endings are those of the last 30 seconds.
+    since: Option<DateTime<Utc>>,
+}
+
+async fn notifications(call: Call, Query(Since { since }): Query<Since>) -> Result<Json<Notifications>> {
+    Ok(Json(call.service().notifications(call.owner()?, since).await?))
+}

@@ -70,6 +70,10 @@ impl UrlIndex {
             Event::Previewed { text, .. } if std::mem::take(&mut self.has_new_uploads) => self.add_urls(text),
             Event::SkillInvoked { text, .. } => self.add_urls(text),
             Event::Recalled { .. } | Event::Copied { .. } => self.has_private_data = true,
+            // What another thread holds is private, and an agent may have written the URLs in it.
+            Event::Custom { name, .. } if name == "threads_mentioned" => {
+                (self.has_private_data, self.has_new_uploads) = (true, false);
+            }
             Event::PolicySet { given, .. } => self.has_private_data |= !given.mounts.is_empty(),
             // Files that are there before the first step are the user's, wherever they lie.
             Event::FilesChanged { changes, .. } => {

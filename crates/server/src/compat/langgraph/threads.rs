@@ -171,7 +171,7 @@ async fn search(call: Call, Json(filter): Json<ThreadFilter>) -> Result<Json<Vec
         let found = matching(&call, &filter).await?;
         return Ok(Json(found.into_iter().skip(offset as usize).take(limit as usize).collect()));
     }
-    let page = store::ThreadFilter { id: None, limit: Some(limit), offset };
+    let page = store::ThreadFilter { limit: Some(limit), offset, ..Default::default() };
     let mut found = Vec::new();
     for thread in call.store().list_threads(call.owner()?, &page).await? {
         found.push(brief(&thread, status(&call, &thread).await?));
