@@ -11,7 +11,7 @@ use crate::{
     layout,
     markdown::Markdown,
     pdf::{picture, scans::Progress},
-    workbook::{grid, recalculation},
+    workbook::{grid, recalculation, rows},
 };
 
 /// The caller stops a job after this long.
@@ -34,6 +34,8 @@ pub enum Job {
     ContactSheet { first: usize, last: usize, is_trimmed: bool },
     /// Gives the [`Grid`](crate::Grid) of a workbook, as JSON.
     Grid,
+    /// Gives the [`SheetRows`](crate::SheetRows) of a workbook's sheet, as JSON.
+    Rows { sheet: Option<String> },
     /// Gives the [`Recalculation`](crate::Recalculation) of a workbook, as JSON.
     Recalculation,
 }
@@ -94,6 +96,7 @@ impl Job {
                 picture::contact_sheet(document, *first..=*last, *is_trimmed)?
             }
             Self::Grid => json(&grid::read(conversion.open_workbook(document, name)?)?)?,
+            Self::Rows { sheet } => json(&rows::read(conversion.open_workbook(document, name)?, sheet.as_deref())?)?,
             Self::Recalculation => json(&recalculation::check(conversion.open_workbook(document, name)?, work)?)?,
         };
         Ok(Output { bytes, is_final: !conversion.lacks_a_program && !conversion.scans.has_pages_left })

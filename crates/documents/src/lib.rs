@@ -36,6 +36,7 @@ pub use pdf::picture::MAX_CONTACT_PAGES;
 pub use workbook::{
     grid::{Grid, GridCell, GridSheet},
     recalculation::Recalculation,
+    rows::SheetRows,
 };
 
 /// A larger file is refused.

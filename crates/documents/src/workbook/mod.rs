@@ -6,6 +6,7 @@ pub mod numbers;
 pub mod printing;
 pub mod recalculation;
 mod references;
+pub mod rows;
 mod strings;
 mod styles;
 pub mod text;

@@ -84,6 +84,14 @@ impl NumberFormat {
         }
     }
 
+    /// What the cell shows, or its bare value where the format would round or hide that.
+    pub fn exactly(&self, value: f64, is_1904: bool) -> String {
+        match (self, self.shown(value, is_1904)) {
+            (Self::Pattern(_) | Self::Hidden, shown) if !reads_as(&shown, value) => number(value),
+            (_, shown) => shown,
+        }
+    }
+
     /// Only what the cell shows.
     pub fn shown(&self, value: f64, is_1904: bool) -> String {
         match self {

@@ -8,8 +8,8 @@ use std::{fmt, path::PathBuf, sync::Arc};
 
 use chital_agent::blocking;
 pub use chital_documents::{
-    Fault, Finding, FindingKind, Format, Grid, Kind, Layout, MAX_INPUT_BYTES, PageKind, Recalculation, TIME_LIMIT,
-    sniff,
+    Fault, Finding, FindingKind, Format, Grid, Kind, Layout, MAX_INPUT_BYTES, PageKind, Recalculation, SheetRows,
+    TIME_LIMIT, sniff,
 };
 use chital_documents::{Job, MAX_CONTACT_PAGES};
 use chital_protocol::Hash;
@@ -87,6 +87,11 @@ impl Converter {
         String::from_utf8(self.output(Job::Text, document, None).await?).map_err(Failure::other)
     }
 
+    /// Whether the last [`text`](Self::text) of this document was all of it. If not, another call may give more.
+    pub async fn has_whole_text(&self, document: &Document) -> bool {
+        self.cached(cache_key(&Job::Text, document, "output")).await.is_some()
+    }
+
     /// `cells` names a sheet of a workbook, or a range such as `Sales!A1:H60`.
     pub async fn render(&self, document: &Document, cells: Option<&str>) -> Result<Rendering, Failure> {
         let cells = cells.map(str::to_owned);
@@ -125,6 +130,11 @@ impl Converter {
         self.json(Job::Grid, workbook, None).await
     }
 
+    /// The rows of the sheet of this name, or else of the first.
+    pub async fn rows(&self, workbook: &Document, sheet: Option<String>) -> Result<SheetRows, Failure> {
+        self.json(Job::Rows { sheet }, workbook, None).await
+    }
+
     pub async fn recalculate(&self, workbook: &Document) -> Result<Recalculation, Failure> {
         self.json(Job::Recalculation, workbook, None).await
     }
@@ -140,9 +150,7 @@ impl Converter {
     }
 
     async fn output(&self, job: Job, document: &Document, rendering: Option<&Document>) -> Result<Vec<u8>, Failure> {
-        let (version, Document { name, hash, .. }) = (env!("CARGO_PKG_VERSION"), document);
-        let key = |part: &str| Hash::of(format!("{version} {job:?} {hash} {name} {part}").as_bytes());
-        let (output_key, progress_key) = (key("output"), key("progress"));
+        let [output_key, progress_key] = ["output", "progress"].map(|part| cache_key(&job, document, part));
         if let Some(bytes) = self.cached(output_key).await {
             return Ok(bytes);
         }
@@ -176,6 +184,10 @@ impl Converter {
         };
         launcher.clone().map_err(|why| Failure::other(format!("documents are converted in a sandbox, and {why}")))
     }
+}
+
+fn cache_key(job: &Job, Document { name, hash, .. }: &Document, part: &str) -> Hash {
+    Hash::of(format!("{} {job:?} {hash} {name} {part}", env!("CARGO_PKG_VERSION")).as_bytes())
 }
 
 impl Failure {
