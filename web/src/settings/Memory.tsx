@@ -34,9 +34,14 @@ function form(scope: Scope, fact?: Schema["Fact"]): (onClose: () => void) => Rea
       title={fact ? t("Correct the fact", "更正记忆") : t("Add a fact", "添加记忆")}
       onClose={onClose}
       submit={(value) =>
-        api(`${fact ? `PATCH ${url`/api/v1/memory/facts/${fact.id}`}` : "POST /api/v1/memory/facts"}${query(scope)}`, {
-          content: value("text"),
-        })
+        api(
+          fact
+            ? `PATCH ${url`/api/v1/memory/facts/${fact.id}`}${query(scope)}`
+            : `POST /api/v1/memory/facts${query(scope)}`,
+          {
+            content: value("text"),
+          },
+        )
       }
     >
       <TextArea name="text" label={t("Fact", "内容")} defaultValue={fact?.text} required maxLength={2000} />
@@ -146,7 +151,10 @@ function Facts({ scope, mayWrite }: { scope: Scope; mayWrite: boolean }): ReactN
             <Switch label={t("Use memory", "启用记忆")} showsLabel isOn={isEnabled} onChange={toggle.mutate} />
           )}
           {mayWrite && (
-            <Add label={scope.shared ? t("Share a fact", "添加共享记忆") : t("Add a fact", "添加记忆")} dialog={form(scope)} />
+            <Add
+              label={scope.shared ? t("Share a fact", "添加共享记忆") : t("Add a fact", "添加记忆")}
+              dialog={form(scope)}
+            />
           )}
         </>
       }

@@ -229,7 +229,7 @@ async fn named_facts(memories: &Memories, names: &[String]) -> Result<Vec<Fact>>
     Ok(facts)
 }
 
-fn next_line() -> Result<Option<String>> {
+pub(super) fn next_line() -> Result<Option<String>> {
     let mut line = Vec::new();
     let read = std::io::stdin().lock().take(MAX_MESSAGE_BYTES as u64 + 1).read_until(b'\n', &mut line);
     match read.and_then(|_| chital_service::files::encoding::decode(&line)) {

@@ -134,7 +134,7 @@ impl Project {
 
     /// Removes a member's memory within the project, or without a member everyone's and the shared facts. Call it
     /// before their threads leave the project, so that what they have yet to add does not go to personal memory.
-    pub async fn remove_memory(&self, transaction: &mut Transaction, member: Option<&Owner>) -> Result<()> {
+    pub(crate) async fn remove_memory(&self, transaction: &mut Transaction, member: Option<&Owner>) -> Result<()> {
         let skip = sql("UPDATE memory_jobs SET filed = due, learned = due, failures = 0, error = NULL
              WHERE root IN (SELECT key FROM threads WHERE project = $1 AND ($2 IS NULL OR owner = $2))");
         skip.bind(&self.id).bind(member.map(Owner::as_str)).run(&mut *transaction).await?;
@@ -170,7 +170,7 @@ impl Thread {
     }
 
     /// Moves the thread's remembered turns to the memory of `project`. The facts that were learned from it stay.
-    pub async fn move_turns(&self, transaction: &mut Transaction, project: Option<&Project>) -> Result<()> {
+    pub(crate) async fn move_turns(&self, transaction: &mut Transaction, project: Option<&Project>) -> Result<()> {
         let target = self.memories_in(project);
         transaction.exclude(self.owner().as_str()).await?;
         let pieces = sql("SELECT key, words FROM memory_entries JOIN memory_turns ON entry = key

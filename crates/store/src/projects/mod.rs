@@ -116,10 +116,13 @@ impl Thread {
         }
     }
 
-    /// Puts the thread in `project`, or without one keeps it out of all projects.
+    /// Puts the thread in `project`, or without one keeps it out of all projects. Its remembered turns go with it.
     pub async fn move_to(&self, project: Option<&Project>) -> Result<()> {
         let id = project.map_or(Some(""), |project| (!project.is_default()).then_some(&*project.id));
-        sql("UPDATE threads SET project = $2 WHERE key = $1").bind(self.key).bind(id).run(&self.database).await
+        let mut transaction = self.database.begin().await?;
+        self.move_turns(&mut transaction, project).await?;
+        sql("UPDATE threads SET project = $2 WHERE key = $1").bind(self.key).bind(id).run(&mut transaction).await?;
+        transaction.commit().await
     }
 }
 
@@ -187,17 +190,24 @@ impl Project {
         if *member != self.user {
             self.require(ProjectRole::Owner)?;
         }
-        let remove = sql("UPDATE threads SET project = '' WHERE project = $1 AND owner = $2
-                 AND EXISTS (SELECT 1 FROM project_members WHERE project = $1 AND member = $2);
-             DELETE FROM project_members WHERE project = $1 AND member = $2");
-        Ok(remove.bind(&self.id).bind(member).execute(&self.database).await? > 0)
+        // Memory writes take the same lock.
+        let mut transaction = self.database.begin_locked(member.as_str()).await?;
+        let remove = sql("DELETE FROM project_members WHERE project = $1 AND member = $2");
+        if remove.bind(&self.id).bind(member).execute(&mut transaction).await? == 0 {
+            return Ok(false);
+        }
+        self.remove_memory(&mut transaction, Some(member)).await?;
+        let leave = sql("UPDATE threads SET project = '' WHERE project = $1 AND owner = $2");
+        leave.bind(&self.id).bind(member).run(&mut transaction).await?;
+        transaction.commit().await.map(|()| true)
     }
 
-    /// Removes the project with its files. Its threads are left in no project. [`Store::purge`] frees the space.
+    /// Removes the project with its files and memory. Its threads are left in no project. [`Store::purge`] frees the space.
     pub async fn delete(&self) -> Result<()> {
         self.require(ProjectRole::Owner)?;
         let journal = self.lock().await?.into_journal();
         let mut transaction = self.database.begin().await?;
+        self.remove_memory(&mut transaction, None).await?;
         let delete = sql("UPDATE threads SET project = '' WHERE project = $1;
              DELETE FROM projects WHERE id = $1;
              UPDATE threads SET owner = '', id = $3 WHERE key = $2");

@@ -87,3 +87,47 @@ fn what_a_thread_has_spent_includes_learning_from_it() {
     let tokens: u64 = field(&ann.get("/api/v1/usage"), "input_tokens").iter().filter_map(Value::as_u64).sum();
     assert_eq!(ann.get("/api/v1/threads/t")["spent"]["usage"]["input_tokens"], tokens);
 }
+
+#[test]
+fn members_share_only_the_shared_facts_and_memory_follows_threads_members_and_projects() {
+    let rig = learning();
+    let served = rig.serve();
+    let (ann, bob) = (served.ann(), served.user(&[BOB]));
+    let project = ann.ok("POST /api/v1/projects", json!({"name": "sales"}))["id"].as_str().unwrap().to_owned();
+    let (own, shared) = (format!("project={project}"), format!("project={project}&shared=true"));
+    let count = |client: &Client, path: String| client.get(&format!("/api/v1/memory/{path}")).as_array().unwrap().len();
+    let fact = json!({"content": "Quotes last 30 days", "category": "constraint"});
+    let id = ann.ok(&format!("POST /api/v1/memory/facts?{shared}"), fact.clone())["id"].as_str().unwrap().to_owned();
+    for path in ["facts?", "export?", "search?query=quotes&"] {
+        bob.fails(404, &format!("GET /api/v1/memory/{path}{shared}"), Value::Null);
+    }
+
+    let membership = format!("/api/v1/projects/{project}/members/{BOB}");
+    ann.ok(&format!("PUT {membership}"), json!({"role": "read"}));
+    for route in ["POST /api/v1/memory/facts", "DELETE /api/v1/memory", &format!("DELETE /api/v1/memory/facts/{id}")] {
+        bob.fails(403, &format!("{route}?{shared}"), fact.clone());
+    }
+    let move_to = |user: &str, name: &str| rig.ok(&["project", "move", "t", name, "--user", user]);
+    for (client, user, text) in [(&ann, ANN, "Use dollars."), (&bob, BOB, "Use euros.")] {
+        client.ok("POST /api/threads", json!({"thread_id": "t"}));
+        move_to(user, &project);
+        client.run("t", text, json!({}));
+        wait_until("the fact is learned", || count(client, format!("facts?{own}")) == 1);
+    }
+    let prompt = rig.model.turns()[1].text();
+    assert!(prompt.contains("Quotes last 30 days") && !prompt.contains("dollars"), "{prompt}");
+    assert_eq!([&own, &shared].map(|scope| count(&bob, format!("search?query=dollars&{scope}"))), [0, 0]);
+
+    let turns = |scope: &str| ann.get(&format!("/api/v1/memory/export?{scope}"))["turns"].as_array().unwrap().len();
+    assert_eq!((turns(""), turns(&own)), (0, 2));
+    move_to(ANN, "default");
+    assert_eq!((turns(""), turns(&own), count(&ann, format!("facts?{own}"))), (2, 0, 1));
+    assert!(count(&ann, "search?query=dollars".into()) > 0);
+
+    ann.ok(&format!("DELETE {membership}"), Value::Null);
+    ann.ok(&format!("PUT {membership}"), json!({"role": "write"}));
+    assert_eq!([&own, "", &shared].map(|scope| count(&bob, format!("facts?{scope}"))), [0, 0, 1]);
+    assert_eq!(count(&bob, "search?query=euros".into()), 0);
+    ann.ok(&format!("DELETE /api/v1/projects/{project}"), Value::Null);
+    assert_eq!(count(&ann, "facts".into()), 0);
+}
