@@ -151,6 +151,7 @@ impl Service {
         let ended = chital_sandbox::wait_until_ended(&runner.home.sandbox(thread)).await;
         blocking(move || ended.and_then(|()| Workspace::delete(&folder)).map_err(Error::writing(folder))).await?;
         Incoming::of(&runner.home, thread).delete();
+        crate::schedules::forget_thread(&self.store, thread).await?;
         if self.role.is_local() {
             return Ok(journal.delete().await?);
         }

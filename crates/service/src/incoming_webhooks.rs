@@ -65,15 +65,17 @@ pub fn path(webhook: &IncomingWebhook) -> String {
 /// The webhook's address, as far as the configuration tells it.
 pub fn url(runner: &Runner, webhook: &IncomingWebhook) -> String {
     let settings = &runner.config.server;
-    let base = settings.public_url.clone().unwrap_or_else(|| format!("http://localhost:{}", settings.port));
+    let is_here = settings.port != 0 && !runner.store.is_shared();
+    let own = if is_here { format!("http://localhost:{}", settings.port) } else { "http://HOST:PORT".into() };
+    let base = settings.public_url.clone().unwrap_or(own);
     format!("{}{}", base.trim_end_matches('/'), path(webhook))
 }
 
 /// Tells an agent where deliveries go, and what its user needs to know.
 pub(crate) fn address_for_agent(runner: &Runner, webhook: &IncomingWebhook) -> String {
     let caveat = match (runner.context.is_served, &runner.config.server.public_url) {
-        (false, _) => " , but only while `chital serve` runs for this home.",
-        (true, None) => " . `server.public_url` is not set, so senders must put the server's real host and port in it.",
+        (false, _) => "\nIt answers only while `chital serve` runs for this home.",
+        (true, None) => "\n`server.public_url` is not set, so a sender has to put in the server's real host and port.",
         (true, Some(_)) => "",
     };
     chital_protocol::prompt!("webhook_address", url = url(runner, webhook), caveat = caveat, id = webhook.id)

@@ -107,11 +107,13 @@ impl Job<'_> {
             if run.is_held && run.halt.is_none() {
                 return Err(Error::Refused(ErrorCode::ThreadBusy, "the thread has been stopped".into()));
             }
-            if let Some(outcome) = worker.state().outcome().filter(|it| request.only_if_waiting && !it.is_waiting()) {
-                return Ok(outcome.clone());
-            }
-            files.uploads = uploads::take(runner, thread, &run, &request.uploads).await?;
-            worker.writer().claim(&run);
+        }
+        if let Some(outcome) = worker.state().outcome().filter(|it| request.only_if_waiting && !it.is_waiting()) {
+            return Ok(outcome.clone());
+        }
+        if let Some(run) = self.queued {
+            files.uploads = uploads::take(runner, thread, run, &request.uploads).await?;
+            worker.writer().claim(run);
         }
 
         let mut message = request.to_message(runner, files).await?;

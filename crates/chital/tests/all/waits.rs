@@ -82,7 +82,7 @@ fn a_bad_wait_is_refused_with_the_reason() {
         (json!({"file": "/etc/*"}), "not within /mnt/user-data/project"),
         (json!({"file": "a", "job": "b"}), "only one of"),
         (json!({"webhook": "ci"}), "`new_webhook` makes one"),
-        (json!({"file": "*.csv", "seconds": 0}), "timed out"),
+        (json!({"file": "*.csv", "seconds": 0.001}), "timed out"),
     ];
     let rig = Rig::playing(cases.iter().map(|(arguments, _)| wait(arguments.clone())).collect());
     let results = rig.run(&[]);
@@ -93,7 +93,7 @@ fn a_bad_wait_is_refused_with_the_reason() {
 #[test]
 fn a_schedule_is_made_run_and_shown_with_no_server() {
     let rig = Rig::new(|seen| match seen.step() {
-        0 if seen.brief() == JOB => Answer::call(
+        0 if seen.brief().starts_with(JOB) => Answer::call(
             "schedule",
             json!({"action": "create", "name": "Weekly", "prompt": "Count.", "cron": "0 9 * * 1", "timezone": "UTC"}),
         ),

@@ -108,6 +108,12 @@ async fn fire_for_time(service: &Arc<Service>, row: &Row<Schedule>) -> Result<()
 
 async fn fire_for_events(service: &Arc<Service>, owner: &Owner, schedule: &Schedule) -> Result<()> {
     let store = &service.store;
+    // The events have to wait for a run that is under way, and gathering them every second meanwhile would be wasted.
+    // A firing that the schedule has not been moved past is one that a crash has left half done.
+    let last = history::last_run(store, owner, &schedule.id, "").await?;
+    if last.is_some_and(|last| last.status.is_active() && schedule.last_at == Some(last.at)) {
+        return Ok(());
+    }
     let project = schedule.find_project(store, owner).await?;
     let Gathered { input, has_settled, cut_off } = gather(store, owner, schedule, project.as_ref()).await?;
     let (cause, position) = match input.deliveries {

@@ -270,18 +270,31 @@ pub async fn firings(store: &Store, owner: &Owner, schedule: &str, limit: u32) -
 
 /// The schedule's newest firing that started a run, other than the firing `except`.
 pub async fn last_run(store: &Store, owner: &Owner, schedule: &str, except: &str) -> Result<Option<Firing>> {
-    // Skipped firings may follow a long run, and only those that have ended are ever forgotten.
-    let all = of_schedule(store, owner, schedule).newest("at", 2 * KEPT_FIRINGS, 0).await?;
-    match all.into_iter().find(|row| row.value.thread.is_some() && row.id != except) {
-        Some(row) => refresh(store, row).await.map(Some),
-        None => Ok(None),
+    // It is nearly always one of the newest two, but any number of skipped firings may follow a long run.
+    for limit in [2, u32::MAX] {
+        let newest = of_schedule(store, owner, schedule).newest("at", limit, 0).await?;
+        if let Some(row) = newest.into_iter().find(|row| row.value.thread.is_some() && row.id != except) {
+            return refresh(store, row).await.map(Some);
+        }
     }
+    Ok(None)
 }
 
 /// The newest firing in the owner's thread with this id.
 pub(super) async fn in_thread(store: &Store, owner: &Owner, thread: &str) -> Result<Option<Firing>> {
     let newest = store.table::<Firing>().of(owner).matching("thread", thread).newest("at", 1, 0).await?.pop();
     Ok(newest.map(|row| row.value))
+}
+
+/// Drops what was said and made in a thread that is being deleted. Its firings keep their statuses.
+pub(crate) async fn forget_thread(store: &Store, thread: &Thread) -> Result<()> {
+    let owner = thread.owner();
+    for row in store.table::<Firing>().of(owner).matching("thread", thread.id().as_str()).all().await? {
+        let mut firing = Firing { summary: None, receipt: None, ..refresh(store, row).await? };
+        firing.close(Some("Its thread was deleted."));
+        firing.table(store, owner).put(&firing.id, &firing).await?;
+    }
+    Ok(())
 }
 
 /// Brings the firings whose runs may have gone on up to date.

@@ -21,7 +21,7 @@ use chital_store::{
 use chrono::{DateTime, NaiveDate, SubsecRound, Utc};
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::{firing::fire_due, tool::Scheduling};
+pub(crate) use self::{firing::fire_due, history::forget_thread, tool::Scheduling};
 pub use self::{
     firing::fire_now,
     history::{Cause, Firing, FiringStatus, KEPT_FIRINGS, firings, last_run},

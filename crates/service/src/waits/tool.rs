@@ -1,6 +1,6 @@
 //! The tool `wait`. A call runs again whenever its run is resumed, and finds its wait in the thread's state.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use chital_agent::{Arguments, Concurrency, Tool, ToolContext, ToolError, ToolOutput};
@@ -88,6 +88,11 @@ impl Tool for WaitTool {
         Concurrency::Delegating
     }
 
+    /// Reporting files includes fetching them, which may take long.
+    fn deadline(&self) -> Duration {
+        Duration::from_secs(3600)
+    }
+
     async fn call(&self, arguments: Arguments, context: ToolContext) -> Result<ToolOutput, ToolError> {
         let (mut input, writer): (Input, _) = (arguments.parse()?, &context.writer);
         if let Some(name) = input.new_webhook.take().filter(|name| !name.is_empty()) {
@@ -162,8 +167,9 @@ impl WaitTool {
         target: &WaitTarget,
     ) -> Result<DateTime<Utc>, ToolError> {
         let (now, zone) = (Utc::now(), self.runner.context.timezone.as_deref());
-        let length = match (seconds, until) {
-            (None | Some(0.0), Some(time)) => local_time::parse(&time, zone)? - now,
+        // Models send 0 for an argument that they do not need.
+        let length = match (seconds.filter(|seconds| *seconds != 0.0), until) {
+            (None, Some(time)) => local_time::parse(&time, zone)? - now,
             (Some(_), Some(_)) => return Err("give either `seconds` or `until`".into()),
             (Some(seconds), None) => TimeDelta::try_milliseconds((seconds * 1000.0) as i64).unwrap_or(TimeDelta::MAX),
             (None, None) if *target == WaitTarget::Time => {
@@ -309,7 +315,7 @@ impl WaitTool {
                     WaitEnding::JobEnded(output)
                 });
                 while thread.end_wait(call, &ending).await.is_err_and(|error| error.is_transient()) {
-                    tokio::time::sleep(std::time::Duration::from_secs(5)).await;
+                    tokio::time::sleep(Duration::from_secs(5)).await;
                 }
             });
         }

@@ -101,7 +101,7 @@ impl Service {
         let (thread, caller) = (job.thread, job.caller);
         // A request with limits would start the budget afresh.
         let RunRequest { given, without_memory, timezone, .. } = job.request.clone();
-        let resume = RunRequest { given, without_memory, timezone, ..RunRequest::default() };
+        let resume = RunRequest { given, without_memory, timezone, only_if_waiting: true, ..RunRequest::default() };
         let mut outcome = self.work(job).await?.ok_or(Error::Stopped)?;
         while outcome.wait().is_some() {
             let _lease = self.store.try_lease(&sleeper_lease(thread)).await?;
@@ -109,7 +109,11 @@ impl Service {
                 return Ok(outcome);
             }
             let job = Job { thread, caller, request: resume.clone(), files: HostFiles::default(), queued: None };
-            outcome = Box::pin(self.work(job)).await?.ok_or(Error::Stopped)?;
+            match Box::pin(self.work(job)).await {
+                // Another process has the thread, perhaps to stop it. Its status will tell.
+                Err(error) if error.code() == ErrorCode::ThreadBusy && !caller.stop.is_cancelled() => {}
+                worked => outcome = worked?.ok_or(Error::Stopped)?,
+            }
         }
         Ok(outcome)
     }

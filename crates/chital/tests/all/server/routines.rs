@@ -35,7 +35,7 @@ fn a_weekly_job_has_its_project_its_script_and_its_notes() {
         schedule(json!(["total.sh"])),
     ]);
     let rig = Rig::new(move |seen| match seen.step() {
-        _ if seen.brief() == JOB => making(seen),
+        _ if seen.brief().starts_with(JOB) => making(seen),
         0 => bash(format!("sh {PROJECT}/routines/weekly-total/total.sh")),
         1 if seen.text().contains("Week 1 is in.") => Answer::call("routine", json!({"stop": "It closed on Friday."})),
         1 => Answer::call("routine", json!({"notes": "Week 1 is in."})),
@@ -67,6 +67,11 @@ fn a_weekly_job_has_its_project_its_script_and_its_notes() {
     assert_eq!(
         [&ended["status"], &ended["end_reason"]],
         ["completed", "its stop condition was met: It closed on Friday."]
+    );
+    ann.ok(&format!("DELETE /api/v1/threads/{}", first["thread_id"].as_str().unwrap()), Value::Null);
+    assert_eq!(
+        field(&until_firings(&ann, &path, &["done", "done"]), "summary"),
+        [json!("The total is 7."), Value::Null]
     );
 }
 
@@ -105,7 +110,7 @@ fn files_fire_it_together_and_none_is_missed_while_it_runs_or_the_server_is_down
 #[test]
 fn two_schedules_cannot_fire_each_other_for_ever() {
     let rig = Rig::new(|seen| match seen.step() {
-        0 => write(&format!("{PROJECT}/{}/{}.txt", seen.brief(), fastrand::u64(..)), "ball"),
+        0 => write(&format!("{PROJECT}/{}/{}.txt", &seen.brief()[..4], fastrand::u64(..)), "ball"),
         _ => Answer::text("Returned."),
     });
     let rig = rig.with("checks", json!({"review": "off"}));

@@ -60,7 +60,7 @@ impl Sender {
 fn a_wait_for_files_survives_a_kill_holds_no_slot_and_wakes_once() {
     let script =
         play(vec![Answer::call("wait", json!({"file": "inbox/*.csv"})), read("/mnt/user-data/project/inbox/b.csv")]);
-    let rig = Rig::new(move |seen| if seen.brief() == JOB { script(seen) } else { Answer::text("Hello.") })
+    let rig = Rig::new(move |seen| if seen.brief().starts_with(JOB) { script(seen) } else { Answer::text("Hello.") })
         .with("server", json!({"max_runs": 1}));
     let served = rig.serve();
     let ann = served.ann();
