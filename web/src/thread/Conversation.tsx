@@ -18,6 +18,7 @@ import { useThread, type Situation } from "./state";
 import type { Terms } from "./Terms";
 import { TodoStrip } from "./Todos";
 import { Transcript } from "./Transcript";
+import { WaitCard, Webhooks } from "./WaitCard";
 
 interface Props {
   situation: Situation;
@@ -78,13 +79,16 @@ function Present({ situation }: { situation: Situation }): ReactNode {
   const resume = useAction(() => api(`POST ${threadUrl(id)}/resume`, {}));
   const last = items.findLast((item) => item.kind !== "event" || item.event.type === "receipt");
   const isAtWork = status === "running";
+  const wait = status === "sleeping" && details.outcome?.outcome === "sleeping" ? details.outcome.wait : undefined;
+  const lastWaitCall = items.findLast((item) => item.kind === "call" && item.tool === "wait");
   // Withheld images have a row in the transcript.
   const warnings = live.warnings.filter((warning) => live.warning_codes[warning] !== "images_withheld");
   const isThinking = isAtWork && !draft.text && !(last?.kind === "call" && last.state === "running");
   const canResume =
     (last && ["interrupted", "crashed", "paused", "failed", "blocked"].includes(status)) ||
     (status === "idle" && (last?.kind === "call" || last?.kind === "message")) ||
-    (!isAtWork && status !== "waiting" && runs.some((run) => run.is_held));
+    (status === "sleeping" && refused) ||
+    (!isAtWork && status !== "waiting" && status !== "sleeping" && runs.some((run) => run.is_held));
   return (
     <div className="flex flex-col gap-3 py-3">
       {draft.reasoning && <Reasoning id="draft" text={draft.reasoning} isLive={!draft.text} />}
@@ -102,6 +106,8 @@ function Present({ situation }: { situation: Situation }): ReactNode {
       {questions.map((question) => (
         <QuestionCard key={question.from ?? LEAD} question={question} hasField={Boolean(question.from)} />
       ))}
+      {wait && <WaitCard wait={wait} />}
+      {lastWaitCall && <Webhooks wait={wait} version={status} />}
       {isThinking && !draft.reasoning && (
         <p role="status" className="flex items-center gap-2 text-dim">
           <Spinner />

@@ -10,9 +10,11 @@ import {
   FileText,
   FolderSearch,
   Globe,
+  Hourglass,
   Image,
   ListTodo,
   MessageCircleQuestion,
+  NotebookPen,
   PackageCheck,
   Search,
   SquareCode,
@@ -65,6 +67,8 @@ const TOOLS: Record<string, [LucideIcon, string, string]> = {
   describe_skill: [BookOpen, t("Look for a skill", "查找技能"), "name"],
   memory_search: [Brain, t("Search memory", "搜索记忆"), "query"],
   memory_add: [Brain, t("Remember", "记住"), "content"],
+  wait: [Hourglass, t("Wait", "等待"), "reason"],
+  routine: [NotebookPen, t("Note for the next run", "留给下次运行"), "notes"],
   schedule: [CalendarClock, t("Schedule", "定时任务"), "prompt"],
 };
 

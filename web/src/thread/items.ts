@@ -21,10 +21,10 @@ export function visible<T extends { kind: string; event?: ThreadEvent }>(items: 
   return items.filter(({ event }) => {
     switch (event?.type) {
       case "run_stopped":
-        wasWaiting = event.outcome === "asked" || event.outcome === "needs_approval";
+        wasWaiting = ["asked", "needs_approval", "sleeping"].includes(event.outcome);
         return !wasWaiting && event.outcome !== "done" && event.outcome !== "suspended";
       case "run_resumed":
-        // A run that goes on after an answer has not been interrupted.
+        // A run that goes on after an answer or a wait has not been interrupted.
         return !wasWaiting;
       case "images_withheld":
         return true;

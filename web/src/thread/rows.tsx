@@ -92,6 +92,7 @@ function nameOf(event: ThreadEvent): ReactNode {
   switch (event.type) {
     case "run_stopped":
       if (event.outcome === "crashed") return t("Cut off by a crash or a shutdown", "因崩溃或关机而中断");
+      if (event.outcome === "sleeping") return t("Began to wait", "开始等待");
       return event.outcome === "cancelled" ? t("Cancelled", "已取消") : t("Stopped", "已停止");
     case "run_resumed":
       return t("Resumed", "已恢复运行");

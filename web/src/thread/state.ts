@@ -68,7 +68,10 @@ export function useSituation(id: string): { situation?: Situation; isGone: boole
   });
   const isGone = hasCode(error, "not_found", "forbidden", "unauthenticated");
   if (!details || !followed.isLoaded) return { isGone };
-  const isStarting = details.status !== "waiting" && details.runs.some((run) => !run.has_begun && !run.is_held);
+  // Messages that were queued behind a run stay there while it sleeps.
+  const isNext = (run: Schema["OpenRun"]): boolean =>
+    !run.has_begun && !run.is_held && (details.status !== "sleeping" || !run.text);
+  const isStarting = details.status !== "waiting" && details.runs.some(isNext);
   const status = isStarting ? "running" : details.status;
   return { situation: { followed, details, status, tasks: plan.data?.tasks ?? [] }, isGone };
 }

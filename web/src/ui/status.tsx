@@ -8,6 +8,7 @@ import {
   CirclePause,
   Construction,
   Hand,
+  Hourglass,
   LoaderCircle,
   type LucideIcon,
 } from "lucide-react";
@@ -17,7 +18,7 @@ import type { Schema, Status } from "../api/types";
 import { t } from "../preferences";
 import { Badge, TONES, type Tone } from "./controls";
 
-export type Standing = Status | Schema["TaskStatus"] | "pending";
+export type Standing = Status | Schema["TaskStatus"] | Schema["FiringStatus"] | "pending";
 
 const LOOKS: Record<Standing, [string, Tone, LucideIcon]> = {
   idle: [t("Idle", "空闲"), "dim", Circle],
@@ -25,6 +26,8 @@ const LOOKS: Record<Standing, [string, Tone, LucideIcon]> = {
   running: [t("Working", "进行中"), "info", LoaderCircle],
   crashed: [t("Cut off", "意外中断"), "bad", CircleAlert],
   waiting: [t("Needs you", "等你处理"), "warn", Hand],
+  queued: [t("Queued", "排队中"), "dim", Circle],
+  sleeping: [t("Waiting", "等待中"), "info", Hourglass],
   paused: [t("Paused", "已暂停"), "warn", CirclePause],
   interrupted: [t("Stopped", "已停止"), "dim", CirclePause],
   done: [t("Done", "已完成"), "good", CircleCheck],
