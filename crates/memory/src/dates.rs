@@ -29,6 +29,24 @@ static DATE_PATTERNS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
     forms.iter().filter_map(|form| Regex::new(&form.replace('~', r"(?-u:\b)")).ok()).collect()
 });
 
+/// Words by which a turn says when something happens. Each Chinese one is a single term, so it has two characters.
+pub const TIME_WORDS: &str = "yesterday today tomorrow tonight ago last next recently week weekend month year morning night
+    monday tuesday wednesday thursday friday saturday sunday
+    january february march april june july august september october november december
+    昨天 今天 明天 前天 后天 昨晚 今晚 最近 上周 下周 本周 周末 星期 个月 月初 月底 去年 今年 明年 年前 天前 早上 上午 下午 晚上
+    周一 周二 周三 周四 周五 周六 周日";
+
+static WHEN: LazyLock<Option<Regex>> = LazyLock::new(|| {
+    let english = r"^when |how long |(what|which) (year|month|week|day|date|time)(?-u:\b)";
+    Regex::new(&format!("{english}|什么时候|什么时间|何时|多久|多长时间|哪一?[天年]|哪个月|几[月号点]|星期几|周几"))
+        .ok()
+});
+
+/// Whether a query, in lower case, asks for a time.
+pub fn asks_when(text: &str) -> bool {
+    WHEN.as_ref().is_some_and(|pattern| pattern.is_match(text.trim_start()))
+}
+
 /// Spans of time in Unix milliseconds. A date without a year has one span for each year.
 #[derive(Debug, Default)]
 pub struct Period(Vec<(i64, i64)>);

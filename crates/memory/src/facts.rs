@@ -24,9 +24,9 @@ pub(crate) const ALWAYS_RELEVANT: [&str; 4] = ["preference", "constraint", "beha
 pub(crate) const MAX_CHARS: usize = 2000;
 const MAX_NAME_CHARS: usize = 200;
 
-pub(crate) const INDEXER: Indexer = Indexer { plain: words::plain, words: search_data_of };
+pub(crate) const INDEXER: Indexer = Indexer { plain: words::plain, entry: search_entry_of };
 
-fn search_data_of(fact: &Fact) -> Vec<u8> {
+fn search_entry_of(fact: &Fact) -> chital_store::search::Entry {
     let terms = words::of_text(&format!("{} {}", fact.text, fact.key.as_deref().unwrap_or_default()));
     let (at, label) = (fact.time.timestamp_millis(), fact.agent.as_deref().unwrap_or_default());
     SearchData { group: &fact.id, at, is_marked: ALWAYS_RELEVANT.contains(&fact.category.as_str()), label, terms }

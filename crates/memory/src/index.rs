@@ -1,4 +1,4 @@
-//! A cache of a user's facts or turns: each entry's terms and vector from the store, in a form that is quick to scan.
+//! A cache of a user's facts or turns: what ranking needs to know of each entry, besides its terms and vector.
 
 use std::{
     collections::{HashMap, VecDeque},
@@ -7,7 +7,7 @@ use std::{
 
 use chital_agent::blocking;
 use chital_protocol::Hash;
-use chital_store::search::{Collection, Page};
+use chital_store::search::{self, Collection, Page, Posting};
 use parking_lot::Mutex;
 
 use crate::{Result, words::Term};
@@ -28,15 +28,14 @@ pub struct SearchData<'a> {
 }
 
 impl SearchData<'_> {
-    /// The stored format: group (8 bytes), time (8), mark (1), the lengths of label and terms (2 each), label, terms.
-    pub fn pack(&self) -> Vec<u8> {
+    /// The stored data: group (8 bytes), time (8), mark (1), the lengths of label and terms (2 each), and the label.
+    pub fn pack(self) -> search::Entry {
         let label = chital_protocol::text::head(self.label, u16::MAX.into()).as_bytes();
-        let terms = &self.terms[..self.terms.len().min(u16::MAX.into())];
-        let lengths = [label.len(), terms.len()].map(|length| (length as u16).to_le_bytes());
+        let lengths =
+            [label.len(), self.terms.len()].map(|length| u16::try_from(length).unwrap_or(u16::MAX).to_le_bytes());
         let (group, at) = (group(self.group).to_le_bytes(), self.at.to_le_bytes());
-        let mut bytes = [&group[..], &at, &[self.is_marked.into()], lengths.as_flattened(), label].concat();
-        bytes.extend(terms.iter().flat_map(|term| term.to_le_bytes()));
-        bytes
+        let data = [&group[..], &at, &[self.is_marked.into()], lengths.as_flattened(), label].concat();
+        search::Entry { data, terms: self.terms }
     }
 }
 
@@ -54,15 +53,15 @@ pub struct Entry {
     pub group: usize,
     pub before: Option<u32>,
     pub after: Option<u32>,
-    /// The range of the entry's terms in [`Index::terms`].
-    pub terms: std::ops::Range<usize>,
+    /// How many terms it has.
+    pub length: u32,
 }
 
 /// A user's facts or turns, in the order of their keys.
 #[derive(Default)]
 pub struct Index {
     pub entries: Vec<Entry>,
-    pub terms: Vec<Term>,
+    pub term_count: u64,
     pub labels: Vec<String>,
     /// Each group's newest entry.
     groups: HashMap<u64, u32>,
@@ -86,22 +85,20 @@ impl Index {
         let (at, rest) = rest.split_first_chunk()?;
         let (&[mark, a, b, c, d], rest) = rest.split_first_chunk()?;
         let (label, rest) = rest.split_at_checked(u16::from_le_bytes([a, b]).into())?;
-        let (terms, rest) = rest.split_at_checked(usize::from(u16::from_le_bytes([c, d])) * 4)?;
 
         let label = *labels.entry(label).or_insert_with(|| {
             self.labels.push(String::from_utf8_lossy(label).into());
             self.labels.len() - 1
         });
         let own = self.entries.len() as u32;
-        let first_term = self.terms.len();
         let mut number = self.groups.len();
         let before = self.groups.insert(u64::from_le_bytes(*group), own);
         if let Some(before) = before.and_then(|before| self.entries.get_mut(before as usize)) {
             (before.after, number) = (Some(own), before.group);
         }
-        self.terms.extend(terms.as_chunks().0.iter().map(|term| Term::from_le_bytes(*term)));
-        let (at, terms) = (i64::from_le_bytes(*at), first_term..self.terms.len());
-        self.entries.push(Entry { key, at, is_marked: mark == 1, label, group: number, before, after: None, terms });
+        let (at, length) = (i64::from_le_bytes(*at), u32::from(u16::from_le_bytes([c, d])));
+        self.term_count += u64::from(length);
+        self.entries.push(Entry { key, at, is_marked: mark == 1, label, group: number, before, after: None, length });
         Some(rest)
     }
 
@@ -113,6 +110,12 @@ impl Index {
             scores.next_if(|(key, _)| *key == entry.key).map_or(0.0, |(_, score)| *score)
         };
         self.entries.iter().map(score).collect()
+    }
+
+    /// The position and the frequency of each posting. An entry that is newer than this index is left out.
+    pub fn locate(&self, postings: &[Posting]) -> Vec<(usize, u8)> {
+        let place = |posting: &Posting| self.entries.binary_search_by_key(&posting.entry, |entry| entry.key).ok();
+        postings.iter().filter_map(|posting| Some((place(posting)?, posting.frequency))).collect()
     }
 
     pub fn group_count(&self) -> usize {

@@ -2,17 +2,17 @@
 
 use std::collections::HashSet;
 
+use chital_search::keywords::MAX_TERMS;
 use chital_store::memory::Kind;
 use chrono::{DateTime, Local};
 use itertools::Itertools;
 
 use crate::{
     Signal,
-    dates::Period,
+    dates::{Period, TIME_WORDS, asks_when},
     words::{self, Term},
 };
 
-const MAX_TERMS: usize = 250;
 /// In a query, these labels are ordinary words and not the names of speakers.
 const ROLES: [&str; 10] = ["user", "agent", "assistant", "system", "human", "ai", "bot", "tool", "用户", "助手"];
 /// Nearly every fact has one of these words, so a search for facts ignores them.
@@ -27,6 +27,8 @@ pub struct ParsedQuery {
     /// For each of the index's labels, whether the query names it.
     pub speakers: Vec<bool>,
     pub period: Period,
+    /// If the query asks when, the terms by which a turn names a time.
+    pub time_terms: Vec<Term>,
     pub now: i64,
 }
 
@@ -59,7 +61,9 @@ impl ParsedQuery {
         // In a request, "today" is about the job, and says nothing of when a fact was learned.
         let is_dated = kind == Kind::Turns && !ignored.contains(&Signal::Date);
         let period = if is_dated { Period::named_in(&folded, now) } else { Period::default() };
-        Self { kind, ignored, topic, terms, speakers, period, now: now.timestamp_millis() }
+        let time_words = if is_dated && asks_when(&folded) { TIME_WORDS } else { "" };
+        let time_terms = time_words.split_whitespace().map(words::stemmed).collect();
+        Self { kind, ignored, topic, terms, speakers, period, time_terms, now: now.timestamp_millis() }
     }
 
     /// Whether `signal`, which applies only to turns, counts in this search.

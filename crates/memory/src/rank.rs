@@ -1,6 +1,8 @@
 //! Scores every entry of an index by adding up the signals. docs/memory.md says what each signal is worth.
 
-use chital_store::memory::Kind;
+use chital_search::keywords::Bm25;
+use chital_store::{memory::Kind, search::Posting};
+use itertools::Itertools;
 
 use crate::{
     Signal,
@@ -8,9 +10,8 @@ use crate::{
     query::ParsedQuery,
 };
 
-/// `K1` is BM25's usual saturation. `B` corrects only mildly for length, since a long turn tends to say more.
-const K1: f32 = 1.2;
-const B: f32 = 0.4;
+/// BM25 corrects only mildly for length, since a long turn tends to say more.
+const LENGTH_WEIGHT: f32 = 0.4;
 /// The share of a word's score that goes to the next two turns, and to the two before.
 const FORWARD: [f32; 2] = [0.8, 0.6];
 const BACKWARD: [f32; 2] = [0.6, 0.4];
@@ -35,7 +36,7 @@ pub fn rank(index: &Index, parsed: &ParsedQuery, keywords: Keywords, similarity:
     let weight = |signal| f32::from(parsed.uses(signal));
     let (neighbours, conversation, form) =
         (weight(Signal::Neighbours), weight(Signal::Conversation), weight(Signal::Form));
-    let Keywords { own, near, in_group } = keywords;
+    let Keywords { own, near, in_group, names_a_time } = keywords;
     let semantic = scaled(similarity.clone(), MIN_BEST_SIMILARITY);
     let mut group_semantic = vec![f32::MIN; index.group_count()];
     for (entry, semantic) in index.entries.iter().zip(&semantic) {
@@ -55,14 +56,18 @@ pub fn rank(index: &Index, parsed: &ParsedQuery, keywords: Keywords, similarity:
                 // An answer need not repeat the words of its question.
                 let asked =
                     entry.before.map(|before| before as usize).filter(|before| index.entries[*before].is_marked);
+                // The turns around it, above all the reply, often say what a turn is about in other words.
+                let semantic_of = |other: Option<u32>| other.map_or(0.0, |other| semantic[other as usize]);
+                let around = 0.7 * semantic_of(entry.before) + 1.1 * semantic_of(entry.after);
                 // A turn that opens a conversation, is long and asks nothing is likelier to hold new information.
-                let informativeness = 0.45 * (entry.terms.len().min(40) as f32).ln_1p()
-                    + 0.8 * f32::from(entry.before.is_none())
-                    - 0.6 * f32::from(entry.is_marked);
-                (0.5 * own[at] + 4.0 * near[at] + 1.8 * semantic[at])
-                    + neighbours * asked.map_or(0.0, |asked| 0.8 * own[asked] + 0.8 * semantic[asked])
-                    + conversation * (in_group[entry.group] + 2.5 * group_semantic[entry.group])
-                    + (2.5 * f32::from(is_speaker) + 4.5 * date + form * informativeness)
+                let informativeness = 0.45 * (entry.length.min(40) as f32).ln_1p()
+                    + 1.1 * f32::from(entry.before.is_none())
+                    - 0.8 * f32::from(entry.is_marked);
+                (0.4 * own[at] + 4.0 * near[at] + 1.7 * semantic[at])
+                    + neighbours * (around + asked.map_or(0.0, |asked| 0.7 * own[asked] + semantic[asked]))
+                    + conversation * (1.1 * in_group[entry.group] + 2.6 * group_semantic[entry.group])
+                    + (2.3 * f32::from(is_speaker) + 5.0 * date + 2.3 * f32::from(names_a_time[at]))
+                    + form * informativeness
             }
         };
         Ranked { entry: at, score, is_related: near[at] > 0.0 || similarity[at] >= related || is_speaker || date > 0.0 }
@@ -77,22 +82,30 @@ pub struct Keywords {
     near: Vec<f32>,
     /// The score of each group, where each word counts once, in its best entry.
     in_group: Vec<f32>,
+    /// For each entry, whether the query asks when, and the entry has a word such as "yesterday".
+    names_a_time: Vec<bool>,
 }
 
 impl Keywords {
-    pub fn score(index: &Index, parsed: &ParsedQuery) -> Self {
+    /// `postings` are those of the query's terms, followed by those of its time terms.
+    pub fn score(index: &Index, parsed: &ParsedQuery, postings: &[Vec<Posting>]) -> Self {
         let count = index.entries.len();
         let with_neighbours = parsed.uses(Signal::Neighbours);
         let mut own = vec![0.0; count];
         let mut near = BestPerTerm::new(count);
         let mut in_group = BestPerTerm::new(index.group_count());
-        let mean_length = index.terms.len() as f32 / count as f32;
-        for (term, postings) in (1..).zip(postings(index, parsed)) {
-            let rarity = (((count - postings.len()) as f32 + 0.5) / (postings.len() as f32 + 0.5)).ln_1p();
+        let bm25 = Bm25::new(count as u64, index.term_count, LENGTH_WEIGHT);
+        let mut lists = postings.iter().map(|list| index.locate(list));
+        for (term, postings) in (1..).zip(lists.by_ref().take(parsed.terms.len())) {
+            let mut rarity = bm25.rarity(postings.len());
+            // A word that comes up in most conversations, such as a person's or a product's name, tells few apart.
+            if parsed.uses(Signal::Conversation) {
+                let groups = postings.iter().map(|(at, _)| index.entries[*at].group).dedup().unique().count();
+                rarity *= 1.0 - groups as f32 / (index.group_count() + 1) as f32;
+            }
             for (at, frequency) in postings {
                 let entry = &index.entries[at];
-                let damping = K1 * (1.0 - B + B * entry.terms.len() as f32 / mean_length);
-                let score = rarity * frequency * (K1 + 1.0) / (frequency + damping);
+                let score = rarity * bm25.share(frequency, Some(entry.length));
                 own[at] += score;
                 near.offer(at, term, score);
                 in_group.offer(entry.group, term, score);
@@ -109,26 +122,10 @@ impl Keywords {
             }
         }
         let [own, near, in_group] = [own, near.sums, in_group.sums].map(|scores| scaled(scores, f32::MIN_POSITIVE));
-        Self { own, near, in_group }
+        let mut names_a_time = vec![false; count];
+        lists.flatten().for_each(|(at, _)| names_a_time[at] = true);
+        Self { own, near, in_group, names_a_time }
     }
-}
-
-/// Lists, for each of the query's terms, the entries that have it and how often. One pass over all terms takes a few
-/// milliseconds, so the store needs no inverted index.
-fn postings(index: &Index, parsed: &ParsedQuery) -> Vec<Vec<(usize, f32)>> {
-    let mut postings = vec![Vec::<(usize, f32)>::new(); parsed.terms.len()];
-    let mut may_be_asked = vec![false; 1 << 16];
-    parsed.terms.iter().for_each(|term| may_be_asked[usize::from(*term as u16)] = true);
-    for (at, entry) in index.entries.iter().enumerate() {
-        for term in index.terms[entry.terms.clone()].iter().filter(|term| may_be_asked[usize::from(**term as u16)]) {
-            let Some(asked) = parsed.terms.iter().position(|asked| asked == term) else { continue };
-            match postings[asked].last_mut() {
-                Some((last, frequency)) if *last == at => *frequency += 1.0,
-                _ => postings[asked].push((at, 1.0)),
-            }
-        }
-    }
-    postings
 }
 
 /// Sums, for each position, the best score that each term offers there. A term's offers must be consecutive.

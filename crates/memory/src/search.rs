@@ -1,11 +1,17 @@
 //! A search ranks the facts and the turns, reads the best from the store, and reranks them if that is configured.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use chital_agent::blocking;
-use chital_protocol::{Fact, Utterance};
+use chital_protocol::{Delta, Fact, Utterance};
 use chital_search::{QueryEmbedding, RERANKED, shortened};
-use chital_store::memory::{Kind, Memories};
+use chital_store::{
+    memory::{Kind, Memories},
+    search::Collection,
+};
 use itertools::Itertools;
 use serde::Serialize;
 use smart_default::SmartDefault;
@@ -19,6 +25,8 @@ use crate::{
 };
 
 pub const MAX_HITS: usize = 1000;
+/// A shorter wait is not worth a progress bar.
+const PROGRESS_DELAY: Duration = Duration::from_millis(700);
 /// The weight of a reranker's logit. It is added to the first score, which covers neighbours, speaker and date.
 const RERANK_WEIGHT: f32 = 0.5;
 
@@ -149,13 +157,32 @@ impl Memory {
         for kind in [Kind::Facts, Kind::Turns] {
             let collection = memories.search_index(kind).await?;
             let Some(mut collection) = collection.filter(|it| it.has_queued()) else { continue };
-            let embeddings = &self.models.embeddings;
-            let Some(embedding) = embeddings.embed_query("memory", on_delta).await else { break };
-            let before = collection.embedded;
-            embeddings.embed_queue(&embedding, (&mut collection, "memory"), patience, |_| true, on_delta).await?;
-            return Ok(collection.embedded != before);
+            return self.embed_queue(&mut collection, patience, on_delta).await;
         }
         Ok(false)
+    }
+
+    async fn embed_queue(
+        &self,
+        collection: &mut Collection,
+        patience: Duration,
+        on_delta: OnDelta<'_>,
+    ) -> Result<bool> {
+        let (embeddings, started, mut has_progressed) = (&self.models.embeddings, Instant::now(), false);
+        if !embeddings.adopt(collection, on_delta).await? {
+            return Ok(false);
+        }
+        let total = collection.queued_count().await?;
+        while collection.has_queued() && embeddings.embed_batch(collection, on_delta).await? {
+            has_progressed = true;
+            if started.elapsed() >= patience {
+                break;
+            } else if started.elapsed() > PROGRESS_DELAY {
+                let done = total.saturating_sub(collection.queued_count().await?);
+                on_delta(Delta::Progress { status: format!("Indexing memory: {done} of {total}"), done, total });
+            }
+        }
+        Ok(has_progressed)
     }
 
     /// `embedding` caches the embedded query for the next call. If no entry is in scope, no model is loaded.
@@ -168,6 +195,7 @@ impl Memory {
         on_delta: OnDelta<'_>,
     ) -> Result<Ranking> {
         let Some(mut collection) = memories.search_index(kind).await? else { return Ok(Ranking::default()) };
+        while collection.has_unindexed() && collection.index_more().await? {}
         let index = self.indexes.get(&collection).await?;
         let left_out = search.not_in.filter(|_| kind == Kind::Turns).and_then(|name| index.group_named(name));
         let is_in_view = |entry: &Entry| match (kind, search.scope) {
@@ -182,8 +210,11 @@ impl Memory {
         let parsed =
             blocking(move || ParsedQuery::new(&query, kind, &shared.labels, ignored, chrono::Local::now())).await;
         let parsed = Arc::new(parsed);
-        let (shared, asked) = (index.clone(), parsed.clone());
-        let keywords = blocking(move || Keywords::score(&shared, &asked));
+        let (shared, asked, stored) = (index.clone(), parsed.clone(), collection.clone());
+        let keywords = async move {
+            let postings = stored.postings(&[&asked.terms[..], &asked.time_terms].concat()).await?;
+            Ok(blocking(move || Keywords::score(&shared, &asked, &postings)).await)
+        };
         let embeddings = &self.models.embeddings;
         let similarities = async {
             if search.by_meaning && embedding.as_ref().is_none_or(|(topic, _)| *topic != parsed.topic) {
@@ -191,11 +222,11 @@ impl Memory {
                 *embedding = Some((parsed.topic.clone(), embedded.map(Arc::new)));
             }
             let Some((_, Some(embedding))) = embedding else { return Ok(Vec::new()) };
-            embeddings.embed_queue(embedding, (&mut collection, "memory"), search.patience, |_| true, on_delta).await?;
-            embeddings.similarities(embedding, &collection).await
+            self.embed_queue(&mut collection, search.patience, on_delta).await?;
+            Ok::<_, crate::Error>(embeddings.similarities(embedding, &collection).await?)
         };
-        let (keywords, similarities) = tokio::join!(keywords, similarities);
-        let (similarities, shared) = (similarities?, index.clone());
+        let (keywords, similarities) = tokio::try_join!(keywords, similarities)?;
+        let shared = index.clone();
         let mut ranked = blocking(move || rank(&shared, &parsed, keywords, shared.spread(&similarities))).await;
         ranked.retain(|ranked| is_in_view(&index.entries[ranked.entry]));
         Ok(Ranking { index, ranked })

@@ -19,6 +19,7 @@ pub mod libraries;
 mod memory;
 mod open_thread;
 mod programs;
+pub mod project_search;
 pub mod projects;
 pub mod quota;
 pub mod requests;

@@ -27,8 +27,8 @@ const LOCAL_BATCH_BYTES: usize = 12_000;
 /// DashScope accepts no more texts in one request.
 const API_BATCH: u32 = 10;
 const MAX_DIMENSIONS: usize = 16_384;
-/// A shorter wait is not worth a progress bar.
-const PROGRESS_DELAY: Duration = Duration::from_millis(700);
+/// Until a batch has been timed, an entry is assumed to take this long.
+const FIRST_PACE: Duration = Duration::from_millis(50);
 
 pub enum Readiness {
     Ready(String),
@@ -47,7 +47,7 @@ pub struct Embeddings {
     /// This lock is held for each batch of a local model, since a batch uses all cores.
     batch: Mutex<()>,
     /// How long an entry took in the last batch.
-    pace: parking_lot::Mutex<Option<Duration>>,
+    pace: parking_lot::Mutex<Duration>,
     vectors: VectorCache,
 }
 
@@ -95,7 +95,7 @@ impl Embeddings {
             api,
             loaded: LazyModel::default(),
             batch: Mutex::default(),
-            pace: Default::default(),
+            pace: FIRST_PACE.into(),
             vectors: VectorCache::default(),
         })
     }
@@ -154,22 +154,31 @@ impl Embeddings {
         self.config.batch_size.unwrap_or(if self.api.is_some() { API_BATCH } else { LOCAL_BATCH })
     }
 
-    /// Embeds a query. Returns `None` if embeddings are off or have failed. The user is warned of a failure once.
-    pub async fn embed_query(&self, query: &str, on_delta: OnDelta<'_>) -> Option<QueryEmbedding> {
+    /// Returns `None` if embeddings are off or have failed. The user is warned of a failure once.
+    async fn model(&self, on_delta: OnDelta<'_>) -> Option<Arc<LoadedModel>> {
         if !self.config.enabled {
             return None;
         }
-        let embedding = async {
-            let Some(model) = self.loaded.get(self.load(on_delta)).await? else { return Ok(None) };
-            let vectors = model.engine.embed(vec![format!("{}{query}", self.config.query_prefix)]).await;
-            let vector = vectors.map_err(|error| error.to_string())?.pop();
-            let probe = |vector: Vec<f32>| Probe::new(&vector, model.unrelated.len(), dot(&vector, &model.unrelated));
-            Ok::<_, String>(vector.map(probe).map(|probe| QueryEmbedding { model, probe }))
-        };
-        match embedding.await {
-            Ok(embedding) => embedding,
+        match self.loaded.get(self.load(on_delta)).await {
+            Ok(model) => model,
             Err(why) => {
                 self.fall_back_to_keywords(&why, on_delta).await;
+                None
+            }
+        }
+    }
+
+    /// Embeds a query. Returns `None` if embeddings are off or have failed.
+    pub async fn embed_query(&self, query: &str, on_delta: OnDelta<'_>) -> Option<QueryEmbedding> {
+        let model = self.model(on_delta).await?;
+        match model.engine.embed(vec![format!("{}{query}", self.config.query_prefix)]).await {
+            Ok(mut vectors) => {
+                let vector = vectors.pop()?;
+                let probe = Probe::new(&vector, model.unrelated.len(), dot(&vector, &model.unrelated));
+                Some(QueryEmbedding { model, probe })
+            }
+            Err(error) => {
+                self.fall_back_to_keywords(&error.to_string(), on_delta).await;
                 None
             }
         }
@@ -193,53 +202,41 @@ impl Embeddings {
         }
     }
 
-    /// How long `count` entries would take at the pace of the last batch, if there has been one.
-    pub fn time_for(&self, count: u64) -> Option<Duration> {
-        self.pace.lock().map(|pace| pace.saturating_mul(count.try_into().unwrap_or(u32::MAX)))
+    /// How long `count` entries would take to embed, at the pace of the last batch.
+    pub fn time_for(&self, count: u64) -> Duration {
+        self.pace.lock().saturating_mul(count.try_into().unwrap_or(u32::MAX))
     }
 
-    /// Embeds queued entries with the query's model, for at most about `patience`, and while `goes_on` says so of the
-    /// number that are left. Each batch is stored as soon as it is done. `what` names the collection to the user.
-    pub async fn embed_queue(
-        &self,
-        QueryEmbedding { model, .. }: &QueryEmbedding,
-        (collection, what): (&mut Collection, &str),
-        patience: Duration,
-        goes_on: impl Fn(u64) -> bool,
-        on_delta: OnDelta<'_>,
-    ) -> chital_store::Result<()> {
+    /// Loads the model, and queues all entries again if another made their vectors. Returns whether it is usable.
+    pub async fn adopt(&self, collection: &mut Collection, on_delta: OnDelta<'_>) -> chital_store::Result<bool> {
+        let Some(model) = self.model(on_delta).await else { return Ok(false) };
+        collection.switch_model(&model.identity).await.map(|()| true)
+    }
+
+    /// Embeds and stores the next queued entries. Returns whether there were any, and that could be done.
+    pub async fn embed_batch(&self, collection: &mut Collection, on_delta: OnDelta<'_>) -> chital_store::Result<bool> {
+        let Some(model) = self.model(on_delta).await else { return Ok(false) };
         collection.switch_model(&model.identity).await?;
-        let (started, total) = (Instant::now(), collection.queued_count().await?);
-        let mut left = total;
-        while collection.has_queued() && started.elapsed() < patience && goes_on(left) {
-            let batch_lock = async { if self.api.is_none() { Some(self.batch.lock().await) } else { None } };
-            let time_left = patience.saturating_sub(started.elapsed());
-            let Ok(_batch_lock) = tokio::time::timeout(time_left, batch_lock).await else { break };
-            // Another search may have done the work meanwhile.
-            collection.refresh_embedded().await?;
-            if started.elapsed() > PROGRESS_DELAY {
-                let done = total - left;
-                on_delta(Delta::Progress { status: format!("Indexing {what}: {done} of {total}"), done, total });
-            }
-            let (keys, texts) = self.next_batch(collection).await?;
-            if keys.is_empty() {
-                break;
-            }
-            let began = Instant::now();
-            let vectors = match model.engine.embed_skipping_refused(texts).await {
-                Ok(vectors) => vectors.into_iter().map(|vector| pack(&vector, model.unrelated.len())),
-                Err(error) => {
-                    self.fall_back_to_keywords(&error.to_string(), on_delta).await;
-                    break;
-                }
-            };
-            *self.pace.lock() = Some(began.elapsed() / keys.len() as u32);
-            if !collection.store_vectors(keys.into_iter().zip(vectors).collect()).await? {
-                break;
-            }
-            left = collection.queued_count().await?.min(total);
+        if !collection.has_queued() {
+            return Ok(false);
         }
-        Ok(())
+        let _batch_lock = if self.api.is_none() { Some(self.batch.lock().await) } else { None };
+        // Another search may have done the work meanwhile.
+        collection.refresh_embedded().await?;
+        let (keys, texts) = self.next_batch(collection).await?;
+        if keys.is_empty() {
+            return Ok(false);
+        }
+        let began = Instant::now();
+        let vectors = match model.engine.embed_skipping_refused(texts).await {
+            Ok(vectors) => vectors.into_iter().map(|vector| pack(&vector, model.unrelated.len())),
+            Err(error) => {
+                self.fall_back_to_keywords(&error.to_string(), on_delta).await;
+                return Ok(false);
+            }
+        };
+        *self.pace.lock() = began.elapsed() / keys.len() as u32;
+        collection.store_vectors(keys.into_iter().zip(vectors).collect()).await
     }
 
     async fn next_batch(&self, collection: &Collection) -> chital_store::Result<(Vec<i64>, Vec<String>)> {

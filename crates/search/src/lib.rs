@@ -26,7 +26,7 @@ pub use crate::{
     config::EmbeddingsConfig,
     embeddings::{Embeddings, QueryEmbedding, Readiness},
     index::{Change, Content, Document, Index},
-    passages::{Layout, MAX_PASSAGE_BYTES, pieces},
+    passages::{Layout, MAX_PASSAGE_BYTES, page_begun_by, pieces},
     query::{Hit, Meaning, Query, shortened},
     reranking::{RERANKED, Reranking},
     snippet::{Snippet, snippet},

@@ -64,8 +64,7 @@ pub fn cut(text: &str, layout: Layout) -> Vec<Passage> {
             cutter.end_passage();
             (cutter.page, is_code) = (Some(page), false);
         } else if let Some((level, title)) = heading(line).filter(|_| has_marks) {
-            let is_part = layout == Layout::Converted && level == 2;
-            cutter.begin_section(level, title, slide_number(title).filter(|_| is_part), range);
+            cutter.begin_section(level, title, page_begun_by(line).filter(|_| layout == Layout::Converted), range);
         } else if has_marks && trimmed.starts_with('|') {
             cutter.end_paragraph();
             if lines.peek().is_some_and(|next| is_rule(next)) {
@@ -173,6 +172,11 @@ impl<'a> Cutter<'a> {
                 .map(|header| text::one_line(text::head(self.slice(header), MAX_PASSAGE_BYTES), MAX_COLUMNS_CHARS)),
         });
     }
+}
+
+/// The number of the page or slide that this line of a converted document begins.
+pub fn page_begun_by(line: &str) -> Option<u32> {
+    page_number(line.trim()).or_else(|| slide_number(heading(line).filter(|(level, _)| *level == 2)?.1))
 }
 
 fn page_number(line: &str) -> Option<u32> {

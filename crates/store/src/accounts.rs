@@ -228,7 +228,7 @@ impl Accounts {
 fn owners_with_data() -> String {
     let records = for_each_table(&[Scope::Owner], "SELECT owner FROM {table}", " UNION ALL ");
     format!(
-        "WITH used AS (SELECT owner FROM threads UNION ALL SELECT owner FROM memory_shelves
+        "WITH used AS (SELECT owner FROM threads UNION ALL SELECT owner FROM search_collections
          UNION ALL SELECT owner FROM projects WHERE name <> 'default' OR revision > 0 OR instructions <> ''
          UNION ALL SELECT owner FROM memory_off UNION ALL {records})"
     )

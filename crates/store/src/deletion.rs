@@ -35,9 +35,9 @@ impl Journal {
         database.folder.iter().for_each(|folder| reserve::release(folder));
         let mut transaction = database.begin_locked(thread.owner().as_str()).await?;
         transaction.exclude(&format!("runs of {}", thread.owner().as_str())).await?;
-        let mark_deleted = sql("UPDATE memory_shelves SET revision = revision + 1
-                 WHERE key IN (SELECT shelf FROM memory_entries WHERE root = $1);
-             DELETE FROM memory_entries WHERE root = $1;
+        let mark_deleted = sql("UPDATE search_collections SET revision = revision + 1
+                 WHERE key IN (SELECT collection FROM search_entries WHERE root = $1);
+             DELETE FROM search_entries WHERE root = $1;
              DELETE FROM search_documents WHERE root = $1;
              DELETE FROM memory_jobs WHERE root = $1;
              DELETE FROM runs WHERE root = $1;
@@ -89,7 +89,8 @@ impl Journal {
 impl Store {
     /// Frees the space of deleted threads and projects. If it is interrupted, the next call does the rest.
     pub async fn purge(&self) -> Result<()> {
-        let orphans = sql("SELECT key FROM memory_shelves WHERE kind = $1 AND owner NOT IN (SELECT id FROM projects)");
+        let orphans =
+            sql("SELECT key FROM search_collections WHERE kind = $1 AND owner NOT IN (SELECT id FROM projects)");
         for collection in orphans.bind(PROJECT_FILES).all::<i64>(&self.0).await? {
             Deletion::new(&self.0).purge_collection(collection).await?;
         }
@@ -129,15 +130,14 @@ impl<'a> Deletion<'a> {
     }
 
     async fn purge_collection(mut self, key: i64) -> Result<()> {
-        for (table, collection, row) in [("memory_entries", "shelf", "key"), ("search_documents", "collection", "name")]
-        {
-            let rows = format!("FROM {table} WHERE {collection} = $1");
+        for (table, row) in [("search_entries", "key"), ("search_documents", "name")] {
+            let rows = format!("FROM {table} WHERE collection = $1");
             while sql(format!("SELECT 1 {rows} LIMIT 1")).bind(key).exists(self.database).await? {
                 let delete = sql(format!("DELETE {rows} AND {row} IN (SELECT {row} {rows} LIMIT +$2)"));
                 self.attempt(delete.bind(key).bind((self.batch_bytes / PAGE_BYTES) as i64)).await?;
             }
         }
-        while !self.attempt(sql("DELETE FROM memory_shelves WHERE key = $1").bind(key)).await? {}
+        while !self.attempt(sql("DELETE FROM search_collections WHERE key = $1").bind(key)).await? {}
         self.finish().await
     }
 

@@ -24,9 +24,9 @@ const COPIED: &[(&str, &str)] = &[
     ("overview_files", "root path_hash' body'"),
     ("inbox", "root id body'"),
     // The inverted index and its counts are left out, and made again from the entries' terms.
-    ("memory_shelves", "key owner' kind' revision model' embedded followed"),
-    ("memory_entries", "key shelf root words# terms#"),
-    ("memory_vectors", "entry vector#"),
+    ("search_collections", "key owner' kind' revision model' embedded followed"),
+    ("search_entries", "key collection root data# terms#"),
+    ("search_vectors", "entry vector#"),
     ("search_documents", "collection name' version root due_at problem' text'"),
     ("search_passages", "entry collection name' version first_line last_line page heading' columns' text'"),
     ("memory_turns", "entry owner' digest# piece conversation' id' speaker' at text'"),
@@ -90,7 +90,7 @@ impl Store {
             sql("SELECT 1").on_postgres(NO_IDLE_TIMEOUT).execute(transaction).await?;
         }
         let used = sql(
-            "SELECT 1 FROM threads UNION ALL SELECT 1 FROM accounts UNION ALL SELECT 1 FROM memory_shelves LIMIT 1",
+            "SELECT 1 FROM threads UNION ALL SELECT 1 FROM accounts UNION ALL SELECT 1 FROM search_collections LIMIT 1",
         );
         if used.exists(&mut to).await? {
             let why = "the database is in use: it has threads, accounts or memories. Make a new one";
@@ -104,14 +104,14 @@ impl Store {
         self.copy_blobs(&mut from, target, &mut to).await?;
 
         // Advance the key sequences, so that no key is reused, not even that of an embedded entry that was deleted.
-        let advance_keys = sql("DELETE FROM sqlite_sequence WHERE name = 'memory_entries';
-             INSERT INTO sqlite_sequence SELECT 'memory_entries', MAX(COALESCE(MAX(key), 0),
-                 (SELECT COALESCE(MAX(embedded), 0) FROM memory_shelves)) FROM memory_entries");
+        let advance_keys = sql("DELETE FROM sqlite_sequence WHERE name = 'search_entries';
+             INSERT INTO sqlite_sequence SELECT 'search_entries', MAX(COALESCE(MAX(key), 0),
+                 (SELECT COALESCE(MAX(embedded), 0) FROM search_collections)) FROM search_entries");
         let advance_keys = advance_keys.on_postgres(
             "SELECT setval('inbox_id_seq', (SELECT MAX(id) FROM inbox)), setval('runs_key_seq', (SELECT MAX(key) FROM runs)),
-                 setval('memory_shelves_key_seq', (SELECT MAX(key) FROM memory_shelves)),
-                 setval('memory_entries_key_seq',
-                     GREATEST((SELECT MAX(key) FROM memory_entries), (SELECT MAX(embedded) FROM memory_shelves), 1));
+                 setval('search_collections_key_seq', (SELECT MAX(key) FROM search_collections)),
+                 setval('search_entries_key_seq',
+                     GREATEST((SELECT MAX(key) FROM search_entries), (SELECT MAX(embedded) FROM search_collections), 1));
              UPDATE packs SET is_used = TRUE WHERE name IN (SELECT pack FROM blobs)",
         );
         advance_keys.execute(&mut to).await?;

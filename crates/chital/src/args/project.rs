@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 
 use chital_protocol::{Owner, ThreadId};
-use clap::Subcommand;
+use chital_service::search::MAX_PROJECT_HITS;
+use clap::{Subcommand, value_parser};
 
 #[derive(Subcommand)]
 pub enum ProjectCommand {
@@ -38,6 +39,24 @@ pub enum ProjectCommand {
         /// The folder in the project to put them in
         #[arg(long, value_name = "FOLDER", default_value = "", hide_default_value = true)]
         to: String,
+    },
+    /// Find passages of a project's files, by keywords and by meaning
+    Search {
+        name: String,
+        /// `-` reads one query a line from standard input
+        query: String,
+        #[arg(long, value_name = "N", default_value_t = 10, value_parser = value_parser!(u16).range(1..=MAX_PROJECT_HITS as i64))]
+        limit: u16,
+        /// Only in this folder or file of the project
+        #[arg(long, value_name = "PATH")]
+        folder: Option<String>,
+    },
+    /// Finish a project's search index, however long that takes, and list the files that it cannot read
+    Index {
+        name: String,
+        /// Try those files again
+        #[arg(long)]
+        retry: bool,
     },
     /// Copy a project's file or folder out of it, or all its files
     Get {

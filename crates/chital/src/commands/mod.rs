@@ -14,6 +14,7 @@ mod memory;
 mod permissions;
 mod project;
 mod project_files;
+mod project_search;
 mod protocols;
 mod run;
 pub mod schedules;

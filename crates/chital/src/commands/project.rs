@@ -40,6 +40,12 @@ impl App {
             ProjectCommand::Add { name, paths, to } => {
                 return Ok(self.add_to_project(&self.find_project(&name).await?, paths, &to).await?);
             }
+            ProjectCommand::Search { name, query, limit, folder } => {
+                self.search_project(&self.find_project(&name).await?, &query, limit, folder.as_deref()).await?
+            }
+            ProjectCommand::Index { name, retry } => {
+                self.complete_index(&self.find_project(&name).await?, retry).await?
+            }
             ProjectCommand::Get { name, path, out, revision } => {
                 self.get_from_project(&self.find_project(&name).await?, &path.unwrap_or_default(), revision, &out)
                     .await?

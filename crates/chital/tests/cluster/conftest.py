@@ -1,4 +1,8 @@
+import string
+
 import pytest
+from aiohttp import web
+from aiohttp.test_utils import TestServer
 from cluster import Cluster
 from services import S3, Postgres, Redis
 
@@ -24,3 +28,19 @@ async def cluster(tmp_path, model, postgres):
     cluster = Cluster(tmp_path, model, postgres.new_database())
     yield cluster
     await cluster.stop()
+
+
+@pytest.fixture
+async def embeddings():
+    """The address of an API whose vectors count a text's letters."""
+
+    async def embed(request):
+        vectors = [
+            [text.count(letter) for letter in string.ascii_lowercase] for text in (await request.json())["input"]
+        ]
+        return web.json_response({"data": [{"index": index, "embedding": it} for index, it in enumerate(vectors)]})
+
+    app = web.Application()
+    app.router.add_post("/v1/embeddings", embed)
+    async with TestServer(app) as server:
+        yield str(server.make_url("/v1"))

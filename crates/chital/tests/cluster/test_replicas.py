@@ -3,12 +3,9 @@
 import asyncio
 import json
 import os
-import string
 from datetime import UTC, datetime, timedelta
 
 import pytest
-from aiohttp import web
-from aiohttp.test_utils import TestServer
 from cluster import EMAIL
 from fakes.base import Place
 from fakes.telegram import Telegram
@@ -16,22 +13,6 @@ from rig import bash, until
 from world import held
 
 OUTPUTS, UPLOADS = "/mnt/user-data/outputs", "/mnt/user-data/uploads"
-
-
-@pytest.fixture
-async def embeddings():
-    """The address of an API whose vectors count a text's letters."""
-
-    async def embed(request):
-        vectors = [
-            [text.count(letter) for letter in string.ascii_lowercase] for text in (await request.json())["input"]
-        ]
-        return web.json_response({"data": [{"index": index, "embedding": it} for index, it in enumerate(vectors)]})
-
-    app = web.Application()
-    app.router.add_post("/v1/embeddings", embed)
-    async with TestServer(app) as server:
-        yield str(server.make_url("/v1"))
 
 
 async def retire(worker):

@@ -2,10 +2,10 @@
 
 use std::{sync::Arc, time::Duration};
 
-use chital_runner::Result;
+use chital_runner::{Result, project_search::IndexWork};
 
 use super::turn;
-use crate::{Role, Service, storage, webhooks};
+use crate::{Role, Service, search, storage, webhooks};
 
 impl Service {
     /// Resumes the open runs, and starts the background tasks for schedules, waits, webhooks, memory and cleanup.
@@ -29,6 +29,9 @@ impl Service {
         if self.role != Role::Server {
             self.every(Duration::from_secs(30), Self::learn_overdue);
             self.every(Duration::from_secs(5), Self::embed_while_idle);
+            for work in [IndexWork::Changes, IndexWork::Documents, IndexWork::Vectors] {
+                self.every(search::POLL_PERIOD, move |service| service.index_projects(work));
+            }
         }
         Ok(())
     }

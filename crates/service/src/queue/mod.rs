@@ -110,6 +110,11 @@ impl Service {
         Ok(Load { running: all.running as usize, waiting: all.waiting as usize, workers: Some(all.workers), spent })
     }
 
+    /// Whether this process is working on a run.
+    pub(crate) fn has_active_runs(&self) -> bool {
+        self.queue.scheduler.lock().counts().0 > 0
+    }
+
     pub fn feed(&self, thread: &Thread) -> Feed {
         self.queue.feeds.of(thread)
     }

@@ -3,8 +3,9 @@
 use chital_protocol::{Fact, Hash};
 use serde::Serialize;
 
-use super::{Kind, Memories, indexes::add_entry};
+use super::{Kind, Memories};
 use crate::Result;
+use crate::search::{Entry, add_entry, index_terms};
 use crate::sql::{On, Transaction, sql};
 
 /// A fact to be saved.
@@ -21,7 +22,7 @@ pub struct Claim {
 pub struct Indexer {
     /// Normalises a text, so that duplicates compare equal.
     pub plain: fn(&str) -> String,
-    pub words: fn(&Fact) -> Vec<u8>,
+    pub entry: fn(&Fact) -> Entry,
 }
 
 impl Indexer {
@@ -68,6 +69,7 @@ impl Memories {
             for claim in claims {
                 saved.push(writer.save(claim).await?);
             }
+            index_terms(transaction, index_key).await?;
         }
         Ok(saved)
     }
@@ -125,7 +127,7 @@ impl Memories {
         for Fact { id, .. } in facts {
             let Some(Fact { superseded_by, .. }) = by_id(&mut transaction, owner, id).await? else { continue };
             let remove =
-                sql("DELETE FROM memory_entries WHERE key = (SELECT entry FROM facts WHERE owner = $1 AND id = $2);
+                sql("DELETE FROM search_entries WHERE key = (SELECT entry FROM facts WHERE owner = $1 AND id = $2);
                  DELETE FROM facts WHERE owner = $1 AND id = $2");
             remove.bind(owner).bind(id).execute(&mut transaction).await?;
             let earlier = sql("SELECT body FROM facts WHERE owner = $1 AND superseded_by = $2").bind(owner).bind(id);
@@ -143,7 +145,7 @@ impl Memories {
         let mut transaction = self.begin().await?;
         self.revise_index(&mut transaction, Kind::Facts).await?;
         let forget =
-            sql("DELETE FROM memory_entries WHERE key = (SELECT entry FROM facts WHERE owner = $1 AND id = $2);
+            sql("DELETE FROM search_entries WHERE key = (SELECT entry FROM facts WHERE owner = $1 AND id = $2);
              WITH RECURSIVE line (id) AS (
                  SELECT $2 UNION SELECT facts.id FROM line JOIN facts ON owner = $1 AND superseded_by = line.id),
              gone AS (SELECT gist, slot FROM facts WHERE owner = $1 AND id IN (SELECT id FROM line))
@@ -255,10 +257,10 @@ impl FactWriter<'_> {
     }
 
     async fn write(&mut self, fact: &Fact) -> Result<()> {
-        let old = sql("DELETE FROM memory_entries WHERE key = (SELECT entry FROM facts WHERE owner = $1 AND id = $2)");
+        let old = sql("DELETE FROM search_entries WHERE key = (SELECT entry FROM facts WHERE owner = $1 AND id = $2)");
         old.bind(self.owner).bind(&fact.id).execute(&mut *self.transaction).await?;
         let entry = match fact.superseded_by {
-            None => Some(add_entry(self.transaction, self.index_key, None, &(self.indexer.words)(fact)).await?),
+            None => Some(add_entry(self.transaction, self.index_key, None, &(self.indexer.entry)(fact)).await?),
             Some(_) => None,
         };
         let upsert = sql(

@@ -118,7 +118,7 @@ impl Memories {
     /// Removes the remembered turns that were made from these events.
     pub async fn withdraw_turns(&self, job: &Job, events: &[Seq]) -> Result<()> {
         let mut transaction = self.begin().await?;
-        let stored = sql("SELECT entry, id FROM memory_entries JOIN memory_turns ON entry = key WHERE root = $1");
+        let stored = sql("SELECT entry, id FROM search_entries JOIN memory_turns ON entry = key WHERE root = $1");
         let events: HashSet<String> = events.iter().map(Seq::to_string).collect();
         let mut entries: Vec<(i64, String)> = stored.bind(job.root).all(&mut transaction).await?;
         entries.retain(|(_, id)| events.contains(id));
@@ -126,7 +126,7 @@ impl Memories {
             self.revise_index(&mut transaction, Kind::Turns).await?;
         }
         for (entry, _) in entries {
-            sql("DELETE FROM memory_entries WHERE key = $1").bind(entry).execute(&mut transaction).await?;
+            sql("DELETE FROM search_entries WHERE key = $1").bind(entry).execute(&mut transaction).await?;
         }
         transaction.commit().await
     }

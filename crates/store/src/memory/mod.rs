@@ -15,7 +15,7 @@ use chital_protocol::{Owner, ProjectRole};
 pub(crate) use self::scopes::remove_memory_of;
 pub use self::{
     facts::{Claim, Indexer, Saved},
-    indexes::{Kind, Page, StoredIndex},
+    indexes::Kind,
     jobs::{Job, Jobs},
     scopes::MemoryScope,
     turns::IndexedTurn,
@@ -75,8 +75,9 @@ impl Memories {
         self.require_write()?;
         let mut transaction = self.begin().await?;
         let clear = sql("DELETE FROM facts WHERE owner = $1;
-             DELETE FROM memory_entries WHERE shelf IN (SELECT key FROM memory_shelves WHERE owner = $1);
-             UPDATE memory_shelves SET revision = revision + 1 WHERE owner = $1");
+             DELETE FROM search_entries WHERE collection IN (
+                 SELECT key FROM search_collections WHERE owner = $1 AND kind IN ('facts', 'turns'));
+             UPDATE search_collections SET revision = revision + 1 WHERE owner = $1 AND kind IN ('facts', 'turns')");
         clear.bind(&self.owner).execute(&mut transaction).await?;
         let skip = sql("UPDATE memory_jobs SET filed = due, learned = due, failures = 0, error = NULL
              WHERE root IN (SELECT key FROM threads WHERE owner = $1 AND COALESCE(project, '') = $2)");
@@ -94,9 +95,12 @@ impl Memories {
         }
     }
 
-    /// All of a user's private memory has one lock, since a thread's turns can move from one project to another.
     async fn begin(&self) -> Result<Transaction> {
-        let scope = if self.scope == MemoryScope::Shared { self.owner.as_str() } else { self.user.as_str() };
-        self.database.begin_locked(scope).await
+        self.database.begin_locked(self.lock()).await
+    }
+
+    /// All of a user's private memory has one lock, since a thread's turns can move from one project to another.
+    fn lock(&self) -> &str {
+        if self.scope == MemoryScope::Shared { &self.owner } else { self.user.as_str() }
     }
 }

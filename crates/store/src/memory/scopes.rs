@@ -7,11 +7,12 @@ use std::sync::Arc;
 
 use chital_protocol::{Owner, ProjectRole, ThreadId};
 
-use super::{Kind, Memories, indexes::add_entry};
+use super::{Kind, Memories};
 use crate::{
     Error, Result, Store, Thread,
     database::Database,
     projects::Project,
+    search::{Entry, PROJECT_FILES, add_entry},
     sql::{Transaction, sql},
 };
 
@@ -104,7 +105,7 @@ impl Memories {
     /// may be from that run.
     pub async fn remembered_thread(&self, id: &ThreadId) -> Result<Option<Thread>> {
         let query = sql(r#"SELECT key FROM threads WHERE owner = $1 AND id = $2 AND COALESCE(project, '') = $3
-             AND EXISTS (SELECT 1 FROM memory_entries WHERE root = threads.key)
+             AND EXISTS (SELECT 1 FROM search_entries JOIN memory_turns ON entry = search_entries.key WHERE root = threads.key)
              AND NOT EXISTS (SELECT 1 FROM events WHERE root = threads.key AND agent = 0
                  AND kind IN ('run_started', 'run_resumed') AND body NOT LIKE '%"memory":true%')"#);
         let key = query.bind(&self.user).bind(id).bind(self.threads_project()).optional(&self.database).await?;
@@ -173,23 +174,24 @@ impl Thread {
     pub(crate) async fn move_turns(&self, transaction: &mut Transaction, project: Option<&Project>) -> Result<()> {
         let target = self.memories_in(project);
         transaction.exclude(self.owner().as_str()).await?;
-        let pieces = sql("SELECT key, words FROM memory_entries JOIN memory_turns ON entry = key
+        let pieces = sql("SELECT key, data, terms FROM search_entries JOIN memory_turns ON entry = key
              WHERE root = $1 AND owner <> $2 ORDER BY key");
-        let pieces: Vec<(i64, Vec<u8>)> = pieces.bind(self.key).bind(&target.owner).all(&mut *transaction).await?;
-        let Some((first, _)) = pieces.first() else { return Ok(()) };
-        let revise = sql("UPDATE memory_shelves SET revision = revision + 1
-             WHERE key = (SELECT shelf FROM memory_entries WHERE key = $1)");
+        let pieces: Vec<(i64, Vec<u8>, Vec<u8>)> =
+            pieces.bind(self.key).bind(&target.owner).all(&mut *transaction).await?;
+        let Some((first, ..)) = pieces.first() else { return Ok(()) };
+        let revise = sql("UPDATE search_collections SET revision = revision + 1
+             WHERE key = (SELECT collection FROM search_entries WHERE key = $1)");
         revise.bind(*first).run(&mut *transaction).await?;
         let index_key = target.revise_index(transaction, Kind::Turns).await?;
-        for (old, words) in pieces {
+        for (old, data, terms) in pieces {
             // An index embeds its entries in the order of their keys, so each piece needs a new one.
-            let new = add_entry(transaction, index_key, Some(self.key), &words).await?;
+            let new = add_entry(transaction, index_key, Some(self.key), &Entry::from_row(data, &terms)).await?;
             // The first statement removes a copy of the piece that an export has brought there.
-            let moved = sql("DELETE FROM memory_entries WHERE key IN (
+            let moved = sql("DELETE FROM search_entries WHERE key IN (
                      SELECT copy.entry FROM memory_turns AS copy JOIN memory_turns AS own USING (digest, piece)
                      WHERE own.entry = $1 AND copy.owner = $3);
                  UPDATE memory_turns SET entry = $2, owner = $3 WHERE entry = $1;
-                 DELETE FROM memory_entries WHERE key = $1");
+                 DELETE FROM search_entries WHERE key = $1");
             moved.bind(old).bind(new).bind(&target.owner).run(&mut *transaction).await?;
         }
         Ok(())
@@ -207,10 +209,11 @@ pub(crate) async fn remove_memory_of(transaction: &mut Transaction, user: &Owner
     remove_scope(transaction, user.as_str()).await
 }
 
+/// This takes a user's other collections too. The index of a project's files is too large, and is left to `purge`.
 async fn remove_scope(transaction: &mut Transaction, owner: &str) -> Result<()> {
     let delete = sql("DELETE FROM facts WHERE owner = $1;
          DELETE FROM facts_forgotten WHERE owner = $1;
-         DELETE FROM memory_entries WHERE shelf IN (SELECT key FROM memory_shelves WHERE owner = $1);
-         DELETE FROM memory_shelves WHERE owner = $1");
-    delete.bind(owner).run(transaction).await
+         DELETE FROM search_entries WHERE collection IN (SELECT key FROM search_collections WHERE owner = $1 AND kind <> $2);
+         DELETE FROM search_collections WHERE owner = $1 AND kind <> $2");
+    delete.bind(owner).bind(PROJECT_FILES).run(transaction).await
 }

@@ -3,15 +3,16 @@
 use chital_protocol::{Hash, Utterance};
 use chrono::{DateTime, Utc};
 
-use super::{Kind, Memories, indexes::add_entry};
+use super::{Kind, Memories};
 use crate::Result;
+use crate::search::{Entry, add_entry, index_terms};
 use crate::sql::{Transaction, sql};
 
 /// A turn to be stored, split into pieces that are searched separately.
 pub struct IndexedTurn {
     pub turn: Utterance,
-    /// Each piece's text and words.
-    pub pieces: Vec<(String, Vec<u8>)>,
+    /// Each piece's text and search entry.
+    pub pieces: Vec<(String, Entry)>,
 }
 
 /// `entry`, `piece`, `conversation`, `id`, `speaker`, `at`, `text`, and whether it has a thread.
@@ -50,8 +51,8 @@ impl Memories {
                 continue;
             }
             new += 1;
-            for (piece, (text, words)) in (0_i64..).zip(pieces) {
-                let entry = add_entry(transaction, index_key, root, words).await?;
+            for (piece, (text, entry)) in (0_i64..).zip(pieces) {
+                let entry = add_entry(transaction, index_key, root, entry).await?;
                 let insert =
                     sql("INSERT INTO memory_turns (entry, owner, digest, piece, conversation, id, speaker, at, text)
                      VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)");
@@ -59,20 +60,20 @@ impl Memories {
                 insert.bind(id.to_string()).bind(speaker).bind(*time).bind(text).execute(&mut *transaction).await?;
             }
         }
-        Ok(new)
+        index_terms(transaction, index_key).await.map(|_| new)
     }
 
     /// Returns the pieces of turns for these search entries, in the same order. Deleted ones are left out.
     pub async fn turns_at(&self, entries: &[i64]) -> Result<Vec<(i64, Utterance)>> {
         let query = sql(
-            "SELECT entry, piece, conversation, memory_turns.id, speaker, at, text, memory_entries.root IS NOT NULL
+            "SELECT entry, piece, conversation, memory_turns.id, speaker, at, text, search_entries.root IS NOT NULL
              FROM json_each($2) AS wanted CROSS JOIN memory_turns ON entry = value
-             JOIN memory_entries ON memory_entries.key = entry WHERE +owner = $1 ORDER BY wanted.key",
+             JOIN search_entries ON search_entries.key = entry WHERE +owner = $1 ORDER BY wanted.key",
         )
         .on_postgres(
             "SELECT entry, piece, conversation, id, speaker, at, text, root IS NOT NULL
              FROM json_array_elements_text($2::json) WITH ORDINALITY AS wanted (value, place)
-             JOIN memory_turns ON entry = value::bigint JOIN memory_entries ON key = entry WHERE owner = $1 ORDER BY place",
+             JOIN memory_turns ON entry = value::bigint JOIN search_entries ON key = entry WHERE owner = $1 ORDER BY place",
         );
         let query = query.bind(&self.owner).bind(serde_json::to_string(entries)?);
         let rows: Vec<Row> = query.all(&self.database).await?;
@@ -81,8 +82,8 @@ impl Memories {
 
     /// Returns every turn with its pieces joined, in the order in which they were stored.
     pub async fn turns(&self) -> Result<Vec<Utterance>> {
-        let query = sql("SELECT entry, piece, conversation, id, speaker, at, text, memory_entries.root IS NOT NULL
-             FROM memory_turns JOIN memory_entries ON key = entry WHERE owner = $1 ORDER BY entry");
+        let query = sql("SELECT entry, piece, conversation, id, speaker, at, text, search_entries.root IS NOT NULL
+             FROM memory_turns JOIN search_entries ON key = entry WHERE owner = $1 ORDER BY entry");
         let rows: Vec<Row> = query.bind(&self.owner).all(&self.database).await?;
         let mut turns: Vec<Utterance> = Vec::new();
         for row in rows {
@@ -100,7 +101,7 @@ impl Memories {
         self.revise_index(&mut transaction, Kind::Turns).await?;
         for turn in turns {
             let delete = sql(
-                "DELETE FROM memory_entries WHERE key IN (SELECT entry FROM memory_turns WHERE owner = $1 AND digest = $2)",
+                "DELETE FROM search_entries WHERE key IN (SELECT entry FROM memory_turns WHERE owner = $1 AND digest = $2)",
             );
             delete.bind(&self.owner).bind(&digest(turn)?.0[..16]).execute(&mut transaction).await?;
         }
@@ -115,7 +116,7 @@ impl Memories {
              WHERE root = (SELECT key FROM threads WHERE owner = $1 AND id = $2 AND COALESCE(project, '') = $3)");
         skip.bind(&self.user).bind(name).bind(self.threads_project()).execute(&mut transaction).await?;
         let delete = sql(
-            "DELETE FROM memory_entries WHERE key IN (SELECT entry FROM memory_turns WHERE owner = $1 AND conversation = $2)",
+            "DELETE FROM search_entries WHERE key IN (SELECT entry FROM memory_turns WHERE owner = $1 AND conversation = $2)",
         );
         let deleted = delete.bind(&self.owner).bind(name).execute(&mut transaction).await?;
         transaction.commit().await?;

@@ -55,7 +55,7 @@ pub struct Backlog {
 }
 
 /// Selects the key of the collection of the owner `$1` and the kind `$2`.
-const OWN: &str = "(SELECT key FROM memory_shelves WHERE owner = $1 AND kind = $2)";
+const OWN: &str = "(SELECT key FROM search_collections WHERE owner = $1 AND kind = $2)";
 
 impl Store {
     /// The user's documents of one kind. They go when the account goes.
@@ -67,17 +67,17 @@ impl Store {
 impl Documents {
     /// Returns None if nothing was ever written.
     pub async fn collection(&self) -> Result<Option<Collection>> {
-        Collection::find(&self.database, &self.owner, self.kind).await
+        Collection::find(&self.database, &self.owner, self.kind, &self.owner).await
     }
 
     /// The entries of the documents whose names begin with one of `prefixes`, in order.
     pub async fn entries_within(&self, prefixes: &[String]) -> Result<Vec<i64>> {
         let query = sql("SELECT group_concat(entry) FROM json_each($3) AS wanted CROSS JOIN search_passages
-             ON collection = (SELECT key FROM memory_shelves WHERE owner = $1 AND kind = $2)
+             ON collection = (SELECT key FROM search_collections WHERE owner = $1 AND kind = $2)
                  AND name >= value AND name < value || $4")
         .on_postgres(
             "SELECT string_agg(entry::text, ',') FROM json_array_elements_text($3::json) AS wanted (value)
-             JOIN search_passages ON collection = (SELECT key FROM memory_shelves WHERE owner = $1 AND kind = $2)
+             JOIN search_passages ON collection = (SELECT key FROM search_collections WHERE owner = $1 AND kind = $2)
                  AND name >= value AND name < value || $4",
         );
         // PostgreSQL's JSON cannot hold NUL.
@@ -95,7 +95,8 @@ impl Documents {
         };
         let query = sql(format!(
             "SELECT entry, name, version, length(terms) / 4, first_line, last_line, page, heading, columns, text
-             FROM search_passages JOIN memory_entries ON key = entry WHERE entry IN ({wanted}) AND +collection = {OWN}
+             FROM search_passages JOIN search_entries ON key = entry WHERE entry IN ({wanted})
+             AND +search_passages.collection = {OWN}
              AND ($4 OR (SELECT is_newest FROM project_versions WHERE project = $1 AND revision = version))"
         ));
         let query = query.bind(&self.owner).bind(self.kind).bind(serde_json::to_string(entries)?);
@@ -114,12 +115,21 @@ impl Documents {
         Ok(query.optional::<Option<String>>(&self.database).await?.flatten())
     }
 
-    /// The name and version of the document whose extraction has been due longest.
+    /// The name and version of the document whose extraction is due next. Second tries come last.
     pub async fn next_due(&self) -> Result<Option<(String, i64)>> {
         let query = sql(format!(
-            "SELECT name, version FROM search_documents WHERE collection = {OWN} AND due_at <= $3 ORDER BY due_at LIMIT 1"
+            "SELECT name, version FROM search_documents WHERE collection = {OWN} AND due_at <= $3
+             ORDER BY problem IS NOT NULL, due_at, version LIMIT 1"
         ));
         query.bind(&self.owner).bind(self.kind).bind(Utc::now()).optional(&self.database).await
+    }
+
+    /// Has all documents with a problem wait for their extraction, as if they were new.
+    pub async fn retry_problems(&self) -> Result<()> {
+        let update = sql(format!(
+            "UPDATE search_documents SET problem = NULL, due_at = $3 WHERE collection = {OWN} AND problem IS NOT NULL"
+        ));
+        update.bind(&self.owner).bind(self.kind).bind(Utc::now()).run(&self.database).await
     }
 
     pub async fn backlog(&self) -> Result<Backlog> {

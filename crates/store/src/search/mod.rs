@@ -31,7 +31,7 @@ const PAGE_ROWS: u32 = 4096;
 pub struct Collection {
     database: Arc<Database>,
     /// Whoever adds or removes entries holds the lock of this name.
-    owner: String,
+    lock: String,
     pub key: i64,
     /// Changes whenever an entry comes or goes.
     pub revision: i64,
@@ -48,6 +48,21 @@ pub struct Collection {
     newest: i64,
 }
 
+/// What is stored for one fact, turn or passage.
+#[derive(Clone, Debug, Default)]
+pub struct Entry {
+    /// Whatever else its ranking needs.
+    pub data: Vec<u8>,
+    /// Its terms, with repeats.
+    pub terms: Vec<Term>,
+}
+
+impl Entry {
+    pub(crate) fn from_row(data: Vec<u8>, terms: &[u8]) -> Self {
+        Self { data, terms: terms::unpack(terms).collect() }
+    }
+}
+
 /// The concatenated data or vectors of consecutive entries.
 #[derive(Default)]
 pub struct Page {
@@ -57,14 +72,14 @@ pub struct Page {
 
 impl Collection {
     /// Returns None if nothing was ever added to it.
-    pub(crate) async fn find(database: &Arc<Database>, owner: &str, kind: &str) -> Result<Option<Self>> {
+    pub(crate) async fn find(database: &Arc<Database>, owner: &str, kind: &str, lock: &str) -> Result<Option<Self>> {
         let query = sql("SELECT key, revision, model, embedded, entry_count, term_count, followed, indexed,
-                 COALESCE((SELECT MAX(key) FROM memory_entries WHERE shelf = own.key), 0)
-             FROM memory_shelves AS own WHERE owner = $1 AND kind = $2");
+                 COALESCE((SELECT MAX(key) FROM search_entries WHERE collection = own.key), 0)
+             FROM search_collections AS own WHERE owner = $1 AND kind = $2");
         let row = query.bind(owner).bind(kind).optional(database).await?;
         Ok(row.map(|(key, revision, model, embedded, entry_count, term_count, followed, indexed, newest)| Self {
             database: database.clone(),
-            owner: owner.into(),
+            lock: lock.into(),
             key,
             revision,
             model,
@@ -79,14 +94,14 @@ impl Collection {
 
     /// The keys of all entries, in order.
     pub async fn keys(&self) -> Result<Vec<i64>> {
-        let query = sql("SELECT string_agg(CAST(key AS TEXT), ',') FROM memory_entries WHERE shelf = $1");
+        let query = sql("SELECT string_agg(CAST(key AS TEXT), ',') FROM search_entries WHERE collection = $1");
         sorted_keys(query.bind(self.key).one(&self.database).await?)
     }
 
     /// The data that was stored with each entry.
     pub async fn data(&self) -> Result<Vec<Page>> {
-        let query = "SELECT string_agg(CAST(key AS TEXT), ','), CAST(string_agg(words, '') AS BLOB) FROM (
-            SELECT key, words FROM memory_entries WHERE shelf = $1 AND key > $2 ORDER BY key LIMIT +$3) AS page";
+        let query = "SELECT string_agg(CAST(key AS TEXT), ','), CAST(string_agg(data, '') AS BLOB) FROM (
+            SELECT key, data FROM search_entries WHERE collection = $1 AND key > $2 ORDER BY key LIMIT +$3) AS page";
         self.pages(0, |after| sql(query).bind(self.key).bind(after).bind(PAGE_ROWS)).await
     }
 
@@ -112,8 +127,8 @@ fn sorted_keys(joined: Option<String>) -> Result<Vec<i64>> {
 /// Gives a collection a new revision, creating it if needed, and returns its key.
 pub(crate) async fn revise(transaction: &mut Transaction, owner: &str, kind: &str) -> Result<i64> {
     // Revisions start at the time, so that none repeats when a collection is removed and added again.
-    let upsert = sql("INSERT INTO memory_shelves (owner, kind, revision) VALUES ($1, $2, $3)
-         ON CONFLICT (owner, kind) DO UPDATE SET revision = memory_shelves.revision + 1 RETURNING key");
+    let upsert = sql("INSERT INTO search_collections (owner, kind, revision) VALUES ($1, $2, $3)
+         ON CONFLICT (owner, kind) DO UPDATE SET revision = search_collections.revision + 1 RETURNING key");
     upsert.bind(owner).bind(kind).bind(chrono::Utc::now()).one(transaction).await
 }
 
@@ -122,10 +137,10 @@ pub(crate) async fn add_entry(
     transaction: &mut Transaction,
     collection: i64,
     root: Option<i64>,
-    data: &[u8],
-    terms: &[Term],
+    Entry { data, terms }: &Entry,
 ) -> Result<i64> {
     let terms: Vec<u8> = terms.iter().flat_map(|term| term.to_le_bytes()).collect();
-    let insert = sql("INSERT INTO memory_entries (shelf, root, words, terms) VALUES ($1, $2, $3, $4) RETURNING key");
-    insert.bind(collection).bind(root).bind(data).bind(terms).one(transaction).await
+    let insert =
+        sql("INSERT INTO search_entries (collection, root, data, terms) VALUES ($1, $2, $3, $4) RETURNING key");
+    insert.bind(collection).bind(root).bind(&data[..]).bind(terms).one(transaction).await
 }

@@ -23,19 +23,25 @@ impl Project {
 }
 
 impl Store {
-    /// The ids of the projects whose index by keywords has work to do.
+    /// The ids of the projects with changes that are not in their inverted index.
     pub async fn projects_to_index(&self) -> Result<Vec<String>> {
-        let query = sql("SELECT id FROM projects LEFT JOIN memory_shelves AS own ON own.owner = id AND kind = $1
+        let query = sql("SELECT id FROM projects LEFT JOIN search_collections AS own ON own.owner = id AND kind = $1
              WHERE projects.revision > 0 AND (projects.revision > COALESCE(followed, 0)
-                 OR EXISTS (SELECT 1 FROM search_documents WHERE collection = own.key AND due_at <= $2)
-                 OR EXISTS (SELECT 1 FROM memory_entries WHERE shelf = own.key AND key > indexed))");
+                 OR (SELECT MAX(key) FROM search_entries WHERE collection = own.key) > indexed)");
+        query.bind(PROJECT_FILES).all(&self.0).await
+    }
+
+    /// The ids of the projects with documents whose extraction is due.
+    pub async fn projects_to_extract(&self) -> Result<Vec<String>> {
+        let query = sql("SELECT owner FROM search_collections
+             WHERE key IN (SELECT collection FROM search_documents WHERE due_at <= $2) AND kind = $1");
         query.bind(PROJECT_FILES).bind(Utc::now()).all(&self.0).await
     }
 
     /// The ids of the projects with passages that wait for a vector.
     pub async fn projects_to_embed(&self) -> Result<Vec<String>> {
-        let query = sql("SELECT id FROM projects JOIN memory_shelves AS own ON own.owner = id AND kind = $1
-             WHERE EXISTS (SELECT 1 FROM memory_entries WHERE shelf = own.key AND key > embedded)");
+        let query = sql("SELECT id FROM projects JOIN search_collections AS own ON own.owner = id AND kind = $1
+             WHERE (SELECT MAX(key) FROM search_entries WHERE collection = own.key) > embedded");
         query.bind(PROJECT_FILES).all(&self.0).await
     }
 }

@@ -60,10 +60,10 @@ impl Collection {
 
     /// Adds the next of those entries to the inverted index. Returns whether there may be more.
     pub async fn index_more(&self) -> Result<bool> {
-        let Self { database, owner, key, .. } = self.clone();
+        let Self { database, lock, key, .. } = self.clone();
         spawned(async move {
             let _gate = database.write_gate().await;
-            let mut transaction = database.begin_locked(&owner).await?;
+            let mut transaction = database.begin_locked(&lock).await?;
             let has_more = index_terms(&mut transaction, key).await?;
             transaction.commit().await.map(|()| has_more)
         })
@@ -73,8 +73,8 @@ impl Collection {
 
 /// Adds a collection's next entries to the inverted index. Returns whether there may be more.
 pub(crate) async fn index_terms(transaction: &mut Transaction, collection: i64) -> Result<bool> {
-    let next = sql("SELECT key, terms FROM memory_entries
-         WHERE shelf = $1 AND key > (SELECT indexed FROM memory_shelves WHERE key = $1) ORDER BY key LIMIT +$2");
+    let next = sql("SELECT key, terms FROM search_entries
+         WHERE collection = $1 AND key > (SELECT indexed FROM search_collections WHERE key = $1) ORDER BY key LIMIT +$2");
     let entries: Vec<(i64, Vec<u8>)> = next.bind(collection).bind(ENTRIES_AT_ONCE).all(&mut *transaction).await?;
     let Some((newest, _)) = entries.last() else { return Ok(false) };
     // FTS5 writes a segment for each statement, so one statement inserts them all.
@@ -83,16 +83,19 @@ pub(crate) async fn index_terms(transaction: &mut Transaction, collection: i64) 
         .on_postgres("INSERT INTO search_terms SELECT key::bigint, value::tsvector FROM json_each_text($1::json)");
     insert.bind(format!("{{{rows}}}")).run(&mut *transaction).await?;
     let term_count: usize = entries.iter().map(|(_, terms)| terms.len() / size_of::<Term>()).sum();
-    let count = sql("UPDATE memory_shelves SET indexed = $2, entry_count = entry_count + $3,
+    let count = sql("UPDATE search_collections SET indexed = $2, entry_count = entry_count + $3,
          term_count = term_count + $4 WHERE key = $1");
     count.bind(collection).bind(*newest).bind(entries.len() as i64).bind(term_count as i64).run(transaction).await?;
     Ok(entries.len() == ENTRIES_AT_ONCE as usize)
 }
 
+pub fn unpack(terms: &[u8]) -> impl Iterator<Item = Term> {
+    terms.as_chunks().0.iter().map(|term| Term::from_le_bytes(*term))
+}
+
 fn tokens(collection: i64, terms: &[u8]) -> String {
     let mut tokens = String::new();
-    let terms = terms.as_chunks().0.iter().map(|term| Term::from_le_bytes(*term));
-    for (count, term) in terms.sorted_unstable().dedup_with_count() {
+    for (count, term) in unpack(terms).sorted_unstable().dedup_with_count() {
         let frequency = FREQUENCIES.into_iter().rfind(|frequency| usize::from(*frequency) <= count);
         write_token(&mut tokens, collection, term, frequency.unwrap_or(1));
     }

@@ -10,11 +10,11 @@ impl Collection {
     /// The vectors of the entries after `after`. None if the collection has switched models since it was read.
     pub async fn vectors(&self, after: i64) -> Result<Option<Vec<Page>>> {
         let query = "SELECT string_agg(CAST(key AS TEXT), ','), CAST(string_agg(vector, '') AS BLOB) FROM (
-            SELECT key, vector FROM memory_entries JOIN memory_vectors ON entry = key
-            WHERE shelf = $1 AND key > $2 AND key <= $4 ORDER BY key LIMIT +$3) AS page";
+            SELECT key, vector FROM search_entries JOIN search_vectors ON entry = key
+            WHERE collection = $1 AND key > $2 AND key <= $4 ORDER BY key LIMIT +$3) AS page";
         let page_after = |after: i64| sql(query).bind(self.key).bind(after).bind(PAGE_ROWS).bind(self.embedded);
         let pages = self.pages(after, page_after).await?;
-        let same = sql("SELECT 1 FROM memory_shelves WHERE key = $1 AND model = $2");
+        let same = sql("SELECT 1 FROM search_collections WHERE key = $1 AND model = $2");
         Ok(same.bind(self.key).bind(&self.model).exists(&self.database).await?.then_some(pages))
     }
 
@@ -26,9 +26,9 @@ impl Collection {
         }
         let query = "SELECT string_agg(key::text, ','), string_agg(scale || float4send(product::real), '') FROM (
             SELECT key, substring(vector FOR 4) AS scale, inner_product(direction, (SELECT direction_of($4))) AS product
-            FROM memory_entries JOIN memory_vectors ON entry = key
-            WHERE shelf = $1 AND key > $2 AND entry > $2 AND key <= $6
-                AND (SELECT model FROM memory_shelves WHERE key = $1) = $5 ORDER BY key LIMIT +$3) AS page";
+            FROM search_entries JOIN search_vectors ON entry = key
+            WHERE collection = $1 AND key > $2 AND entry > $2 AND key <= $6
+                AND (SELECT model FROM search_collections WHERE key = $1) = $5 ORDER BY key LIMIT +$3) AS page";
         let page_after = |after: i64| {
             sql(query).bind(self.key).bind(after).bind(PAGE_ROWS).bind(probe).bind(&self.model).bind(self.embedded)
         };
@@ -40,12 +40,12 @@ impl Collection {
         if self.model == model {
             return Ok(());
         }
-        let reset = sql("DELETE FROM memory_vectors WHERE entry IN (SELECT key FROM memory_entries
-                 WHERE shelf = (SELECT key FROM memory_shelves WHERE key = $1 AND model <> $2));
-             UPDATE memory_shelves SET model = $2, embedded = 0 WHERE key = $1 AND model <> $2");
-        let (reset, database, owner) = (reset.bind(self.key).bind(model), self.database.clone(), self.owner.clone());
+        let reset = sql("DELETE FROM search_vectors WHERE entry IN (SELECT key FROM search_entries
+                 WHERE collection = (SELECT key FROM search_collections WHERE key = $1 AND model <> $2));
+             UPDATE search_collections SET model = $2, embedded = 0 WHERE key = $1 AND model <> $2");
+        let (reset, database, lock) = (reset.bind(self.key).bind(model), self.database.clone(), self.lock.clone());
         spawned(async move {
-            let mut transaction = database.begin_locked(&owner).await?;
+            let mut transaction = database.begin_locked(&lock).await?;
             reset.run(&mut transaction).await?;
             transaction.commit().await
         })
@@ -56,7 +56,7 @@ impl Collection {
 
     /// Takes note of what others have embedded since the collection was read.
     pub async fn refresh_embedded(&mut self) -> Result<()> {
-        let query = sql("SELECT embedded FROM memory_shelves WHERE key = $1 AND model = $2");
+        let query = sql("SELECT embedded FROM search_collections WHERE key = $1 AND model = $2");
         let embedded = query.bind(self.key).bind(&self.model).optional(&self.database).await?;
         self.embedded = embedded.unwrap_or(self.embedded);
         Ok(())
@@ -72,7 +72,7 @@ impl Collection {
         if !self.has_queued() {
             return Ok(0);
         }
-        let query = sql("SELECT COUNT(*) FROM memory_entries WHERE shelf = $1 AND key > $2");
+        let query = sql("SELECT COUNT(*) FROM search_entries WHERE collection = $1 AND key > $2");
         query.bind(self.key).bind(self.embedded).one(&self.database).await
     }
 
@@ -80,25 +80,26 @@ impl Collection {
     pub async fn queued(&self, limit: u32) -> Result<Vec<(i64, String)>> {
         let query = sql("SELECT key, COALESCE(memory_turns.text, facts.body ->> 'text',
                  concat_ws($4, name, heading, columns, search_passages.text))
-             FROM memory_entries LEFT JOIN memory_turns ON memory_turns.entry = key LEFT JOIN facts ON facts.entry = key
-             LEFT JOIN search_passages ON search_passages.entry = key WHERE shelf = $1 AND key > $2 ORDER BY key LIMIT +$3");
+             FROM search_entries LEFT JOIN memory_turns ON memory_turns.entry = key LEFT JOIN facts ON facts.entry = key
+             LEFT JOIN search_passages ON search_passages.entry = key
+             WHERE search_entries.collection = $1 AND key > $2 ORDER BY key LIMIT +$3");
         query.bind(self.key).bind(self.embedded).bind(limit).bind("\n").all(&self.database).await
     }
 
     /// Stores the vectors of [`queued`](Self::queued) entries. Returns false if the collection has switched models.
     pub async fn store_vectors(&mut self, vectors: Vec<(i64, Vec<u8>)>) -> Result<bool> {
         let through = vectors.last().map_or(0, |(entry, _)| *entry);
-        let moved = sql("UPDATE memory_shelves SET embedded = CASE WHEN embedded > $3 THEN embedded ELSE $3 END
+        let moved = sql("UPDATE search_collections SET embedded = CASE WHEN embedded > $3 THEN embedded ELSE $3 END
              WHERE key = $1 AND model = $2 AND embedded >= $4 RETURNING embedded");
         let moved = moved.bind(self.key).bind(&self.model).bind(through).bind(self.embedded);
-        let (database, owner) = (self.database.clone(), self.owner.clone());
+        let (database, lock) = (self.database.clone(), self.lock.clone());
         let stored = spawned(async move {
-            let mut transaction = database.begin_locked(&owner).await?;
+            let mut transaction = database.begin_locked(&lock).await?;
             let Some(embedded) = moved.optional(&mut transaction).await? else { return Ok(None) };
             for (entry, vector) in vectors {
                 // The entry may have been deleted meanwhile.
-                let insert = sql("INSERT INTO memory_vectors (entry, vector)
-                     SELECT key, $2 FROM memory_entries WHERE key = $1 ON CONFLICT DO NOTHING");
+                let insert = sql("INSERT INTO search_vectors (entry, vector)
+                     SELECT key, $2 FROM search_entries WHERE key = $1 ON CONFLICT DO NOTHING");
                 insert.bind(entry).bind(vector).run(&mut transaction).await?;
             }
             transaction.commit().await.map(|()| Some(embedded))

@@ -7,7 +7,7 @@ use std::{
 
 use chrono::{DateTime, Utc};
 
-use super::{Documents, Passage, Term, add_entry, index_terms, revise};
+use super::{Documents, Entry, Passage, Term, add_entry, index_terms, revise};
 use crate::{
     Result, Thread,
     sql::{Transaction, placeholders, spawned, sql},
@@ -71,7 +71,7 @@ impl Documents {
             }
             if let Some(followed) = followed {
                 let (transaction, key) = writer.transaction().await?;
-                let update = sql("UPDATE memory_shelves SET followed = $2 WHERE key = $1");
+                let update = sql("UPDATE search_collections SET followed = $2 WHERE key = $1");
                 update.bind(key).bind(followed).run(transaction).await?;
             }
             writer.commit().await
@@ -218,7 +218,7 @@ impl Writer {
                 let insert = "INSERT INTO search_passages
                          (entry, version, first_line, last_line, page, collection, name, heading, columns, text)
                      VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)";
-                let entry = add_entry(transaction, key, root, &[], &terms).await?;
+                let entry = add_entry(transaction, key, root, &Entry { data: Vec::new(), terms }).await?;
                 place(insert, entry).bind(key).bind(name).bind(heading).bind(columns).bind(text)
             }
         };
@@ -248,7 +248,7 @@ impl Writer {
 
     async fn delete_entries(&mut self, entries: &[i64]) -> Result<()> {
         if !entries.is_empty() {
-            let delete = sql(format!("DELETE FROM memory_entries WHERE key IN ({})", placeholders(1, entries.len())));
+            let delete = sql(format!("DELETE FROM search_entries WHERE key IN ({})", placeholders(1, entries.len())));
             delete.bind_all(entries.iter().copied()).run(self.transaction().await?.0).await?;
             self.rows += entries.len();
         }

@@ -92,7 +92,7 @@ async fn postgres_has_every_column_that_sqlite_has_and_a_move_copies_it() {
     );
     for (table, column) in columns.fetch_all(&mut sqlx::SqliteConnection::connect(&url).await.unwrap()).await.unwrap() {
         postgres.sql(&format!("SELECT \"{column}\" FROM {table}")).await;
-        let is_derived = table == "memory_shelves" && ["indexed", "entry_count", "term_count"].contains(&&*column);
+        let is_derived = table == "search_collections" && ["indexed", "entry_count", "term_count"].contains(&&*column);
         let copied = chital_store::copied_columns().find(|(name, _)| *name == table).map(|(_, columns)| columns);
         assert!(
             table == "blobs" || is_derived || copied.unwrap().split([' ', '\'', '#', '?']).any(|it| it == column),

@@ -1,10 +1,12 @@
 use chital_protocol::{Fact, Utterance};
 use chital_store::memory::{Claim, IndexedTurn, Indexer, Jobs, Kind};
+use chital_store::search::Entry;
 use chrono::DateTime;
 
 use crate::*;
 
-const INDEXER: Indexer = Indexer { plain: str::to_lowercase, words: |fact| fact.text.clone().into_bytes() };
+const INDEXER: Indexer =
+    Indexer { plain: str::to_lowercase, entry: |fact| Entry { data: fact.text.clone().into(), terms: vec![1] } };
 
 fn claim(text: &str, second: i64) -> Claim {
     let (time, (id, agent, confidence, superseded_by)) =
@@ -56,7 +58,7 @@ async fn a_job_files_its_turns_once_and_their_vectors_go_with_the_thread() {
         time: Default::default(),
         thread: Some("t".into()),
     };
-    let pieces = vec![("a\0".into(), vec![1]), ("b".into(), vec![2])];
+    let pieces = vec![("a\0".into(), Entry::default()), ("b".into(), Entry::default())];
     memories.store_turns(&mut job, &[IndexedTurn { turn: turn.clone(), pieces }], i64::MAX).await.unwrap();
     assert_eq!(memories.learn(&mut job, 2, vec![claim("Oslo", 1)], INDEXER).await.unwrap().len(), 1);
     assert!(memories.jobs(Jobs::All).await.unwrap().is_empty());
@@ -98,7 +100,7 @@ async fn memory_is_postponed_charged_switched_and_cleared() {
 
     let (id, speaker, text, time, thread) = Default::default();
     let turn = Utterance { conversation: "old".into(), id, speaker, text, time, thread };
-    let turns = [IndexedTurn { turn, pieces: vec![("hello".into(), vec![1])] }];
+    let turns = [IndexedTurn { turn, pieces: vec![("hello".into(), Entry::default())] }];
     assert_eq!((memories.import_turns(&turns).await.unwrap(), memories.import_turns(&turns).await.unwrap()), (1, 0));
     assert!(memories.forget_conversation("old").await.unwrap() && memories.turns().await.unwrap().is_empty());
     memories.switch(false).await.unwrap();

@@ -28,6 +28,26 @@ async fn released() -> Site {
     site
 }
 
+#[tokio::test]
+async fn the_terms_of_memory_go_into_the_inverted_index() {
+    let site = released().await;
+    // Each entry has its group and time, a mark, the lengths of its label and terms, the label, and the terms.
+    let long = format!("{}012c010200{}", "00".repeat(16), "61".repeat(300));
+    let bare = format!("{}000100000062", "00".repeat(16));
+    let insert = |open: &str| {
+        format!(
+            "INSERT INTO memory_shelves (key, owner, kind) VALUES (1, 'default', 'turns');
+             INSERT INTO memory_entries (key, shelf, words) VALUES (1, 1, {open}{long}0700000007000000'), (2, 1, {open}{bare}')"
+        )
+    };
+    site.either(&insert("x'"), &insert(r"'\x")).await;
+    let memories = site.open().await.unwrap().memories(&Owner::default());
+    let turns = memories.search_index(chital_store::memory::Kind::Turns).await.unwrap().unwrap();
+    let data: String = turns.data().await.unwrap()[0].bytes.iter().map(|byte| format!("{byte:02x}")).collect();
+    assert!(data == long + &bare && turns.has_unindexed() && !turns.index_more().await.unwrap());
+    assert_eq!(turns.postings(&[7]).await.unwrap(), [[chital_store::search::Posting { entry: 1, frequency: 2 }]]);
+}
+
 fn quoted(json: &Value) -> String {
     format!("'{}'", json.to_string().replace('\'', "''"))
 }

@@ -84,6 +84,9 @@ async fn a_late_extraction_does_not_bring_back_an_old_version() {
     assert_eq!(documents.extracted_text("a", 2).await.unwrap().as_deref(), Some("all"));
     assert_eq!(documents.backlog().await.unwrap(), Backlog { waiting: 0, problems: 1 });
     assert_eq!(documents.problems("", 9).await.unwrap()[0].reason, "cut");
+    documents.retry_problems().await.unwrap();
+    assert_eq!(documents.backlog().await.unwrap(), Backlog { waiting: 1, problems: 0 });
+    assert!(store.projects_to_extract().await.unwrap().is_empty(), "the documents are not a project's");
 }
 
 #[tokio::test]
@@ -110,8 +113,23 @@ async fn documents_go_with_their_thread_or_project() {
     project.delete().await.unwrap();
     store.purge().await.unwrap();
     assert!(project.documents().collection().await.unwrap().is_none());
-    for table in ["memory_entries", "search_terms", "search_passages", "search_documents"] {
+    for table in ["search_entries", "search_terms", "search_passages", "search_documents"] {
         assert!(!site.has_rows(table).await, "{table}");
+    }
+}
+
+#[tokio::test]
+async fn clearing_memory_leaves_documents() {
+    let (_site, store, thread) = fresh().await;
+    let project = store.create_project(thread.owner(), "p").await.unwrap();
+    let all = [project.documents(), store.documents(thread.owner(), "a")];
+    for documents in &all {
+        documents.write(vec![put("a", 1, &[&[1]])], None).await.unwrap();
+    }
+    project.shared_facts().unwrap().clear().await.unwrap();
+    project.memories().clear_everywhere().await.unwrap();
+    for documents in &all {
+        assert_eq!(collection(documents).await.postings(&[1]).await.unwrap()[0].len(), 1);
     }
 }
 
