@@ -1,20 +1,38 @@
-//! Exporting a conversation, and the notifications of a user's runs.
+//! Searching and exporting conversations, and the notifications of a user's runs.
 
 use axum::{
     http::header::{CONTENT_DISPOSITION, CONTENT_TYPE},
     response::{IntoResponse, Response},
 };
-use chital_service::conversations::{Exported, Notifications};
+use chital_service::conversations::{Exported, FoundMessages, Notifications};
 use chrono::{DateTime, Utc};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::files::escaped;
+use super::{files::escaped, threads::find_project};
 use crate::http::{Api, Call, Json, Query, Result};
 
+const HITS: usize = 20;
+
 pub fn routes(api: &mut Api) {
+    api.member("GET /api/v1/messages", "Search what was said in the caller's threads", search);
     api.member("GET /api/v1/threads/{thread_id}/export", "The conversation as a Markdown file", export);
     api.member("GET /api/v1/notifications", "What waits for the caller, and the runs that have ended", notifications);
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct MessageSearch {
+    /// Words that must all be in a message. The last may be unfinished.
+    query: String,
+    /// Only the threads in this project, by its id or name.
+    project: Option<String>,
+    /// 20 by default, and at most 200.
+    limit: Option<usize>,
+}
+
+async fn search(call: Call, Query(search): Query<MessageSearch>) -> Result<Json<FoundMessages>> {
+    let (project, limit) = (find_project(&call, search.project).await?, search.limit.unwrap_or(HITS));
+    Ok(Json(call.service().search_messages(call.owner()?, &search.query, project.as_ref(), limit).await?))
 }
 
 #[derive(Deserialize, JsonSchema)]

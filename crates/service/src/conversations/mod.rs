@@ -1,7 +1,8 @@
-//! Finding conversations again: archiving and exporting them, and what their owner should be notified of.
+//! Finding conversations again: searching, archiving and exporting them, and what their owner should be notified of.
 
 mod export;
 mod notifications;
+mod search;
 
 use chital_protocol::{ErrorCode, Status};
 use chital_runner::{Error, Result};
@@ -10,6 +11,7 @@ use chital_store::Thread;
 pub use self::{
     export::Exported,
     notifications::{Notification, NotificationKind, Notifications},
+    search::{FoundMessages, MAX_HITS, MessageHit},
 };
 use crate::{Service, pending};
 

@@ -103,3 +103,29 @@ fn notifications_tell_of_what_waits_and_what_has_ended_under_lasting_ids() {
     assert_eq!(field(&later["notifications"], "thread"), ["waits"]);
     assert_eq!(served.user(&[BOB]).get(&since)["notifications"], json!([]));
 }
+
+#[test]
+fn a_search_keeps_to_its_user_and_project_and_gives_the_place_of_its_words() {
+    let rig = Rig::new(|_| Answer::text("Done."));
+    let served = rig.serve();
+    let (ann, bob) = (served.ann(), served.user(&[BOB]));
+    let project = ann.ok("POST /api/v1/projects", json!({"name": "sales"}))["id"].as_str().unwrap().to_owned();
+    say(&ann, "plain", &"An okapi, and then much else. ".repeat(500));
+    say(&ann, "sold", "🦌卖出 okapi");
+    say(&bob, "bobs", "My okapi");
+    ann.ok("PATCH /api/v1/threads/sold", json!({"project": project, "is_archived": true}));
+    let hits = |client: &Client, more: &str| client.get(&format!("/api/v1/messages?query=okapi{more}"))["hits"].clone();
+
+    assert_eq!(field(&hits(&ann, "&limit=2"), "thread"), ["plain", "sold"], "a long message is one hit");
+    assert_eq!(field(&hits(&ann, "&project=default"), "thread"), ["plain"]);
+    let sold = hits(&ann, "&project=sales");
+    assert_eq!(field(&sold, "matches"), [json!([[4, 9]])]);
+    assert_eq!(sold[0]["is_archived"], true);
+    let page = ann.get(&format!("/api/v1/threads/sold/transcript?before={}", sold[0]["seq"].as_i64().unwrap() + 1));
+    assert_eq!(page["items"].as_array().unwrap().last().unwrap()["text"], sold[0]["snippet"]);
+
+    assert_eq!(field(&hits(&bob, ""), "thread"), ["bobs"]);
+    bob.fails(404, &format!("GET /api/v1/messages?query=okapi&project={project}"), Value::Null);
+    assert_has(&ann.fails(422, "GET /api/v1/messages?query=okapi&limit=0", Value::Null), "between 1 and 200");
+    assert_has(&ann.fails(422, &format!("GET /api/v1/messages?query={}", "a".repeat(501)), Value::Null), "500");
+}
