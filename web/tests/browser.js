@@ -22,13 +22,16 @@ const allFaults = [];
 afterEach(() => expect(allFaults.flatMap((faults) => faults.splice(0))).toEqual([]));
 
 /** `faults` collects what any tab throws or logs as an error, and requests outside `/api/v1`. A test that leaves one there fails. */
-export async function openPage(browser, server, options = {}) {
+export async function openPage(browser, server, { notifies = false, ...options } = {}) {
   const context = await browser.newContext({
     baseURL: server.url,
     locale: "en",
     viewport: { width: 1440, height: 900 },
     ...options,
   });
+  // The toasts of runs that end would cover the pages of the tests that are about something else.
+  if (!notifies)
+    await context.addInitScript((url) => origin === url && localStorage.setItem("chital.notify", "off"), server.url);
   const [page, faults] = [await context.newPage(), []];
   allFaults.push(faults);
   context.on("weberror", (failure) => faults.push(failure.error().message));

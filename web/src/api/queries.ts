@@ -103,8 +103,16 @@ export function useSkills(): UseQueryResult<Schema["SkillList"]> {
 
 export const THREADS_AT_ONCE = 200;
 
-export function useThreads(words = "", limit = THREADS_AT_ONCE): UseQueryResult<Summary[]> {
-  return useGet<Summary[]>(`/api/v1/threads${query({ query: words, limit })}`, {
+interface ThreadFilter {
+  query?: string;
+  project?: string;
+  pinned?: boolean;
+  archived?: boolean;
+  limit?: number;
+}
+
+export function useThreads(filter: ThreadFilter = { archived: false }): UseQueryResult<Summary[]> {
+  return useGet<Summary[]>(`/api/v1/threads${query({ ...filter, limit: filter.limit ?? THREADS_AT_ONCE })}`, {
     refetchInterval: 2500,
     placeholderData: keepPreviousData,
   });

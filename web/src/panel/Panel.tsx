@@ -4,6 +4,7 @@ import { ArrowLeft, X } from "lucide-react";
 import { useEffect, useRef, useState, type ReactNode } from "react";
 
 import { t } from "../preferences";
+import { RewindNotice } from "../thread/Rewind";
 import { useThread, type Place, type Situation } from "../thread/state";
 import { IconButton } from "../ui/controls";
 import { Tabs } from "../ui/Tabs";
@@ -49,7 +50,14 @@ export default function Panel({ situation, place }: { situation: Situation; plac
     {
       id: "timeline",
       name: t("Timeline", "时间线"),
-      content: <Timeline status={situation.status} version={seq} chosen={place.step} />,
+      content: (
+        <>
+          <div className="px-3 pt-3 empty:hidden">
+            <RewindNotice situation={situation} />
+          </div>
+          <Timeline status={situation.status} version={seq} chosen={place.step} />
+        </>
+      ),
     },
     { id: "audit", name: t("Audit", "审计"), content: <Audit thread={id} version={seq} /> },
   ];

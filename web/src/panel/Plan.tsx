@@ -6,6 +6,7 @@ import { useState, type ReactNode } from "react";
 import { useAction } from "../api/queries";
 import { count } from "../format";
 import { t } from "../preferences";
+import { UnseenMessage } from "../thread/Conversation";
 import { useFollowed } from "../thread/follow";
 import { sendOnce } from "../thread/sending";
 import { taskStanding, useThread, type Situation } from "../thread/state";
@@ -135,6 +136,11 @@ export function SubAgent({ id, situation }: { id: string; situation: Situation }
   if (!task) return <Plan situation={situation} />;
   const { agents, result } = task;
   const status = taskStanding(task, situation);
+  const { mail, seq } = situation.details;
+  // The transcript may be ahead of the details.
+  const hasArrived = (text: string): boolean =>
+    followed.items.some((item) => item.seq > seq && item.kind === "message" && item.text === text);
+  const unseen = mail.flatMap((it) => ("text" in it && it.agent === id && !hasArrived(it.text) ? [it.text] : []));
   return (
     <>
       <div className="flex h-11 shrink-0 items-center gap-2 border-b pr-3 pl-2">
@@ -156,7 +162,14 @@ export function SubAgent({ id, situation }: { id: string; situation: Situation }
         <StatusBadge status={status} />
       </div>
       <Transcript situation={situation} followed={followed} agent={id}>
-        <div className="py-3">
+        <div className="space-y-3 py-3">
+          {unseen.map((text, index) => (
+            <UnseenMessage key={index} text={text}>
+              {result
+                ? t("The sub-agent ended before it saw this", "子智能体在看到这条指示之前已结束")
+                : t("The sub-agent sees this at its next step", "子智能体将在下一步看到")}
+            </UnseenMessage>
+          ))}
           {result && result.status !== "completed" && <Notice tone="warn">{result.summary}</Notice>}
           {result?.decision && <Notice>{result.decision}</Notice>}
         </div>

@@ -11,6 +11,7 @@ import { documentKind } from "../documents/kinds";
 import { listedPath } from "../documents/places";
 import { Code } from "../markdown/Code";
 import { t } from "../preferences";
+import { rewind } from "../thread/Rewind";
 import { Chevron, useOpened } from "../thread/rows";
 import { useThread } from "../thread/state";
 import { Badge, Button, buttonStyle, type Tone } from "../ui/controls";
@@ -36,17 +37,17 @@ export function StepDetails({ step, changes, status }: { step: string; changes?:
   const fork = useAction(async () =>
     navigate(`/app/threads/${(await api<Schema["Position"]>(`POST ${threadUrl(id)}/fork`, { at: step })).thread_id}`),
   );
-  const rewind = (onClose: () => void): ReactNode => (
+  const confirm = (onClose: () => void): ReactNode => (
     <FormDialog
       title={t(`Rewind to step ${step}?`, `回退到第 ${step} 步？`)}
       verb={t("Rewind", "回退")}
       onClose={onClose}
-      submit={() => api(`POST ${threadUrl(id)}/rewind`, { to: step }).then(() => show({ panel: "timeline" }))}
+      submit={() => rewind(id, { to: step }).then(() => show({ panel: "timeline" }))}
     >
       <p>
         {t(
-          "The conversation and the files become as they were after it. Later steps stay in the timeline, and you can return to them. What was done outside the thread's files is not undone.",
-          "对话和文件会恢复到这一步完成时的状态。之后的步骤仍保留在时间线中，可以随时返回。会话文件之外的操作不会被撤销。",
+          "The conversation and the files become as they were after it. Later steps stay in the timeline, and you can return to them. What was done to the project's files, or outside the thread, is not undone.",
+          "对话和文件会恢复到这一步完成时的状态。之后的步骤仍保留在时间线中，可以随时返回。对项目文件的改动以及会话之外的操作不会被撤销。",
         )}
       </p>
     </FormDialog>
@@ -70,7 +71,7 @@ export function StepDetails({ step, changes, status }: { step: string; changes?:
           icon={Undo2}
           disabled={status === "running"}
           title={status === "running" ? t("Stop the run first", "请先停止运行") : undefined}
-          onClick={() => open(rewind)}
+          onClick={() => open(confirm)}
         >
           {t("Rewind to here", "回退到这里")}
         </Button>

@@ -5,6 +5,7 @@ import { api } from "../api/client";
 import { useGet, useSignIn } from "../api/queries";
 import type { Schema } from "../api/types";
 import { language, setLanguage, setTheme, t, theme, type Language, type Theme } from "../preferences";
+import { setNotificationMode, useNotificationMode, type Mode } from "../shell/notifications";
 import { Button, Input, Select, TextArea } from "../ui/controls";
 import { Form, FormDialog, useDialog } from "../ui/overlays";
 import { Loaded } from "../ui/states";
@@ -35,6 +36,7 @@ function Profile({ newest }: { newest: string }): ReactNode {
 export function General(): ReactNode {
   const user = useSignIn().data;
   const profile = useGet<Schema["Profile"]>(PROFILE, { gcTime: 0 });
+  const notifications = useNotificationMode() ?? "page";
   const [dialog, open] = useDialog();
   const password = (onClose: () => void): ReactNode => (
     <FormDialog
@@ -88,6 +90,22 @@ export function General(): ReactNode {
             ]}
           />
         </div>
+      </Section>
+      <Section title={t("Notifications", "通知")}>
+        <Select
+          label={t("When a run ends or needs you", "运行结束或需要你处理时")}
+          hint={t(
+            "This holds in this browser, while a tab of Chital is open.",
+            "仅对当前浏览器生效，且需要保持 Chital 的标签页打开。",
+          )}
+          value={notifications}
+          onChange={(event) => setNotificationMode(event.target.value as Mode)}
+          options={[
+            ["browser", t("Tell me in the page and by the browser", "页面提示和浏览器通知")],
+            ["page", t("Tell me only in the page", "仅页面提示")],
+            ["off", t("Do not tell me", "不通知")],
+          ]}
+        />
       </Section>
       <Section title={t("About you", "关于你")}>
         <Loaded from={profile}>{({ content }) => <Profile newest={content} />}</Loaded>

@@ -8,6 +8,8 @@ import type { User } from "../api/types";
 import { t } from "../preferences";
 import { IconButton } from "../ui/controls";
 import { Drawer } from "../ui/overlays";
+import { useMissedCount, useNotifications } from "./notifications";
+import type { Search } from "./SearchResults";
 import { Sidebar } from "./Sidebar";
 import { useWaiting } from "./waiting";
 
@@ -15,6 +17,8 @@ const OpenDrawer = createContext<() => void>(() => {});
 
 export function Shell({ user, children }: { user: User; children: ReactNode }): ReactNode {
   const [isOpen, setOpen] = useState(false);
+  const [search, setSearch] = useState<Search>({ words: "" });
+  useNotifications(user.email);
   useEffect(() => {
     // The user's runs are told the time in this zone. If the server does not know it, they keep the one that they had.
     api("PUT /api/v1/timezone", { timezone: Intl.DateTimeFormat().resolvedOptions().timeZone }).catch(() => {});
@@ -30,11 +34,11 @@ export function Shell({ user, children }: { user: User; children: ReactNode }): 
         {t("Skip to the content", "跳到主要内容")}
       </a>
       <div className="hidden w-64 shrink-0 border-r md:flex">
-        <Sidebar user={user} />
+        <Sidebar user={user} search={search} onSearch={setSearch} />
       </div>
       {isOpen && (
         <Drawer title={t("Navigation", "导航")} onClose={() => setOpen(false)}>
-          <Sidebar user={user} onLeave={() => setOpen(false)} />
+          <Sidebar user={user} search={search} onSearch={setSearch} onLeave={() => setOpen(false)} />
         </Drawer>
       )}
       <main id="main" className="flex min-w-0 flex-1">
@@ -55,9 +59,10 @@ export function Header({
   children?: ReactNode;
 }): ReactNode {
   const waiting = useWaiting().data?.length;
+  const missed = useMissedCount();
   return (
     <header className="flex h-13 shrink-0 items-center border-b px-2 sm:gap-1.5 md:pl-5">
-      <title>{`${title} · Chital`}</title>
+      <title>{`${missed ? `(${missed}) ` : ""}${title} · Chital`}</title>
       <div className="relative mr-1 flex md:hidden">
         <IconButton icon={Menu} label={t("Navigation", "导航")} onClick={use(OpenDrawer)} />
         {Boolean(waiting) && (

@@ -1,30 +1,57 @@
-import { ChartColumn, Inbox, LogOut, Search, Settings, SquarePen, type LucideIcon } from "lucide-react";
-import { useDeferredValue, useState, type ReactNode } from "react";
+import {
+  ChartColumn,
+  Folder,
+  Inbox,
+  LogOut,
+  Search as SearchIcon,
+  Settings,
+  SquarePen,
+  type LucideIcon,
+} from "lucide-react";
+import { useEffect, useState, type ReactNode } from "react";
 import { Link, useLocation } from "wouter";
 
 import { api } from "../api/client";
-import { THREADS_AT_ONCE, useAction, useThreads } from "../api/queries";
-import type { Summary, User } from "../api/types";
-import { ago } from "../format";
+import { useAction } from "../api/queries";
+import type { User } from "../api/types";
 import logo from "../logo.svg";
 import { t } from "../preferences";
 import { forgetDrafts } from "../thread/drafts";
-import { Badge, Button, IconButton } from "../ui/controls";
-import { Loaded } from "../ui/states";
-import { StatusIcon, statusName } from "../ui/status";
+import { Badge, IconButton } from "../ui/controls";
+import { forgetNotifications } from "./notifications";
+import { projectName, projectPage, useProjects } from "./projects";
+import { Heading, ROW } from "./rows";
+import { SearchResults, type Search } from "./SearchResults";
+import { ArchivedThreads, CurrentThreads } from "./Threads";
 import { useWaiting } from "./waiting";
 
-const ROW =
-  "flex items-center gap-2.5 rounded-lg px-2.5 py-1.5 pointer-coarse:min-h-11 hover:bg-hover aria-[current=page]:bg-hover";
+const LISTED_PROJECTS = 5;
+const TYPING_PAUSE_MS = 150;
 
-export function Sidebar({ user, onLeave }: { user: User; onLeave?: () => void }): ReactNode {
+interface Props {
+  user: User;
+  /** The shell keeps it, so that it is still there when a phone's drawer opens again. */
+  search: Search;
+  onSearch: (search: Search) => void;
+  onLeave?: () => void;
+}
+
+export function Sidebar({ user, search, onSearch, onLeave }: Props): ReactNode {
   const [path] = useLocation();
-  const [words, setWords] = useState("");
-  const [limit, setLimit] = useState(THREADS_AT_ONCE);
-  const threads = useThreads(useDeferredValue(words), limit);
+  const [showsArchive, setShowsArchive] = useState(false);
+  // What an input method has not finished is not searched for.
+  const [isComposing, setComposing] = useState(false);
+  const [words, setWords] = useState(search.words.trim());
+  useEffect(() => {
+    if (isComposing) return;
+    const timer = setTimeout(() => setWords(search.words.trim()), search.words ? TYPING_PAUSE_MS : 0);
+    return () => clearTimeout(timer);
+  }, [search.words, isComposing]);
+  const projects = useProjects().data ?? [];
   const waiting = useWaiting().data?.length;
   const signOut = useAction(async () => {
     await api("POST /api/v1/auth/logout");
+    forgetNotifications();
     await forgetDrafts();
     location.assign("/");
   });
@@ -35,28 +62,15 @@ export function Sidebar({ user, onLeave }: { user: User; onLeave?: () => void })
       aria-current={path === href || path.startsWith(`${href}/`) ? "page" : undefined}
       className={ROW}
     >
-      <Icon size={16} className="text-dim" />
-      <span className="flex-1">{name}</span>
+      <Icon size={16} className="shrink-0 text-dim" />
+      <span className="flex-1 truncate">{name}</span>
       {more}
     </Link>
   );
-  const row = ({ id, title, status, updated_at }: Summary): ReactNode => (
-    <li key={id}>
-      <Link
-        href={`/app/threads/${id}`}
-        onClick={onLeave}
-        aria-current={path === `/app/threads/${id}` ? "page" : undefined}
-        className={ROW}
-      >
-        <StatusIcon status={status} size={16} />
-        <span className="min-w-0">
-          <span className="block truncate">{title || t("Untitled", "未命名")}</span>
-          <span className="block truncate text-xs text-dim">
-            {statusName(status)} · {ago(updated_at)}
-          </span>
-        </span>
-      </Link>
-    </li>
+  const allProjects = (
+    <Link href="/app/projects" onClick={onLeave} className={`${ROW} font-normal`}>
+      {t("All projects", "全部项目")}
+    </Link>
   );
   return (
     <nav aria-label={t("Main", "主导航")} className="flex min-w-0 flex-1 flex-col bg-side">
@@ -70,11 +84,14 @@ export function Sidebar({ user, onLeave }: { user: User; onLeave?: () => void })
         {link("/app/dashboard", ChartColumn, t("Dashboard", "统计"))}
         {link("/app/settings", Settings, t("Settings", "设置"))}
         <div className="relative pt-3 pb-1.5">
-          <Search size={15} className="absolute top-5.5 left-2.5 text-dim" />
+          <SearchIcon size={15} className="absolute top-5.5 left-2.5 text-dim" />
           <input
             type="search"
-            value={words}
-            onChange={(event) => setWords(event.target.value)}
+            value={search.words}
+            maxLength={500}
+            onChange={(event) => onSearch({ ...search, words: event.target.value })}
+            onCompositionStart={() => setComposing(true)}
+            onCompositionEnd={() => setComposing(false)}
             aria-label={t("Search threads", "搜索会话")}
             placeholder={t("Search threads", "搜索会话")}
             className="field py-1.5 pl-8.5"
@@ -82,27 +99,25 @@ export function Sidebar({ user, onLeave }: { user: User; onLeave?: () => void })
         </div>
       </div>
       <div className="min-h-0 flex-1 overflow-y-auto px-2 pb-2">
-        <Loaded from={threads}>
-          {(list) => (
-            <>
-              <ul aria-label={t("Threads", "会话")} className="space-y-0.5">
-                {list.map(row)}
-              </ul>
-              {list.length === limit && (
-                <Button kind="quiet" className="w-full" onClick={() => setLimit(limit + THREADS_AT_ONCE)}>
-                  {t("Show more", "显示更多")}
-                </Button>
-              )}
-              {!list.length && (
-                <p className="p-3 text-dim">
-                  {words
-                    ? t("No title has these words.", "没有匹配的标题。")
-                    : t("Your threads will be listed here.", "你的会话会显示在这里。")}
-                </p>
-              )}
-            </>
-          )}
-        </Loaded>
+        {words ? (
+          <SearchResults
+            search={{ ...search, words }}
+            onProject={(project) => onSearch({ ...search, project })}
+            onLeave={onLeave}
+          />
+        ) : showsArchive ? (
+          <ArchivedThreads onLeave={onLeave} onBack={() => setShowsArchive(false)} />
+        ) : (
+          <>
+            <Heading beside={allProjects}>{t("Projects", "项目")}</Heading>
+            <ul aria-label={t("Projects", "项目")} className="space-y-0.5">
+              {projects.slice(0, LISTED_PROJECTS).map((project) => (
+                <li key={project.id}>{link(projectPage(project.id), Folder, projectName(project))}</li>
+              ))}
+            </ul>
+            <CurrentThreads onLeave={onLeave} onArchive={() => setShowsArchive(true)} />
+          </>
+        )}
       </div>
       <div className="flex items-center gap-2 border-t py-2 pr-2 pl-4">
         <span className="min-w-0 flex-1 truncate text-dim">{user.email}</span>

@@ -2,7 +2,7 @@
 
 import { Play } from "lucide-react";
 import type { ReactNode } from "react";
-import { useLocation } from "wouter";
+import { useLocation, useSearchParams } from "wouter";
 
 import { api } from "../api/client";
 import { useAction, useChoices, useIsAdmin, useThreads } from "../api/queries";
@@ -17,6 +17,7 @@ import { ModelForm } from "./ModelForm";
 
 export function Home(): ReactNode {
   const [, navigate] = useLocation();
+  const [parameters, setParameters] = useSearchParams();
   const choices = useChoices();
   const terms = useTerms();
   const isAdmin = useIsAdmin();
@@ -56,7 +57,12 @@ export function Home(): ReactNode {
                     "把任务和文件交给它。关闭此页面后，任务仍会继续。",
                   ),
                 )}
-                <Composer terms={terms} onSent={open} />
+                <Composer
+                  project={parameters.get("project") || "default"}
+                  onProject={(project) => setParameters({ project }, { replace: true })}
+                  terms={terms}
+                  onSent={open}
+                />
                 {threads?.length === 0 && offer}
               </>
             ) : (

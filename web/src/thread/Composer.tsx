@@ -1,6 +1,6 @@
 // Writing a message: its text, files, skill and terms.
 
-import { ArrowUp, File as FileIcon, ListPlus, Paperclip, Square, X } from "lucide-react";
+import { ArrowUp, File as FileIcon, Folder, ListPlus, Paperclip, Square, X } from "lucide-react";
 import {
   useEffect,
   useImperativeHandle,
@@ -17,12 +17,15 @@ import { api, threadUrl } from "../api/client";
 import { useAction, useChoices } from "../api/queries";
 import { percent, size } from "../format";
 import { recall, remember, t } from "../preferences";
+import { projectName, useProjects } from "../shell/projects";
 import { Button, IconButton, Spinner, isComposing } from "../ui/controls";
 import { RequestProblem } from "../ui/Problem";
 import { toast } from "../ui/toasts";
 import { useDraftFiles, useDraftName } from "./drafts";
+import { MentionedThreads, useMentionSuggestions } from "./MentionMenu";
+import { typedMention } from "./mentions";
 import { endRetries, sendDraft } from "./sending";
-import { useSkillMenu } from "./SkillMenu";
+import { useSkillSuggestions, useSuggestions } from "./Suggestions";
 import { TermsBar, type Terms } from "./Terms";
 
 const MAX_FILES = 100;
@@ -38,6 +41,10 @@ interface Props {
   ref?: Ref<ComposerHandle>;
   /** Without one, the message starts a thread. */
   thread?: string;
+  /** The id of the thread's project, or of the one in which the thread is to start. */
+  project?: string;
+  /** Lets the user choose the project. */
+  onProject?: (project: string) => void;
   terms: Terms;
   /** The `seq` of the lead's question, if it waits for an answer. That has no terms of its own. */
   answers?: number;
@@ -65,7 +72,33 @@ function useDrop(onDrop: (files: File[]) => void): boolean {
   return isOver;
 }
 
-export function Composer({ ref, thread, terms, answers, hasWaitingCall, isRunning, onSent }: Props): ReactNode {
+/** With only the default project there is nothing to choose. */
+function ProjectChoice({ project, onChange }: { project?: string; onChange: (project: string) => void }): ReactNode {
+  const projects = useProjects().data;
+  const chosen = projects?.find(({ id, is_default }) => id === project || (is_default && project === "default"));
+  if (!projects || (chosen && projects.length < 2)) return null;
+  return (
+    <label className="flex max-w-full items-center gap-1.5 self-start rounded-lg pl-2 text-dim hover:bg-hover hover:text-ink">
+      <Folder size={15} className="shrink-0" />
+      <select
+        aria-label={t("Project", "项目")}
+        value={chosen?.id ?? ""}
+        onChange={(event) => onChange(event.target.value)}
+        className="min-h-8 min-w-0 cursor-pointer truncate rounded-lg pr-1 pointer-coarse:min-h-11"
+      >
+        {!chosen && <option value="">{t("Unknown project", "未知项目")}</option>}
+        {projects.map((one) => (
+          <option key={one.id} value={one.id}>
+            {projectName(one)}
+          </option>
+        ))}
+      </select>
+    </label>
+  );
+}
+
+export function Composer(props: Props): ReactNode {
+  const { ref, thread, project, onProject, terms, answers, hasWaitingCall, isRunning, onSent } = props;
   const isAnswer = answers !== undefined;
   const draft = useDraftName(thread);
   const [text, setText] = useState(recall(draft) ?? "");
@@ -80,10 +113,27 @@ export function Composer({ ref, thread, terms, answers, hasWaitingCall, isRunnin
     if (!words) endRetries(draft);
     remember(draft, words.length < MAX_KEPT_DRAFT ? words : "");
   };
-  const skills = useSkillMenu(text, (name) => {
-    write(`/${name} `);
-    box.current?.focus();
-  });
+  const [caret, setCaret] = useState(0);
+  /** While an input method is composing, the text before the caret as it was when that began. */
+  const [beforeComposing, setBeforeComposing] = useState<string>();
+  const typed = typedMention(beforeComposing ?? text.slice(0, caret));
+  const replace = (start: number, end: number, words: string): void => {
+    flushSync(() => {
+      write(text.slice(0, start) + words + text.slice(end));
+      setCaret(start + words.length);
+    });
+    box.current!.focus();
+    box.current!.setSelectionRange(start + words.length, start + words.length);
+  };
+  const skills = useSkillSuggestions(text, (name) => replace(0, text.length, `/${name} `));
+  const mentions = useMentionSuggestions(typed, { thread, project }, (mention) =>
+    replace(text.slice(0, caret).search(/[@＠][^@＠]*$/), caret, `${mention} `),
+  );
+  const suggestions = useSuggestions(
+    text,
+    skills.length ? t("Skills", "技能") : t("Files and threads", "文件与会话"),
+    skills.length ? skills : mentions,
+  );
   useImperativeHandle(ref, () => ({
     isShown: () => box.current!.offsetParent !== null,
     add: (more) => {
@@ -126,7 +176,7 @@ export function Composer({ ref, thread, terms, answers, hasWaitingCall, isRunnin
         ...(isAnswer ? { answers } : terms.body),
       };
       const isSteering = canSteer && !isQueued;
-      const sentTo = await sendDraft({ name: draft, thread, body, files, isSteering }, setProgress);
+      const sentTo = await sendDraft({ name: draft, thread, project, body, files, isSteering }, setProgress);
       write("");
       setFiles([]);
       terms.onSent();
@@ -138,7 +188,7 @@ export function Composer({ ref, thread, terms, answers, hasWaitingCall, isRunnin
   const canSend = Boolean(text.trim() || files.length) && keptFiles !== undefined && !submit.isPending;
 
   const onKeyDown = (event: KeyboardEvent): void => {
-    if (isComposing(event) || skills.onKeyDown(event)) return;
+    if (isComposing(event) || suggestions.onKeyDown(event)) return;
     // A phone's keyboard has no Shift to make a new line with.
     if (event.key !== "Enter" || event.shiftKey || matchMedia("(pointer: coarse)").matches) return;
     event.preventDefault();
@@ -151,13 +201,16 @@ export function Composer({ ref, thread, terms, answers, hasWaitingCall, isRunnin
       : hasWaitingCall
         ? t("Or send a message, and the waiting call does not run", "也可以直接发消息，等待中的调用将不会执行")
         : !thread
-          ? t("Describe the job. Type / for skills", "描述任务，输入 / 选择技能")
-          : t("Reply, or ask for more. Type / for skills", "回复或继续提出要求，输入 / 选择技能");
+          ? t(
+              "Describe the job. Type / for skills, @ for files and threads",
+              "描述任务，输入 / 选择技能，@ 引用文件或会话",
+            )
+          : t("Reply. Type / for skills, @ to mention", "回复，输入 / 选择技能，@ 引用文件或会话");
   const verb = canSteer ? t("Steer", "发送指示") : isRunning ? t("Queue", "排队") : t("Send", "发送");
   return (
     <div className="relative flex flex-col gap-2">
       {submit.error && <RequestProblem error={submit.error} />}
-      {skills.menu}
+      {suggestions.menu}
       <div
         className={`rounded-2xl border bg-card shadow-sm has-[textarea:focus]:border-dim ${isDropping ? "border-dashed border-accent!" : ""}`}
       >
@@ -178,6 +231,7 @@ export function Composer({ ref, thread, terms, answers, hasWaitingCall, isRunnin
             ))}
           </ul>
         )}
+        <MentionedThreads text={text} />
         <textarea
           ref={box}
           rows={thread ? 1 : 3}
@@ -185,8 +239,14 @@ export function Composer({ ref, thread, terms, answers, hasWaitingCall, isRunnin
           readOnly={submit.isPending}
           aria-label={t("Message", "消息")}
           placeholder={isDropping ? t("Drop to attach", "松开即可添加") : hint}
-          {...skills.fieldProps}
-          onChange={(event) => write(event.target.value)}
+          {...suggestions.fieldProps}
+          onChange={({ target }) => {
+            write(target.value);
+            setCaret(target.selectionStart);
+          }}
+          onSelect={({ currentTarget }) => setCaret(currentTarget.selectionStart)}
+          onCompositionStart={() => setBeforeComposing(text.slice(0, caret))}
+          onCompositionEnd={() => setBeforeComposing(undefined)}
           onKeyDown={onKeyDown}
           onPaste={(event) => {
             // Cells and paragraphs from an office program come with a picture of themselves.
@@ -245,6 +305,7 @@ export function Composer({ ref, thread, terms, answers, hasWaitingCall, isRunnin
           </Button>
         </div>
       </div>
+      {onProject && <ProjectChoice project={project} onChange={onProject} />}
     </div>
   );
 }

@@ -7,14 +7,16 @@ import { api, threadUrl, url } from "../api/client";
 import { useAction } from "../api/queries";
 import { Markdown } from "../markdown/Markdown";
 import { t } from "../preferences";
+import { NotificationOffer } from "../shell/NotificationOffer";
 import { Button, IconButton, Spinner } from "../ui/controls";
 import { Problem } from "../ui/Problem";
 import { Notice } from "../ui/states";
 import { ApprovalCard, QuestionCard, isOfHost } from "./Asks";
 import { Composer, type ComposerHandle } from "./Composer";
 import { LEAD } from "./items";
+import { RewindNotice } from "./Rewind";
 import { Reasoning } from "./rows";
-import { useThread, type Situation } from "./state";
+import { usePlace, useThread, type Situation } from "./state";
 import type { Terms } from "./Terms";
 import { TodoStrip } from "./Todos";
 import { Transcript } from "./Transcript";
@@ -29,6 +31,7 @@ interface Props {
 export function Conversation({ situation, terms, composer }: Props): ReactNode {
   const { id } = useThread();
   const { followed, details, status } = situation;
+  const [{ panel }] = usePlace();
   return (
     <>
       <Transcript situation={situation} followed={followed} agent={LEAD}>
@@ -44,10 +47,19 @@ export function Conversation({ situation, terms, composer }: Props): ReactNode {
             )}
           </Notice>
         )}
+        {details.is_archived && (
+          <Notice>
+            {t("This thread is archived. A new message brings it back.", "此会话已归档。发送新消息会使它回到列表。")}
+          </Notice>
+        )}
+        {/* The timeline shows it itself, since on a narrow screen it hides the conversation. */}
+        {panel !== "timeline" && <RewindNotice situation={situation} />}
+        {status === "running" && <NotificationOffer />}
         {status !== "done" && <TodoStrip todos={details.todos} />}
         <Composer
           ref={composer}
           thread={id}
+          project={details.project?.id}
           terms={terms}
           answers={details.questions.find(({ from }) => !from)?.seq}
           hasWaitingCall={details.approvals.some((approval) => !isOfHost(approval))}
@@ -137,6 +149,18 @@ function Present({ situation }: { situation: Situation }): ReactNode {
   );
 }
 
+/** A message that its agent has not seen yet. */
+export function UnseenMessage({ text, children }: { text: string; children: ReactNode }): ReactNode {
+  return (
+    <div className="flex flex-col items-end gap-1">
+      <p className="line-clamp-6 max-w-[85%] rounded-2xl border border-dashed px-4 py-2 text-[15px] wrap-anywhere whitespace-pre-wrap">
+        {text}
+      </p>
+      <p className="flex items-center text-xs text-dim">{children}</p>
+    </div>
+  );
+}
+
 /** Steering and queued messages that the lead has not seen yet. */
 function Unseen({ situation: { details, followed, status } }: { situation: Situation }): ReactNode {
   const { id } = useThread();
@@ -146,12 +170,9 @@ function Unseen({ situation: { details, followed, status } }: { situation: Situa
     followed.items.some((item) => item.seq > details.seq && item.kind === "message" && item.text === text);
   const bubble = (key: string | number, text: string, note: ReactNode): ReactNode =>
     !hasArrived(text) && (
-      <div key={key} className="flex flex-col items-end gap-1">
-        <p className="line-clamp-6 max-w-[85%] rounded-2xl border border-dashed px-4 py-2 text-[15px] wrap-anywhere whitespace-pre-wrap">
-          {text}
-        </p>
-        <p className="flex items-center text-xs text-dim">{note}</p>
-      </div>
+      <UnseenMessage key={key} text={text}>
+        {note}
+      </UnseenMessage>
     );
   const nextStep = t("The agent sees this at its next step", "智能体将在下一步看到");
   return (

@@ -1,6 +1,9 @@
 import {
   Ban,
+  Download,
   Ellipsis,
+  Folder,
+  FolderInput,
   FolderOpen,
   History,
   MessageSquareOff,
@@ -20,8 +23,10 @@ import { useIsReachable } from "../api/connection";
 import { refresh, useAction } from "../api/queries";
 import { OriginContext } from "../markdown/Markdown";
 import { t } from "../preferences";
+import { projectName, projectPage, useProjects } from "../shell/projects";
 import { Header, Page } from "../shell/Shell";
-import { IconButton, Input, buttonStyle } from "../ui/controls";
+import { listActions } from "../shell/Threads";
+import { IconButton, Input, Select, buttonStyle } from "../ui/controls";
 import { FormDialog, Menu, useDialog } from "../ui/overlays";
 import { Boundary, Empty, Loading } from "../ui/states";
 import { StatusBadge } from "../ui/status";
@@ -98,7 +103,11 @@ export function ThreadPage({ id }: { id: string }): ReactNode {
         <div className={`min-w-0 flex-1 flex-col ${place.panel ? "hidden xl:flex" : "flex"}`}>
           <Header
             title={details ? details.title || t("Untitled", "未命名") : t("Thread", "会话")}
-            status={status && <StatusBadge status={status} />}
+            // Beside a panel, the title needs the room.
+            status={
+              situation &&
+              (place.panel ? <StatusBadge status={situation.status} /> : <Standing situation={situation} />)
+            }
           >
             {details && <Gauge details={details} />}
             {toggle("files", FolderOpen, t("Files", "文件"))}
@@ -136,12 +145,31 @@ export function ThreadPage({ id }: { id: string }): ReactNode {
   );
 }
 
+/** The thread's project and its status. */
+function Standing({ situation: { details, status } }: { situation: Situation }): ReactNode {
+  const { project } = details;
+  return (
+    <div className="flex max-w-full shrink-0 items-center gap-2 text-xs text-dim max-sm:flex-row-reverse">
+      {project ? (
+        <Link href={projectPage(project.id)} className="flex min-w-0 items-center gap-1 hover:text-ink sm:max-w-36">
+          <Folder size={13} className="shrink-0" />
+          <span className="truncate">{projectName(project)}</span>
+        </Link>
+      ) : (
+        <span className="truncate">{t("No project", "不属于任何项目")}</span>
+      )}
+      <StatusBadge status={status} />
+    </div>
+  );
+}
+
 function Actions({ situation: { details, status } }: { situation: Situation }): ReactNode {
   const { id, show } = useThread();
   const [, navigate] = useLocation();
   const [dialog, open] = useDialog();
   const address = threadUrl(id);
   const draft = useDraftName(id);
+  const others = useProjects().data?.filter((project) => project.id !== details.project?.id) ?? [];
   const cancel = useAction(() => api(`POST ${address}/cancel`));
   const compact = useAction(async () => {
     toast(t("Summarising…", "正在压缩…"));
@@ -157,6 +185,26 @@ function Actions({ situation: { details, status } }: { situation: Situation }): 
       <Input name="title" label={t("Title", "标题")} defaultValue={details.title} required maxLength={200} />
     </FormDialog>
   );
+  const move = (onClose: () => void): ReactNode => (
+    <FormDialog
+      title={t("Move to project", "移至项目")}
+      verb={t("Move", "移动")}
+      onClose={onClose}
+      submit={(value) => api(`PATCH ${address}`, { project: value("project") })}
+    >
+      <Select
+        name="project"
+        label={t("Project", "项目")}
+        options={others.map((project) => [project.id, projectName(project)])}
+        hint={t(
+          "Its next runs get that project's files, instructions and settings. What it has saved in a project stays there.",
+          "之后的运行将使用该项目的文件、指令和设置。已保存到原项目的内容仍留在原项目中。",
+        )}
+      />
+    </FormDialog>
+  );
+  const download = (): void =>
+    Object.assign(document.createElement("a"), { href: `${address}/export?format=markdown`, download: "" }).click();
   const remove = (onClose: () => void): ReactNode => (
     <FormDialog
       title={t("Delete this thread?", "删除这个会话？")}
@@ -174,6 +222,10 @@ function Actions({ situation: { details, status } }: { situation: Situation }): 
   );
   const items = [
     { icon: Pencil, label: t("Rename", "重命名"), act: () => open(rename) },
+    ...listActions({ ...details, status }),
+    others.length > 0 &&
+      status !== "running" && { icon: FolderInput, label: t("Move to project", "移至项目"), act: () => open(move) },
+    { icon: Download, label: t("Export as Markdown", "导出为 Markdown"), act: download },
     { icon: ScrollText, label: t("Audit log", "审计日志"), act: () => show({ panel: "audit" }) },
     status !== "running" && {
       icon: Shrink,

@@ -18,6 +18,7 @@ import { t } from "../preferences";
 import { IconButton } from "../ui/controls";
 import { CallCard, Tasks } from "./CallCard";
 import type { Followed } from "./follow";
+import { useFound } from "./found";
 import { LEAD, visible } from "./items";
 import { RowView } from "./rows";
 import type { Situation } from "./state";
@@ -32,7 +33,11 @@ function estimate(row?: Item): number {
 }
 
 /** Scrolling alone does not tell, since the list moves itself as rows are measured. So only the reader's input leaves the end. */
-function useFollowing(scroller: RefObject<HTMLElement | null>): [boolean, () => void] {
+function useFollowing(scroller: RefObject<HTMLElement | null>): {
+  isAway: boolean;
+  toEnd: () => void;
+  leaveEnd: () => void;
+} {
   const [isAway, setAway] = useState(false);
   const isFollowing = useRef(true);
   const toEnd = useCallback(() => {
@@ -40,6 +45,7 @@ function useFollowing(scroller: RefObject<HTMLElement | null>): [boolean, () => 
     setAway(false);
     scroller.current?.scrollTo({ top: scroller.current.scrollHeight });
   }, [scroller]);
+  const leaveEnd = useCallback(() => void (isFollowing.current = false), []);
   useLayoutEffect(() => {
     const box = scroller.current!;
     const listeners = new AbortController();
@@ -81,12 +87,12 @@ function useFollowing(scroller: RefObject<HTMLElement | null>): [boolean, () => 
       observer.disconnect();
     };
   }, [scroller, toEnd]);
-  return [isAway, toEnd];
+  return { isAway, toEnd, leaveEnd };
 }
 
 export function Transcript({
   situation,
-  followed: { items, loadEarlier },
+  followed,
   agent,
   children,
 }: {
@@ -95,6 +101,7 @@ export function Transcript({
   agent: string;
   children?: ReactNode;
 }): ReactNode {
+  const { items, loadEarlier } = followed;
   const rows = useMemo(() => visible(items), [items]);
   const scroller = useRef<HTMLDivElement>(null);
   const list = useVirtualizer({
@@ -108,7 +115,8 @@ export function Transcript({
     overscan: 12,
     paddingStart: 12,
   });
-  const [isAway, toEnd] = useFollowing(scroller);
+  const { isAway, toEnd, leaveEnd } = useFollowing(scroller);
+  const found = useFound({ isEnabled: agent === LEAD, list, rows, followed, leaveEnd });
   const isNearStart = (list.getVirtualItems()[0]?.index ?? Infinity) < NEAR_START;
   useEffect(() => void (isNearStart && loadEarlier?.()), [isNearStart, loadEarlier]);
   const { mail, runs } = situation.details;
@@ -116,7 +124,7 @@ export function Transcript({
   useLayoutEffect(() => void (newest && toEnd()), [newest, toEnd]);
   const view = (row: Item): ReactNode =>
     row.kind !== "call" ? (
-      <RowView item={row} />
+      <RowView item={row} isFound={row.id === found} />
     ) : (
       <>
         <CallCard
@@ -143,7 +151,8 @@ export function Transcript({
                 key={key}
                 ref={list.measureElement}
                 data-index={index}
-                className="absolute inset-x-0 top-0"
+                data-found={rows[index]?.id === found || undefined}
+                className="absolute inset-x-0 top-0 outline-accent/50 data-found:rounded-lg data-found:outline-2 data-found:outline-offset-4"
                 style={{ transform: `translateY(${start}px)` }}
               >
                 {rows[index] && view(rows[index])}

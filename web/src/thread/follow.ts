@@ -13,7 +13,7 @@ const NO_DRAFT = { text: "", reasoning: "" };
 export interface Followed {
   items: Item[];
   /** Adds the page before the first item. It is undefined if there is none. */
-  loadEarlier?: () => void;
+  loadEarlier?: (steps?: number) => void;
   isLoaded: boolean;
   isConnected: boolean;
   /** The thread's newest event. */
@@ -79,14 +79,14 @@ function follow(thread: string, agent: string, onChange: (state: Followed) => vo
       onChange(state);
     }, delay);
   };
-  const readPage = (before?: number, signal?: AbortSignal): Promise<Page> =>
-    api(`GET ${threadUrl(thread)}/transcript${query({ agent, before })}`, undefined, signal);
+  const readPage = (range: { before?: number; steps?: number }, signal?: AbortSignal): Promise<Page> =>
+    api(`GET ${threadUrl(thread)}/transcript${query({ agent, ...range })}`, undefined, signal);
 
   const loaderOf = ({ earlier }: Page): Followed["loadEarlier"] => {
     if (!earlier) return undefined;
     let request: Promise<void> | undefined;
-    const load = (): void => {
-      request ??= readPage(earlier).then(
+    const load = (steps?: number): void => {
+      request ??= readPage({ before: earlier, steps }).then(
         (page) => {
           // A rewind may have replaced the transcript meanwhile.
           if (state.loadEarlier === load)
@@ -130,7 +130,7 @@ function follow(thread: string, agent: string, onChange: (state: Followed) => vo
     while (!signal.aborted) {
       try {
         if (mustRead) {
-          const page = await readPage(undefined, signal);
+          const page = await readPage({}, signal);
           const { items, seq } = page;
           mustRead = false;
           change({ ...UNREAD, items, seq, readAt: seq, planSeq: seq, loadEarlier: loaderOf(page), isLoaded: true }, 0);

@@ -3,6 +3,8 @@
 import type { Item, ThreadEvent } from "../api/types";
 
 export const LEAD = "lead";
+/** The custom event that lists the threads that a message has mentioned. */
+export const MENTIONS = "threads_mentioned";
 
 /** The name of an agent's step or call in its thread, such as `12.1` or a sub-agent's `a3.12.1`. */
 export function within(agent: string | undefined, id: string | number): string {
@@ -28,6 +30,8 @@ export function visible<T extends { kind: string; event?: ThreadEvent }>(items: 
         return !wasWaiting;
       case "images_withheld":
         return true;
+      case "custom":
+        return event.name === MENTIONS;
       case "checked":
         return event.checks.some((check) => !check.passed);
       default:

@@ -3,11 +3,13 @@
 import {
   BookOpen,
   Brain,
+  CheckCheck,
   ChevronRight,
   ClipboardList,
   History,
   Lightbulb,
   ListChecks,
+  MessageSquare,
   Pencil,
   RefreshCw,
   type LucideIcon,
@@ -25,7 +27,7 @@ import { FormDialog } from "../ui/overlays";
 import { LinkToSettings, Problem } from "../ui/Problem";
 import { Notice } from "../ui/states";
 import { Checks } from "./Checks";
-import { LEAD, within } from "./items";
+import { LEAD, MENTIONS, within } from "./items";
 import { FileChip, Receipt } from "./Receipt";
 import { sendOnce } from "./sending";
 import { useThread } from "./state";
@@ -135,11 +137,11 @@ function asRequest({ expect = [], checks, goal, schema }: Schema["Contract"]): S
   return { expect: expect.map((file) => name(file.path)), schemas, checks, goal, schema };
 }
 
-function Message({ item }: { item: ItemOf<"message"> }): ReactNode {
+function Message({ item, isFound }: { item: ItemOf<"message">; isFound?: boolean }): ReactNode {
   const { seq, text, uploads, contract } = item;
   const isLeads = item.agent === LEAD;
   const { id, openDialog, terms: chosen } = useThread();
-  const [isWhole, toggle] = useOpened(`message ${seq}`);
+  const [isWhole, toggle] = useOpened(`message ${seq}`, isFound);
   const resend = (words: string): Promise<void> =>
     sendOnce(id, "messages", { ...chosen(), text: words, replaces: seq, contract: asRequest(contract ?? {}) });
   const rerun = useAction(() => resend(text));
@@ -192,6 +194,12 @@ function Message({ item }: { item: ItemOf<"message"> }): ReactNode {
           <span className="truncate">{terms.join(" · ")}</span>
         </p>
       )}
+      {!isLeads && (
+        <p className="flex items-center gap-1 text-xs text-good">
+          <CheckCheck size={14} />
+          {t("The sub-agent has received this", "子智能体已收到")}
+        </p>
+      )}
       <div className={`-mt-1.5 ${ON_HOVER}`}>
         <CopyButton text={text} />
         {isLeads && (
@@ -223,11 +231,17 @@ const BUDGETS: Record<Schema["Budget"], string> = {
 
 const withoutTags = (text: string): string => text.replace(/<\/?runtime>/g, "").trim();
 
-export const RowView = memo(function RowView({ item }: { item: Exclude<Item, Call> }): ReactNode {
+export const RowView = memo(function RowView({
+  item,
+  isFound,
+}: {
+  item: Exclude<Item, Call>;
+  isFound?: boolean;
+}): ReactNode {
   const { show } = useThread();
   if (item.kind === "event") return <EventRow id={item.id} event={item.event} />;
   if (item.kind === "message") {
-    if (!item.from) return <Message item={item} />;
+    if (!item.from) return <Message item={item} isFound={isFound} />;
     const brief = withoutTags(item.text);
     return (
       <Folded id={item.id} icon={ClipboardList} label={t("Brief", "任务说明")} hint={brief.split("\n", 1)[0]}>
@@ -254,6 +268,28 @@ export const RowView = memo(function RowView({ item }: { item: Exclude<Item, Cal
   );
 });
 
+/** The threads whose conversations the agent was shown for a message, and those that it was not. */
+function Mentioned({ threads, missing }: { threads: { id: string; title: string }[]; missing: string[] }): ReactNode {
+  const line = (id: string, words: ReactNode): ReactNode => (
+    <p key={id} className="flex items-center gap-2 py-1 text-dim">
+      <MessageSquare size={15} className="shrink-0" />
+      <span className="truncate">{words}</span>
+    </p>
+  );
+  const link = (id: string, title: string): ReactNode => (
+    <>
+      {t("Read the thread ", "已读取会话 ")}
+      <Link href={`/app/threads/${id}`} className="underline">
+        {title || id}
+      </Link>
+    </>
+  );
+  return [
+    ...threads.map(({ id, title }) => line(id, link(id, title))),
+    ...missing.map((id) => line(id, t(`Could not read the thread ${id}`, `无法读取会话 ${id}`))),
+  ];
+}
+
 function EventRow({ id, event }: { id: string; event: ThreadEvent }): ReactNode {
   switch (event.type) {
     case "recalled":
@@ -262,6 +298,8 @@ function EventRow({ id, event }: { id: string; event: ThreadEvent }): ReactNode 
           {withoutTags(event.text)}
         </Folded>
       );
+    case "custom":
+      return event.name === MENTIONS && <Mentioned {...(event.data as Parameters<typeof Mentioned>[0])} />;
     case "skill_invoked":
       return (
         <Folded id={id} icon={BookOpen} label={t(`Loaded the skill ${event.name}`, `已加载技能 ${event.name}`)}>

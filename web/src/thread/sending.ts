@@ -40,6 +40,8 @@ export interface Draft {
   name: string;
   /** Without one, a thread is made for it. */
   thread?: string;
+  /** The project of the thread that is made. Without one, it is the default project. */
+  project?: string;
   body: Body;
   files: File[];
   isSteering: boolean;
@@ -49,6 +51,7 @@ export interface Draft {
 interface Attempt {
   key: string;
   thread?: string;
+  project?: string;
   /** The names that files have got on the server, by `idOf` each. */
   uploads: Record<string, string>;
   /** What was sent under the key, if it may have arrived. */
@@ -89,7 +92,7 @@ export function endRetries(draft: string): void {
 
 /** Returns the thread. `onProgress` is told which part of the files has been sent, from 0 to 1. */
 export async function sendDraft(draft: Draft, onProgress: (part: number) => void): Promise<string> {
-  const { body, files } = draft;
+  const { body, files, project } = draft;
   const content = JSON.stringify([body.text, files.map(idOf)]);
   const fresh: Attempt = { key: newKey(), thread: draft.thread, uploads: {} };
   let attempt = recallAttempt(draft.name) ?? fresh;
@@ -102,7 +105,11 @@ export async function sendDraft(draft: Draft, onProgress: (part: number) => void
   const earlier = attempt.sent;
 
   try {
-    attempt.thread ??= (await post<Schema["CreatedThread"]>("/api/v1/threads", undefined, attempt.key)).thread_id;
+    // The same key gives the same thread, which moves if the user has chosen another project since the last try.
+    if (!attempt.thread || (!draft.thread && attempt.project !== project)) {
+      attempt.thread = (await post<Schema["CreatedThread"]>("/api/v1/threads", { project }, attempt.key)).thread_id;
+      attempt.project = project;
+    }
     const address = threadUrl(attempt.thread);
     await removeUploads(attempt, files);
     const total = files.reduce((sum, file) => sum + file.size, 1);

@@ -11,12 +11,15 @@ import { useFollowed, type Followed } from "./follow";
 import { LEAD } from "./items";
 import type { Body } from "./Terms";
 
-/** What the panel beside the conversation shows. It is in the address, so it survives a reload and can be shared. */
+/** What the conversation and the panel beside it show. It is in the address, so it survives a reload and can be shared. */
 export interface Place {
   panel?: string;
   file?: string;
   step?: string;
   agent?: string;
+  /** The `seq` of a message that a search has found, and the words to mark in it. */
+  at?: string;
+  words?: string;
 }
 
 export function usePlace(): [Place, (place: Place) => void] {

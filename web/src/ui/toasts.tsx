@@ -2,12 +2,15 @@
 
 import { X } from "lucide-react";
 import { useSyncExternalStore, type ReactNode } from "react";
+import { Link } from "wouter";
 
 import { t } from "../preferences";
 
 interface Toast {
   text: string;
   tone: "plain" | "bad";
+  /** The page that a click opens. */
+  href?: string;
 }
 
 let shown: Toast[] = [];
@@ -22,10 +25,10 @@ function dismiss(toast: Toast): void {
   show(shown.filter((other) => other !== toast));
 }
 
-export function toast(text: string, tone: Toast["tone"] = "plain"): void {
-  const added = { text, tone };
+export function toast(text: string, tone: Toast["tone"] = "plain", href?: string): void {
+  const added = { text, tone, href };
   show([...shown.filter((other) => other.text !== text).slice(-2), added]);
-  setTimeout(() => dismiss(added), tone === "bad" ? 15_000 : 3000);
+  setTimeout(() => dismiss(added), tone === "bad" ? 15_000 : href ? 8000 : 3000);
 }
 
 export function withdrawToast(text: string): void {
@@ -45,7 +48,17 @@ export function Toasts(): ReactNode {
           key={item.text}
           className={`card pointer-events-auto flex max-w-lg items-start gap-3 px-4 py-2.5 shadow-lg ${item.tone === "bad" ? "border-bad/50 text-bad" : ""}`}
         >
-          <p className="min-w-0 wrap-break-word whitespace-pre-wrap">{item.text}</p>
+          {item.href ? (
+            <Link
+              href={item.href}
+              onClick={() => dismiss(item)}
+              className="line-clamp-2 min-w-0 wrap-anywhere underline"
+            >
+              {item.text}
+            </Link>
+          ) : (
+            <p className="min-w-0 wrap-break-word whitespace-pre-wrap">{item.text}</p>
+          )}
           <button
             aria-label={t("Dismiss", "关闭")}
             className="-m-3 shrink-0 p-3.5 text-dim"
