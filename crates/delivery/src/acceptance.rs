@@ -8,16 +8,18 @@ use chital_agent::{
 };
 use chital_documents::Fault;
 use chital_protocol::{
-    Area, Check, CheckKind, Contract, ErrorCode, Event, Limits, NoReview, Outcome, ReviewMode, TodoStatus, Unchecked,
-    text,
+    Area, Check, CheckKind, Contract, ErrorCode, Event, FileVersion, Limits, NoReview, Outcome, ReviewMode, TodoStatus,
+    Unchecked, text,
 };
 use chital_store::Batch;
+use chital_store::projects::Project;
 use itertools::Itertools;
 
 use crate::{
     deliverables::{Deliverables, is_copy_of_upload},
     documents::{self, Examination, Examined},
     mounts::may_have_changed_mount,
+    project::ProjectChanges,
     schema,
     sources::Attributions,
     wording::{answer::Answer, request::UserRequest},
@@ -34,6 +36,9 @@ pub trait CheckRunner: Send + Sync {
     async fn commands(&self, run: &Run<'_>, contract: &Contract) -> Result<Vec<Check>, Halt>;
     /// Extracts a document's text. Returns `None` if the document cannot be read.
     async fn text_of(&self, document: Vec<u8>, name: &str, run: &Run<'_>) -> Option<String>;
+    fn project(&self) -> Option<&Project>;
+    /// The text of one of the project's files, whose lines citations count. Returns `None` if it cannot be read.
+    async fn project_text(&self, file: &FileVersion, run: &Run<'_>) -> Option<String>;
     /// Recalculates or draws a document. An error says what it is due to, and why.
     async fn examine(
         &self,
@@ -103,16 +108,17 @@ impl Hooks for Acceptance {
         let has_ended_commands = !current.contract.is_empty() && self.check_runner.stop_commands(run).await;
         run.session.workspace().reread_at_next_snapshot();
         run.session.commit_with_files(Batch::default()).await?;
-        let mut round = self.check_without_model(run, &current, &answer).await?;
+        let in_project = ProjectChanges::of(run).await?;
+        let mut round = self.check_without_model(run, &current, &answer, in_project.clone()).await?;
         let tries = self.retries.saturating_sub(current.failed_rounds);
         // An agent that gives up in its own words is first told what is missing, since weak models give up too soon.
         let has_been_told = current.failed_rounds > 0 || tries == 0;
-        let gives_up = is_lead && gives_up(run, &answer, round.has_passed(), has_been_told);
+        let gives_up = is_lead && gives_up(run, &answer, &in_project, round.has_passed(), has_been_told);
         let blocker = declared.or_else(|| gives_up.then(|| answer.trim().into()));
         if blocker.is_none() {
             // A file that is not even well formed has been reported already.
             if is_lead && round.has_passed() {
-                round.add(documents::check(run, &*self.check_runner, &answer).await?);
+                round.add(documents::check(run, &*self.check_runner, &answer, &in_project).await?);
             }
             self.check_commands_and_goal(run, &current.contract, &mut round).await?;
         }
@@ -145,7 +151,13 @@ impl Hooks for Acceptance {
 
 impl Acceptance {
     /// Runs the checks that need no command and no model.
-    async fn check_without_model(&self, run: &Run<'_>, current: &RunState, answer: &str) -> Result<Round, Halt> {
+    async fn check_without_model(
+        &self,
+        run: &Run<'_>,
+        current: &RunState,
+        answer: &str,
+        in_project: ProjectChanges,
+    ) -> Result<Round, Halt> {
         let (writer, is_lead) = (run.session.writer().clone(), run.session.id().is_lead());
         let mut attributions = match is_lead {
             true => Attributions::read(run, &*self.check_runner, answer).await?,
@@ -170,7 +182,9 @@ impl Acceptance {
                 is_lean,
                 request: &request,
                 answer,
+                in_project: &in_project,
                 mounted: OnceCell::new(),
+                project_files: OnceCell::new(),
             };
             round.add(if is_lead { deliverables.check() } else { (deliverables.check_task(makes_claims), None) });
             round.checks.extend(current.contract.schema.iter().map(|schema| {
@@ -236,8 +250,8 @@ impl Acceptance {
 
     async fn review(&self, run: &mut Run<'_>) -> Result<Result<Vec<Check>, Unchecked>, Halt> {
         let Review { mode, limits, has_small_model } = self.review;
-        let writer = run.session.writer();
-        let has_changes = has_made_files(writer) || may_have_changed_mount(writer);
+        let (writer, in_project) = (run.session.writer(), ProjectChanges::of(run).await?);
+        let has_changes = has_made_files(writer) || may_have_changed_mount(writer) || !in_project.made.is_empty();
         let has_made_calls = run.session.state().run.as_ref().is_some_and(|run| run.has_made_calls);
         let reason = match mode {
             ReviewMode::On if has_made_calls => return self.check_runner.review(run, limits).await,
@@ -251,11 +265,11 @@ impl Acceptance {
 }
 
 /// Whether the lead says in its own words that it could not do the job.
-fn gives_up(run: &Run<'_>, answer: &str, has_passed: bool, has_been_told: bool) -> bool {
+fn gives_up(run: &Run<'_>, answer: &str, in_project: &ProjectChanges, has_passed: bool, has_been_told: bool) -> bool {
     let answer = Answer::new(answer);
     let request = run.session.state().request().next().unwrap_or_default();
     match has_passed {
-        true => answer.gives_up(request, has_made_files(run.session.writer())),
+        true => answer.gives_up(request, has_made_files(run.session.writer()) || !in_project.is_empty()),
         false => has_been_told && answer.admits_inability(),
     }
 }

@@ -142,7 +142,11 @@ impl Citations {
 }
 
 /// Returns the names that occur in `text` at a place that `counts` accepts, given the text before and after.
-fn named_in<'a>(text: &str, names: impl Iterator<Item = &'a str>, counts: fn(&str, &str) -> bool) -> HashSet<&'a str> {
+pub fn named_in<'a>(
+    text: &str,
+    names: impl Iterator<Item = &'a str>,
+    counts: fn(&str, &str) -> bool,
+) -> HashSet<&'a str> {
     let names: Vec<&str> = names.unique().collect();
     let Ok(finder) = aho_corasick::AhoCorasick::new(&names) else { return HashSet::new() };
     let found = finder.find_overlapping_iter(text);

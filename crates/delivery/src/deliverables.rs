@@ -13,6 +13,7 @@ use crate::{
     formats::{self, file_name},
     mounts::{MountedFiles, may_have_changed_mount},
     placeholders::{self, Placeholder},
+    project::ProjectChanges,
     wording::{NamedFile, answer::Answer, is_code, request::UserRequest},
 };
 
@@ -34,8 +35,10 @@ pub struct Deliverables<'a> {
     pub is_lean: bool,
     pub request: &'a UserRequest,
     pub answer: &'a Answer<'a>,
-    /// The mounts are listed only when a name is first looked up in them.
+    pub in_project: &'a ProjectChanges,
+    /// The mounts and the project are listed only when a name is first looked up in them.
     pub mounted: OnceCell<MountedFiles>,
+    pub project_files: OnceCell<MountedFiles>,
 }
 
 /// Where a named file was found.
@@ -46,6 +49,8 @@ enum Location {
     /// The file is in the workspace or in `/tmp`.
     Scratch(String),
     Uploads,
+    /// The project has the file, and this run has not changed it.
+    Project,
     Nowhere,
 }
 
@@ -149,11 +154,13 @@ impl Deliverables<'_> {
                 Some(Check::new(kind, &path, Err(prompt!("file_is_unchanged"))))
             }
             Location::Outputs(path) => Some(self.check_content(kind, &path)),
+            Location::Mounted(path) if self.in_project.made.contains(&path) => Some(self.check_content(kind, &path)),
             Location::Mounted(path) => Some(passed(kind, &path)),
             Location::Scratch(path) if path == *name || self.request.names_workspace() => Some(passed(kind, &path)),
             Location::Scratch(path) => Some(not_in_outputs(kind, &path)),
             Location::Uploads if *may_be_input => None,
-            Location::Uploads | Location::Nowhere => Some(self.missing(kind, name)),
+            Location::Project if *may_be_input && !self.request.asks_for_new_file(name) => None,
+            Location::Uploads | Location::Project | Location::Nowhere => Some(self.missing(kind, name)),
         }
     }
 
@@ -161,10 +168,12 @@ impl Deliverables<'_> {
         let kind = CheckKind::Claimed;
         match self.locate(name) {
             Location::Outputs(path) if self.is_new(&path) => Some(self.check_content(kind, &path)),
+            Location::Mounted(path) if self.in_project.made.contains(&path) => Some(self.check_content(kind, &path)),
             Location::Scratch(path) if self.is_meant_for_user(name) => Some(not_in_outputs(kind, &path)),
             Location::Outputs(path) | Location::Mounted(path) | Location::Scratch(path) => Some(passed(kind, &path)),
             Location::Uploads if *may_be_input => None,
-            Location::Uploads | Location::Nowhere => Some(self.missing(kind, name)),
+            Location::Project if *may_be_input && !self.answer.says_it_made(name) => None,
+            Location::Uploads | Location::Project | Location::Nowhere => Some(self.missing(kind, name)),
         }
     }
 
@@ -188,7 +197,7 @@ impl Deliverables<'_> {
         let mut check = match self.locate(name) {
             Location::Scratch(path) => not_in_outputs(CheckKind::Presented, &path),
             Location::Nowhere => self.missing(CheckKind::Presented, name),
-            Location::Outputs(_) | Location::Mounted(_) | Location::Uploads => return None,
+            Location::Outputs(_) | Location::Mounted(_) | Location::Uploads | Location::Project => return None,
         };
         check.evidence = prompt!("not_presented", why = check.evidence);
         Some(check)
@@ -206,6 +215,7 @@ impl Deliverables<'_> {
             let has_it = |path: &str| formats::extension(path) == extension;
             let is_delivered = |path: &FilePath| matches!(path.area(), Some(Area::Outputs | Area::Copies));
             let is_there = self.has_path(|_, path| is_delivered(path) && has_it(&path.to_string()));
+            let is_there = is_there || self.in_project.saved.iter().any(|path| has_it(path));
             (!is_there && !may_have_changed_mount(self.writer)).then(|| match in_workspace(&has_it) {
                 Some(path) => not_in_outputs(CheckKind::Requested, &path),
                 None => Check::new(CheckKind::Requested, &format!("*.{extension}"), Err(prompt!("outputs_lack_it"))),
@@ -237,10 +247,16 @@ impl Deliverables<'_> {
         let has_new_files = self.writer.with_state(|thread| {
             thread.new_files(Area::Outputs).chain(thread.new_files(Area::Copies)).next().is_some()
         });
-        has_new_files || !self.run.presented.is_empty() || may_have_changed_mount(self.writer)
+        has_new_files
+            || !self.run.presented.is_empty()
+            || !self.in_project.is_empty()
+            || may_have_changed_mount(self.writer)
     }
 
     fn is_new(&self, path: &str) -> bool {
+        if self.in_project.saved.iter().any(|saved| saved == path) {
+            return true;
+        }
         let path = self.writer.workspace().snapshot_path(path);
         self.writer.with_state(|thread| thread.changed_files().any(|changed| Some(changed) == path.as_ref()))
     }
@@ -318,12 +334,27 @@ impl Deliverables<'_> {
         match in_snapshots {
             Some((0 | 1, path)) => classify(path),
             other => {
-                let mounted = self.find_in_mounts(name).filter(|_| !must_be_exact);
+                let saved = self.in_project.saved.iter().find(|path| is_named(path, name)).cloned();
+                let mounted = saved.or_else(|| self.find_in_mounts(name)).filter(|_| !must_be_exact);
                 let in_tmp = Some(format!("{}/{}", SCRATCH, file_name(name)));
                 let in_tmp = in_tmp.filter(|path| workspace.is_folder(path).is_some());
-                mounted.or(other.map(|(_, path)| path)).or(in_tmp).map_or(Location::Nowhere, classify)
+                let is_upload = matches!(other, Some((3, _)));
+                match (mounted.or(other.map(|(_, path)| path)).or(in_tmp).map(classify), must_be_exact) {
+                    // Saving an upload that the project has already makes no new version.
+                    (Some(Location::Uploads), false) if is_upload && self.answer.names_project() => {
+                        self.find_in_project(name).map_or(Location::Uploads, Location::Mounted)
+                    }
+                    (Some(location), _) => location,
+                    (None, false) if self.find_in_project(name).is_some() => Location::Project,
+                    (None, _) => Location::Nowhere,
+                }
             }
         }
+    }
+
+    fn find_in_project(&self, name: &str) -> Option<String> {
+        let listed = self.project_files.get_or_init(|| MountedFiles::in_project(self.writer, &self.files));
+        listed.paths.iter().find(|path| is_named(path, name)).cloned()
     }
 
     /// If the mounts have too many entries to search, the file is assumed to exist.

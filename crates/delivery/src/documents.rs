@@ -8,7 +8,11 @@ use chital_workspace::{Files, Opened, read_at_most};
 use itertools::Itertools;
 
 use crate::{
-    CheckRunner, deliverables::is_copy_of_upload, formats::file_name, mounts::MountedFiles,
+    CheckRunner,
+    deliverables::is_copy_of_upload,
+    formats::file_name,
+    mounts::MountedFiles,
+    project::{self, ProjectChanges},
     wording::request::UserRequest,
 };
 
@@ -58,16 +62,22 @@ fn in_mounts(writer: &ThreadWriter, files: &Files<'_>) -> MountedFiles {
     MountedFiles::changed(writer, files, |name| Kind::named(name).is_some() && !name.starts_with(['~', '.']))
 }
 
-pub async fn check(run: &Run<'_>, runner: &dyn CheckRunner, answer: &str) -> Result<(Vec<Check>, Vec<Unchecked>)> {
+pub async fn check(
+    run: &Run<'_>,
+    runner: &dyn CheckRunner,
+    answer: &str,
+    in_project: &ProjectChanges,
+) -> Result<(Vec<Check>, Vec<Unchecked>)> {
     let request = UserRequest::new(run.session.state().request());
     let (writer, permit) = (run.session.writer().clone(), CallPermit::plain(run.agent.rights.clone()));
     let MountedFiles { paths, too_large } =
         blocking(move || in_mounts(&writer, &writer.workspace().files(&permit))).await;
     // The user or another program may have changed a file that nobody speaks of, and the agent must leave that alone.
-    let (in_place, unnamed): (Vec<_>, Vec<_>) = paths.into_iter().partition(|path| {
+    let (mut in_place, unnamed): (Vec<_>, Vec<_>) = paths.into_iter().partition(|path| {
         let stem = file_name(path).rsplit_once('.').map_or("", |(stem, _)| stem);
         request.has_name(file_name(path)) || answer.contains(file_name(path)) || stem.len() > 5 && answer.contains(stem)
     });
+    in_place.extend(in_project.made.iter().cloned());
     let mut all = run.session.writer().with_state(|thread| delivered(thread, in_place));
     all.retain(|document| !request.wants_faulty(&document.path));
 
@@ -130,6 +140,18 @@ impl Delivered {
                     runner.examine(run.session.thread().read(*original).await?, path, examination, run).await
             {
                 faults.retain(|finding| !finding.is_among(&before.findings));
+            }
+        }
+        if let Some(project) = runner.project().filter(|_| !faults.is_empty()) {
+            let templates =
+                project::sources(run, runner).await?.into_iter().filter(|it| Kind::named(&it.path) == Some(self.kind));
+            let templates =
+                templates.filter_map(|it| Some((it.content.filter(|it| it.size <= MAX_DOCUMENT_BYTES)?, it.path)));
+            for (content, path) in templates.take(MAX_ORIGINALS) {
+                if let Ok(before) = runner.examine(project.blobs().read(content).await?, &path, examination, run).await
+                {
+                    faults.retain(|finding| !finding.is_among(&before.findings));
+                }
             }
         }
 

@@ -22,6 +22,12 @@ impl MountedFiles {
         Self::list(user_mounts(writer), files, &|_| true)
     }
 
+    pub fn in_project(writer: &ThreadWriter, files: &Files<'_>) -> Self {
+        Self::list(writer.workspace().mounts().iter().filter(|mount| mount.kind == MountKind::Project), files, &|_| {
+            true
+        })
+    }
+
     /// The files with wanted names that have changed since the run began, whoever changed them.
     pub fn changed(writer: &ThreadWriter, files: &Files<'_>, is_wanted: impl Fn(&str) -> bool) -> Self {
         if !may_have_changed_mount(writer) {

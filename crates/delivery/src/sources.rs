@@ -1,24 +1,31 @@
 //! Checks that the files and quotations which the work attributes to its sources really occur in a source.
 //!
 //! The journal shows where the words first appeared. If that was in a tool's result or a user's message, they come from
-//! a source. If it was in a model's reply, they must be found in an upload or in a fetched page.
+//! a source. If it was in a model's reply, they must be found in an upload, in a project's file or in a fetched page.
 
 use std::{borrow::Cow, collections::BTreeSet, sync::LazyLock};
 
 use aho_corasick::AhoCorasick;
 use chital_agent::{Result, Run, ThreadState, blocking, prompt, timeline};
-use chital_protocol::{Area, Check, CheckKind, Content, Effect, Entry, Event, FilePath, Record, Unchecked};
+use chital_projects::citation::Citation;
+use chital_protocol::{
+    Area, Check, CheckKind, Content, Effect, Entry, Event, FilePath, FileVersion, Record, Unchecked,
+};
 use itertools::Itertools;
 use regex::Regex;
 use serde_json::Value;
 
 use crate::{
     CheckRunner, formats,
+    passages::{self, CitedQuotation},
+    project,
     receipt::{DOCUMENTS, MAX_DOCUMENT_BYTES, MAX_DOCUMENTS},
     wording::attribution,
 };
 
 const MAX_ATTRIBUTIONS: usize = 200;
+const MAX_PROJECT_FILES: usize = 100;
+const MAX_LINKS: usize = 2000;
 /// The size limit for the deliverables that are read, and separately for the sources that are searched.
 const MAX_BYTES: u64 = 40_000_000;
 /// A shorter piece of a quotation would be found anywhere.
@@ -40,6 +47,9 @@ static MARKS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
 pub struct Attributions {
     pub files: BTreeSet<String>,
     pub quotations: BTreeSet<String>,
+    /// The links into the project, and the quotations that stand beside one.
+    links: Vec<Citation>,
+    cited_quotations: Vec<CitedQuotation>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -61,25 +71,50 @@ impl Attributions {
         let (mut texts, _) = texts_of(run, check_runner, delivered).await?;
         texts = texts.iter().filter_map(|text| readings(text).next().map(String::from)).collect();
         texts.push(answer.into());
-        Ok(blocking(move || Self {
-            files: texts.iter().flat_map(|text| attribution::cited_files(text)).take(MAX_ATTRIBUTIONS).collect(),
-            quotations: texts.iter().flat_map(|text| attribution::quotations(text)).take(MAX_ATTRIBUTIONS).collect(),
+        Ok(blocking(move || {
+            let quotations = texts.iter().flat_map(|text| attribution::quotations(text)).unique();
+            let (plain, cited): (Vec<_>, Vec<_>) = quotations.partition(|(_, citations)| citations.is_empty());
+            Self {
+                files: texts.iter().flat_map(|text| attribution::cited_files(text)).take(MAX_ATTRIBUTIONS).collect(),
+                quotations: plain.into_iter().map(|(quotation, _)| quotation).take(MAX_ATTRIBUTIONS).collect(),
+                links: texts.iter().flat_map(|text| attribution::citations(text)).unique().take(MAX_LINKS).collect(),
+                cited_quotations: cited.into_iter().take(MAX_LINKS).collect(),
+            }
         })
         .await)
     }
 
     /// The caller must first remove from `files` the names of files that the thread has.
-    pub async fn check(self, run: &Run<'_>, check_runner: &dyn CheckRunner) -> Result<(Vec<Check>, Option<Unchecked>)> {
+    pub async fn check(
+        mut self,
+        run: &Run<'_>,
+        check_runner: &dyn CheckRunner,
+    ) -> Result<(Vec<Check>, Option<Unchecked>)> {
+        let (links, cited) = (std::mem::take(&mut self.links), std::mem::take(&mut self.cited_quotations));
+        let (mut checks, unread) = match links.is_empty() {
+            true => (Vec::new(), 0),
+            false => passages::check(run, check_runner, links, cited).await?,
+        };
+        let (more, unsure) = self.check_origins(run, check_runner).await?;
+        checks.extend(more);
+        let count = unread + unsure;
+        Ok((checks, (count > 0).then_some(Unchecked::Quotations { count })))
+    }
+
+    /// Also returns how many quotations could not be checked.
+    async fn check_origins(self, run: &Run<'_>, check_runner: &dyn CheckRunner) -> Result<(Vec<Check>, usize)> {
         if self.files.is_empty() && self.quotations.is_empty() {
-            return Ok((Vec::new(), None));
+            return Ok((Vec::new(), 0));
         }
         let records = run.session.thread().records().await?;
         let mut search = OriginSearch::new(&self);
-        let (mut search, kinds) = blocking(move || {
+        let (mut search, mut kinds) = blocking(move || {
             let kinds = search.scan_journal(&records);
             (search, kinds)
         })
         .await;
+        let in_project = project::sources(run, check_runner).await?;
+        kinds.sources |= !in_project.is_empty();
         let mut is_exhaustive = !kinds.images;
         if self.files.iter().chain(&self.quotations).any(|cited| search.origin(cited) != Origin::Source) {
             let is_source =
@@ -89,8 +124,10 @@ impl Attributions {
                 let paths = thread.files.iter().map(|(path, _)| path).filter(is_source);
                 paths.filter(|path| thread.is_file(path) && !changed.contains(path)).cloned().collect()
             });
-            let (texts, are_all) = texts_of(run, check_runner, paths).await?;
-            is_exhaustive &= are_all;
+            let (mut texts, are_all) = texts_of(run, check_runner, paths).await?;
+            let (more, has_all_of_project) = texts_in_project(run, check_runner, &in_project).await;
+            texts.extend(more);
+            is_exhaustive &= are_all && has_all_of_project;
             search = blocking(move || {
                 texts.iter().for_each(|text| search.record_origin(text, Origin::Source, true));
                 search
@@ -112,8 +149,21 @@ impl Attributions {
                 _ => count += 1,
             }
         }
-        Ok((checks, (count > 0).then_some(Unchecked::Quotations { count })))
+        Ok((checks, count))
     }
+}
+
+/// Like [`texts_of`], for the project's files.
+async fn texts_in_project(run: &Run<'_>, check_runner: &dyn CheckRunner, files: &[FileVersion]) -> (Vec<String>, bool) {
+    let (mut texts, mut room) = (Vec::new(), MAX_BYTES);
+    for file in files.iter().take(MAX_PROJECT_FILES) {
+        if let Some(left) = file.content.and_then(|content| room.checked_sub(content.size)) {
+            room = left;
+            texts.extend(check_runner.project_text(file, run).await);
+        }
+    }
+    let are_all = texts.len() == files.len();
+    (texts, are_all)
 }
 
 /// Returns the text of as many of the files as the limits allow, and whether that is all of them.
@@ -161,7 +211,7 @@ struct OriginSearch {
 }
 
 impl OriginSearch {
-    fn new(Attributions { files, quotations }: &Attributions) -> Self {
+    fn new(Attributions { files, quotations, .. }: &Attributions) -> Self {
         let mut pieces: Vec<String> = files.iter().flat_map(|name| pieces_of(name)).collect();
         let names = pieces.len();
         pieces.extend(quotations.iter().flat_map(|quotation| pieces_of(quotation)));
@@ -229,17 +279,17 @@ impl OriginSearch {
 }
 
 /// Splits a quotation at ellipses and brackets, since it may leave words out or add some in brackets.
-fn pieces_of(text: &str) -> Vec<String> {
+pub fn pieces_of(text: &str) -> Vec<String> {
     let kept = text.split(['[', ']']).step_by(2).flat_map(|part| part.split('…')).flat_map(|part| part.split("..."));
     let pieces: Vec<String> = kept.map(letters_of).filter(|piece| piece.len() >= SHORTEST_PIECE_BYTES).collect();
     if pieces.is_empty() { vec![letters_of(formats::file_name(text))] } else { pieces }
 }
 
 /// The ways to read a text without its marks. The first has its changes accepted.
-fn readings(text: &str) -> impl Iterator<Item = Cow<'_, str>> {
+pub fn readings(text: &str) -> impl Iterator<Item = Cow<'_, str>> {
     MARKS.iter().map(|marks| marks.replace_all(text, "")).dedup()
 }
 
-fn letters_of(text: &str) -> String {
+pub fn letters_of(text: &str) -> String {
     text.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
 }

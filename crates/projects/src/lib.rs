@@ -1,11 +1,12 @@
 //! A project's files outside the store: each thread's [`Checkout`] of them, and files that come from the [`host`].
 //!
-//! Every function here blocks, and waits for the store through the Tokio runtime of its thread. A store's error is
+//! Every function that touches files blocks, and waits for the store through the Tokio runtime of its thread. A store's error is
 //! wrapped in an [`io::Error`](std::io::Error).
 //!
 //! Internal: the API may change.
 
 pub mod checkout;
+pub mod citation;
 pub mod host;
 mod merge;
 pub mod paths;

@@ -79,6 +79,15 @@ impl<'a> Answer<'a> {
         mentions(self.text).iter().any(|it| it.name == name && says_so(it))
     }
 
+    /// Whether the answer says in so many words that the agent made this file.
+    pub fn says_it_made(&self, name: &str) -> bool {
+        mentions(self.text).iter().any(|it| it.name == name && it.is_made(&VERBS))
+    }
+
+    pub fn names_project(&self) -> bool {
+        Phrases("project|项目").occur_in(&self.lower)
+    }
+
     /// If the answer begins with [`BLOCKED`], returns the rest of it, which says what the agent needs.
     pub fn declared_blocker(&self) -> Option<String> {
         let is_mark = |c: char| c.is_whitespace() || "*#`:：".contains(c);

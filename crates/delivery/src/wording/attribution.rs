@@ -1,6 +1,11 @@
 //! The files and the quotations that a text attributes to its sources.
 
-use chital_protocol::{Area, text};
+use std::borrow::Cow;
+
+use chital_agent::pattern;
+use chital_projects::citation::Citation;
+use chital_protocol::{Area, PROJECT_MOUNT, text};
+use itertools::Itertools;
 
 use super::{
     CONTEXT_BYTES, Phrases,
@@ -41,23 +46,70 @@ pub fn cited_files(text: &str) -> Vec<String> {
     select(text, |mention| is_cited(mention).then_some(true)).into_iter().map(|file| file.name).collect()
 }
 
-/// The passages that the text presents as a source's own words.
-pub fn quotations(text: &str) -> Vec<String> {
-    let (mut found, mut last_line) = (Vec::new(), "");
-    for line in prose(text) {
-        let introduction = std::mem::replace(&mut last_line, line);
+/// The passages that the text presents as a source's own words, each with the project's files that it cites for them.
+pub fn quotations(text: &str) -> Vec<(String, Vec<Citation>)> {
+    let lines: Vec<&str> = prose(text).collect();
+    let mut found = Vec::new();
+    for (at, line) in lines.iter().enumerate() {
+        let introduction = at.checked_sub(1).map_or("", |at| lines[at]);
+        // A source is often given on a line of its own, below the quotation.
+        let credit = lines.get(at + 1).map_or("", |next| next.trim_start_matches(['>', ' ']));
+        let credit = if credit.starts_with(['—', '–']) || credit.starts_with("--") { credit } else { "" };
+        let cited = |places: &[&str]| {
+            let mut lists = places.iter().map(|place| Citation::all_in(place).collect::<Vec<_>>());
+            lists.find(|citations| !citations.is_empty()).unwrap_or_default()
+        };
         if let Some(quoted) = line.strip_prefix('>').filter(|_| !line.contains(['"', '“', '「'])) {
-            found.extend(is_attributed(introduction, "").then(|| quoted.trim()));
+            let (quoted, after) = split_at_citation(quoted);
+            let citations = cited(&[after, credit, if is_attributed(introduction, "") { introduction } else { "" }]);
+            found
+                .extend((is_attributed(introduction, "") || !citations.is_empty()).then(|| (quoted.trim(), citations)));
             continue;
         }
-        let mut rest = line;
+        let mut rest = *line;
         while let Some((before, quoted, after)) = next_quoted(rest) {
             let is_alone = !before.contains(char::is_alphanumeric) && rest.len() == line.len();
-            found.extend(is_attributed(if is_alone { introduction } else { before }, after).then_some(quoted));
+            let (before, after_it) =
+                (if is_alone { introduction } else { before }, if is_blank(after) { credit } else { after });
+            if is_attributed(before, after_it) {
+                // A link further off may be there for another statement, so it counts only if it follows at once.
+                let follows = if is_reference(after_it) {
+                    after_it.split(['"', '“', '「']).next().unwrap_or_default()
+                } else {
+                    ""
+                };
+                let sentence = super::sentences(&without_labels(before)).last().map(String::from).unwrap_or_default();
+                found.push((quoted, cited(&[follows, &sentence])));
+            }
             rest = after;
         }
     }
-    found.into_iter().filter(|quoted| is_passage(quoted)).map(String::from).collect()
+    found.into_iter().filter(|(quoted, _)| is_passage(quoted)).map(|(quoted, cited)| (quoted.into(), cited)).collect()
+}
+
+/// The links by which the text cites the project's files.
+pub fn citations(text: &str) -> impl Iterator<Item = Citation> {
+    prose(text).flat_map(Citation::all_in)
+}
+
+/// Splits a line of a block quotation before the link that ends it, if there is one.
+fn split_at_citation(line: &str) -> (&str, &str) {
+    let link = line.find(&format!("]({PROJECT_MOUNT}/")).and_then(|end| line.split_at(end).0.rfind('['));
+    link.map_or((line, ""), |at| line.split_at(at))
+}
+
+/// Drops the labels of links into the project. One such as `a.pdf, p. 3` would seem to end a sentence.
+fn without_labels(text: &str) -> Cow<'_, str> {
+    pattern!(r"\[[^\[\]]*\]\((<?/mnt/user-data/project/)").replace_all(text, "[file]($1")
+}
+
+fn is_blank(text: &str) -> bool {
+    !text.contains(char::is_alphanumeric)
+}
+
+/// Whether the text after a quotation begins as a reference does, with a bracket or a dash.
+fn is_reference(after: &str) -> bool {
+    after.trim_start_matches([' ', '.', ',', '。', '，', '|', '*']).starts_with(['(', '（', '[', '—', '–'])
 }
 
 fn next_quoted(text: &str) -> Option<(&str, &str, &str)> {
@@ -68,15 +120,18 @@ fn next_quoted(text: &str) -> Option<(&str, &str, &str)> {
 
 /// A character in a story says things too, so the speaker has to be a document or an address.
 fn is_attributed(before: &str, after: &str) -> bool {
-    let (before, after) = (text::tail(before, CONTEXT_BYTES), text::head(after, CONTEXT_BYTES / 4));
+    let is_linked = is_reference(after)
+        && Citation::all_in(super::sentences(&without_labels(after)).take(2).join(" ").as_str()).next().is_some();
+    let before = without_labels(before);
+    let (before, after) = (text::tail(&before, CONTEXT_BYTES), text::head(after, CONTEXT_BYTES / 4));
     let before = super::sentences(before).last().unwrap_or_default();
-    let names_source = |text: &str| text.contains("://") || !mentions(text).is_empty();
+    let names_source = |text: &str| text.contains("://") || text.contains(PROJECT_MOUNT) || !mentions(text).is_empty();
     let words = normalize(before);
     let is_label = Phrases("from|per|摘自|引自").is_prefix_of(&words) && words.ends_with([':', '：']);
     let is_introduced = SAYS.occur_in(&words) && SOURCES.occur_in(&words)
         || (SAYS.occur_in(&words) || is_label) && names_source(before);
     let reference = after.trim_start().strip_prefix(['(', '（', '[', '—']);
-    is_introduced || reference.is_some_and(names_source)
+    is_linked || is_introduced || reference.is_some_and(names_source)
 }
 
 fn is_passage(quoted: &str) -> bool {
@@ -87,6 +142,31 @@ fn is_passage(quoted: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    fn quotations(text: &str) -> Vec<String> {
+        super::quotations(text).into_iter().map(|(quoted, _)| quoted).collect()
+    }
+
+    #[test]
+    fn a_quotation_has_the_files_that_are_cited_beside_it() {
+        const WORDS: &str = "payment is due within thirty days";
+        let [a, b] = ["a", "b"].map(|name| format!("[{name}.pdf, p. 3]({PROJECT_MOUNT}/{name}.pdf#r1-L2-3)"));
+        for text in [
+            format!("It is late {b}. It says \"{WORDS}\" ({a})."),
+            format!("See {b}. {a} says: \"{WORDS}\". Prices differ {b}."),
+            format!("“{WORDS}”。{a}"),
+            format!("| Acme | \"{WORDS}\" | {a} |"),
+            format!("> {WORDS}\n> — {a}"),
+            format!("> {WORDS} {a}"),
+            format!("{a} states:\n\n> {WORDS}"),
+        ] {
+            let found = super::quotations(&text);
+            let found: Vec<_> =
+                found.iter().map(|(quoted, cited)| (&**quoted, cited.iter().map(|it| &*it.path).join(" "))).collect();
+            assert_eq!(found, [(WORDS, "a.pdf".into())], "{text}");
+        }
+        assert_eq!(quotations(&format!("You could add \"{WORDS}\" to {a}.")), [""; 0]);
+    }
 
     #[test]
     fn only_words_that_are_attributed_to_a_source_are_quotations() {

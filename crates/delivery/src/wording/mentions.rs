@@ -172,8 +172,14 @@ impl Mention {
         labels.is_suffix_of(self.before.trim_end_matches([':', '：']))
     }
 
+    /// Whether the file is itself what is made, as in "write report.md".
+    pub fn is_made(&self, verbs: &Verbs) -> bool {
+        verbs.make.is_suffix_of(self.lead_in()) || MAKE_ZH.is_suffix_of(self.lead_in())
+    }
+
     /// Returns `None` unless the sentence makes this file or writes to it. The value is [`NamedFile::may_be_input`].
-    pub fn as_target(&self, Verbs { make, put }: &Verbs) -> Option<bool> {
+    pub fn as_target(&self, verbs: &Verbs) -> Option<bool> {
+        let Verbs { make, put } = verbs;
         let lead_in = self.lead_in();
         let has_verb = make.occur_in(lead_in) || put.occur_in(lead_in);
         let is_comparison = Phrases("according to|similar to|compared to|due to|refer to|such as")
@@ -195,7 +201,7 @@ impl Mention {
             Some(false)
         } else {
             let is_place = Phrases("in|at|under").is_suffix_of(lead_in) && put.occur_in(lead_in);
-            (is_place || make.is_suffix_of(lead_in) || MAKE_ZH.is_suffix_of(lead_in) || is_apposition()).then_some(true)
+            (is_place || self.is_made(verbs) || is_apposition()).then_some(true)
         }
     }
 }

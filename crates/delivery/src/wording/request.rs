@@ -128,6 +128,12 @@ impl UserRequest {
         self.wants_translation() || kinds.occur_in(&self.lower)
     }
 
+    /// Whether the user asks in so many words for this file to be made. Asking to be sent it is not that.
+    pub fn asks_for_new_file(&self, name: &str) -> bool {
+        let is_fetching = |it: &Mention| Phrases("give|send|need|want|给我|发给我").is_suffix_of(it.lead_in());
+        mentions(&self.text).iter().any(|it| it.name == name && it.is_made(&VERBS) && !is_fetching(it))
+    }
+
     pub fn has_name(&self, name: &str) -> bool {
         self.whole.contains(name)
     }

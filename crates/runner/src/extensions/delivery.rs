@@ -3,7 +3,8 @@
 use async_trait::async_trait;
 use chital_agent::{Halt, Run, hooks::FinalInboxCheck};
 use chital_delivery::{Acceptance, CheckRunner, Examination, Examined, Review};
-use chital_protocol::{Check, Contract, ErrorCode, Limits, ReviewMode, Unchecked};
+use chital_protocol::{Check, Contract, ErrorCode, FileVersion, Limits, ReviewMode, Unchecked};
+use chital_store::projects::Project;
 use chital_team::REVIEWER;
 use chital_tools::documents::{Document, Failure, Fault, Format, Layout, Recalculation};
 
@@ -57,6 +58,18 @@ impl CheckRunner for Environment {
 
     async fn text_of(&self, document: Vec<u8>, name: &str, run: &Run<'_>) -> Option<String> {
         run.unless_stopped(self.converter.text(&Document::new(name, document).await?)).await.ok()?.ok()
+    }
+
+    fn project(&self) -> Option<&Project> {
+        self.project.project()
+    }
+
+    async fn project_text(&self, file: &FileVersion, run: &Run<'_>) -> Option<String> {
+        let bytes = self.project.project()?.blobs().read(file.content?).await.ok()?;
+        match Document::new(&file.path, bytes.clone()).await {
+            Some(document) => run.unless_stopped(self.converter.text(&document)).await.ok()?.ok(),
+            None => chital_workspace::encoding::decode(&bytes).ok().map(|(text, _)| text),
+        }
     }
 
     async fn examine(

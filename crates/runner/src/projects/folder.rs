@@ -56,6 +56,11 @@ impl ProjectFolder {
         Self { runner: runner.clone(), writer: writer.clone(), checkout: Arc::new(Mutex::new(checkout)), has_rules }
     }
 
+    /// The project as it was when the folder was opened.
+    pub(crate) fn project(&self) -> Option<&Project> {
+        self.runner.context.project.as_ref()
+    }
+
     /// Whether a rule names a path within the folder.
     pub(crate) fn has_rules(&self) -> bool {
         self.has_rules

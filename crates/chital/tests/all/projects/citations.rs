@@ -1,0 +1,33 @@
+//! Citations of a project's files, and the checks on them.
+
+use super::*;
+
+const TERMS: &str = "Payment is due within thirty days of the invoice.";
+
+/// What the checks send back for `answer`, or None if they pass.
+fn objection(answer: &str) -> Option<String> {
+    let rig =
+        Rig::playing(vec![read(&format!("{PROJECT}/a.md")), read(&format!("{PROJECT}/b.md")), Answer::text(answer)]);
+    rig.keep("default", "a.md", format!("# Acme\n{}{TERMS}\n", "Filler.\n".repeat(20)));
+    rig.keep("default", "b.md", "# Bolt\n\n货款应于验收合格后六十日内付清。\n");
+    rig.start(&["run", JOB]).wait();
+    rig.model.turns().get(3).map(Seen::last_text)
+}
+
+#[test]
+fn a_quotation_must_be_in_the_passage_that_is_cited_for_it() {
+    assert_eq!(objection(&format!("Acme says \"{TERMS}\" ([a.md]({PROJECT}/a.md#r1-L22-22)).")), None);
+    assert_eq!(objection(&format!("合同约定：“货款应于验收合格后六十日内付清”。[b.md]({PROJECT}/b.md)")), None);
+    for (answer, why) in [
+        (format!("Bolt says \"{TERMS}\" ([b.md]({PROJECT}/b.md#r2-L3-3))."), "these words are not in b.md"),
+        (format!("\"{TERMS}\" ([a.md]({PROJECT}/a.md#r1-L1-2))"), "Cite /mnt/user-data/project/a.md#r1-L22-22 instead"),
+        (
+            "The contract a.md says \"Payment is due within ninety days of the invoice\".".into(),
+            "no upload, project file",
+        ),
+        (format!("It is late ([c]({PROJECT}/c.md#r9-L1-2))."), "the project has no such file or version"),
+        (format!("It is late ([b]({PROJECT}/b.md#L40-41))."), "that file has only 3 lines"),
+    ] {
+        assert_has(&objection(&answer).unwrap_or_else(|| panic!("{answer}")), why);
+    }
+}
