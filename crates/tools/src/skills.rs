@@ -202,6 +202,10 @@ impl Tool for ManageSkill {
         ToolSpec::of::<SkillChange>(MANAGE, prompt!("skill_manage"))
     }
 
+    fn on_demand(&self) -> Option<&'static str> {
+        Some("save or change a skill")
+    }
+
     async fn call(&self, arguments: Arguments, _: ToolContext) -> Result<ToolOutput, ToolError> {
         let (change, skills): (SkillChange, _) = (arguments.parse()?, self.0.clone());
         blocking(move || {

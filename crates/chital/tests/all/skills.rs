@@ -25,11 +25,11 @@ fn with_all_defaults_the_first_request_is_small_and_lists_no_skills_body() {
     assert!(first.size <= 14_000, "{} bytes", first.size);
     assert_has(&first.text(), "In /mnt/skills/public/NAME/SKILL.md:\n- charts: ");
     assert!(
-        ["web_search", "web_fetch", "task", "skill_manage", "memory_add"]
+        ["web_search", "web_fetch", "task", "tool_search", "memory_add"]
             .iter()
             .all(|name| first.tool_names().contains(&name.to_string()))
     );
-    assert!(!first.text().contains("chital_style"));
+    assert!(!first.text().contains("chital_style") && !first.tool_names().contains(&"skill_manage".into()));
 }
 
 #[test]
@@ -146,7 +146,7 @@ fn the_name_for_a_skills_folder_works_in_its_text_and_its_allowed_tools() {
     let results = rig.run(&[]);
     assert_has(&results[0], "Run /mnt/skills/custom/x/x.sh");
     assert_eq!(results[1].trim(), "ran");
-    assert!(results[2].matches("read_file").count() == 1 && !results[2].contains("tool_search"), "{}", results[2]);
+    assert!(results[2].matches("read_file").count() == 1 && !results[2].contains("memory_add"), "{}", results[2]);
 }
 
 #[test]

@@ -83,6 +83,10 @@ impl Tool for WebTool {
         }
     }
 
+    fn on_demand(&self) -> Option<&'static str> {
+        matches!(self.0, Kind::Images).then_some("find images on the web")
+    }
+
     fn concurrency(&self) -> Concurrency {
         Concurrency::ReadOnly
     }
