@@ -7,8 +7,9 @@ use chital_service::{
     chats::{Chat, senders},
     effort::Efforts,
     slash::{self, Slash},
-    store::{Thread, runs::Run},
+    store::{Thread, projects::Project, runs::Run},
 };
+use futures::future::OptionFuture;
 
 use crate::{
     inbox::{Handler, InboxMessage},
@@ -18,8 +19,16 @@ use crate::{
 };
 
 /// The commands that `/help` lists.
-const LISTED: [Slash; 7] =
-    [Slash::New, Slash::Status, Slash::Stop, Slash::Model, Slash::Effort, Slash::Memory, Slash::Disconnect];
+const LISTED: [Slash; 8] = [
+    Slash::New,
+    Slash::Status,
+    Slash::Stop,
+    Slash::Model,
+    Slash::Effort,
+    Slash::Project,
+    Slash::Memory,
+    Slash::Disconnect,
+];
 /// The bot names these at the moment when they are needed.
 const UNLISTED: [Slash; 6] = [Slash::Help, Slash::Connect, Slash::Approve, Slash::Deny, Slash::Answer, Slash::Resume];
 const LISTED_FACTS: usize = 50;
@@ -57,7 +66,9 @@ impl Handler<'_> {
         let (id, more) = rest.split_once(char::is_whitespace).map_or((rest, ""), |(id, more)| (id, more.trim()));
         Ok(match command {
             Slash::New => {
-                self.conversation.thread.clone_from(&self.id);
+                let earlier = self.thread(&self.conversation.thread).await?;
+                let project = OptionFuture::from(earlier.as_ref().map(Thread::project)).await.transpose()?.flatten();
+                self.new_thread(project.filter(|project| !project.is_default()).as_ref()).await?;
                 if !rest.is_empty() || entries.iter().any(|entry| entry.body.has_files()) {
                     return self.task(rest, entries).await;
                 }
@@ -67,6 +78,7 @@ impl Handler<'_> {
             Slash::Stop => self.stop().await?,
             Slash::Model => self.models(rest).await?,
             Slash::Effort => self.effort(rest).await?,
+            Slash::Project => self.project(rest).await?,
             Slash::Memory => self.memory().await?,
             Slash::Connect => {
                 say!(chat, "Connected. Send me a task, or /help.", "已连接。请发送任务，或发送 /help 查看帮助。")
@@ -87,6 +99,41 @@ impl Handler<'_> {
             Slash::Resume => self.respond(id, Response::Continue).await?,
             _ => format!("{}\n\n{}", help(&chat), self.skills().await),
         })
+    }
+
+    /// The thread is made at once only if it is to be in a named project.
+    async fn new_thread(&mut self, project: Option<&Project>) -> Result<()> {
+        self.conversation.thread.clone_from(&self.id);
+        if let Some((project, id)) = project.zip(self.id.parse().ok()) {
+            self.bridge.store.find_or_create(&self.owner, &id).await?.move_to(Some(project)).await?;
+        }
+        Ok(())
+    }
+
+    async fn project(&mut self, wanted: &str) -> Result<String> {
+        let chat = self.chat.clone();
+        if chat.address.is_group {
+            return Ok(say!(chat, "Projects are private. Write to me directly.", "项目是私有的，请直接私聊我。"));
+        }
+        let projects = self.bridge.store.projects(&self.owner).await?;
+        if let Some(project) = projects.iter().find(|project| project.name.to_lowercase() == wanted.to_lowercase()) {
+            self.new_thread(Some(project).filter(|project| !project.is_default())).await?;
+            let name = literal(&project.name);
+            return Ok(say!(
+                chat,
+                "Your next message begins a thread in {name}.",
+                "下一条消息将在项目 {name} 中开始新会话。"
+            ));
+        }
+        let current = match self.thread(&self.conversation.thread).await? {
+            Some(thread) => thread.project().await?.map(|project| project.id),
+            None => projects.first().map(|default| default.id.clone()),
+        };
+        let line = |it: &Project| {
+            format!("- {}{}\n", literal(&it.name), if current.as_ref() == Some(&it.id) { " ✓" } else { "" })
+        };
+        let list: String = projects.iter().map(line).collect();
+        Ok(say!(chat, "`/project NAME` picks one of these:\n\n{list}", "发送 `/项目 名称` 选择：\n\n{list}"))
     }
 
     async fn skills(&self) -> String {

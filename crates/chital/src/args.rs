@@ -505,7 +505,7 @@ pub struct RunOptions {
     /// The folder that receives the contents of outputs
     #[arg(long, value_name = "DIR")]
     pub out: Option<PathBuf>,
-    /// The project that a new thread works in. The default is your default project
+    /// The project that a new thread works in. The default is your default project, and "" is none
     #[arg(long, value_name = "NAME")]
     pub project: Option<String>,
     /// The model, which the thread then keeps

@@ -21,7 +21,8 @@ const MAX_UPLOADS: usize = 1000;
 pub struct RunRequest {
     /// Without a message, the thread resumes where it stopped.
     pub message: Option<String>,
-    /// The project, by name or id, that a new thread is put in. An older thread must be in it already.
+    /// The project, by name or id, that a new thread is put in. An older thread must be in it already. An empty
+    /// name keeps the thread out of all projects.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub project: Option<String>,
     /// The model and type of agent. Without it, the thread keeps its current ones.

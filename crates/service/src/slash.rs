@@ -13,6 +13,7 @@ pub enum Slash {
     Compact,
     Model,
     Effort,
+    Project,
     File,
     Apply,
     Discard,
@@ -27,7 +28,7 @@ pub enum Slash {
 }
 
 /// Chinese aliases, which people type without a space after them.
-const CHINESE_NAMES: [(&str, &str); 2] = [("状态", "status"), ("研究", "deep-research")];
+const CHINESE_NAMES: [(&str, &str); 3] = [("状态", "status"), ("项目", "project"), ("研究", "deep-research")];
 
 impl Slash {
     pub fn name(self) -> &'static str {
@@ -48,7 +49,7 @@ impl Slash {
     /// The placeholder for the command's argument, or an empty string.
     pub fn argument(self) -> &'static str {
         match self {
-            Self::Model => "NAME",
+            Self::Model | Self::Project => "NAME",
             Self::Effort => "LEVEL",
             Self::File => "PATH",
             Self::Approve | Self::Deny => "ID",
@@ -69,6 +70,7 @@ impl Slash {
             Self::Compact => ("Summarise the conversation, to make room", "压缩对话，腾出空间"),
             Self::Model => ("Change the model", "更换模型"),
             Self::Effort => ("Change how hard the model reasons", "调整推理强度"),
+            Self::Project => ("Start a new thread in a project", "在某个项目中开始新会话"),
             Self::File => ("Upload a file or folder with your next message", "随下一条消息上传文件或文件夹"),
             Self::Apply => ("Review the changes that are not yet in your project", "查看尚未写入项目的改动"),
             Self::Discard => ("Drop the changes that are not yet in your project", "放弃尚未写入项目的改动"),

@@ -86,9 +86,7 @@ impl App {
     }
 
     pub(super) async fn check_for_new_thread(&self, request: &RunRequest, files: &HostFiles) -> Result<()> {
-        if let Some(name) = &request.project {
-            self.runner.store.find_project(&self.global.user, name).await?;
-        }
+        self.service.requested_project(&self.global.user, request).await?;
         request.check_for_new_thread(&self.runner, files).await
     }
 

@@ -105,9 +105,10 @@ async fn prepare(opened: &Opened, id: &ThreadId, task: Task) -> chital_service::
     let Opened { service, owner, .. } = opened;
     let (contract, for_checks) = task.contract.into_parts();
     let effort = task.effort.as_deref().map(str::parse).transpose().map_err(chital_service::Error::Usage)?;
-    let request = Box::new(RunRequest { contract, effort, ..RunRequest::message(task.text) });
+    let request = Box::new(RunRequest { contract, effort, project: task.project, ..RunRequest::message(task.text) });
     let files = HostFiles { uploads: task.files, for_checks };
     if service.thread(owner, id).await.is_err() {
+        service.requested_project(owner, &request).await?;
         request.check_for_new_thread(&service.runner_for(owner).await?, &files).await?;
     }
     Ok((service.store.find_or_create(owner, id).await?, Command::Run { request, files }))

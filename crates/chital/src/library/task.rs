@@ -10,6 +10,7 @@ use chital_service::ContractSpec;
 pub struct Task {
     pub(crate) text: String,
     pub(crate) thread: Option<String>,
+    pub(crate) project: Option<String>,
     pub(crate) files: Vec<PathBuf>,
     pub(crate) contract: ContractSpec,
     pub(crate) key: Option<String>,
@@ -22,6 +23,7 @@ impl Task {
         Self {
             text: text.into(),
             thread: None,
+            project: None,
             files: Vec::new(),
             contract: ContractSpec::default(),
             key: None,
@@ -33,6 +35,12 @@ impl Task {
     /// An id is 1 to 64 ASCII letters, digits, `-` or `_`.
     pub fn thread(mut self, id: impl Into<String>) -> Self {
         self.thread = Some(id.into());
+        self
+    }
+
+    /// The project that a new thread works in, in place of the user's default one. An empty name is no project.
+    pub fn project(mut self, name: impl Into<String>) -> Self {
+        self.project = Some(name.into());
         self
     }
 

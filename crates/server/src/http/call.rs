@@ -64,6 +64,9 @@ impl Call {
                 _ => call.thread_of_another(id).await?,
             };
         }
+        if let Some(name) = call.names.get("project") {
+            call.store().find_project(call.owner()?, name).await?;
+        }
         Ok(call)
     }
 

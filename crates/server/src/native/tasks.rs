@@ -35,7 +35,7 @@ struct NewTask {
     task: String,
     /// An email address, or an id of your own. Only an admin's key may name another user.
     user_id: Option<String>,
-    /// The project to work in, by name or id. The default is the user's default project.
+    /// The project to work in, by name or id. The default is the user's default project, and an empty name is none.
     project: Option<String>,
     config: Option<TaskConfig>,
     contract: Option<ContractRequest>,
@@ -115,9 +115,7 @@ async fn create(call: Call, Json(new): Json<NewTask>) -> Result<(StatusCode, Jso
     };
     // No thread is made for a request that would be refused.
     request.check_for_queue(&call.service().runner_for(&owner).await?).await?;
-    if let Some(name) = &request.project {
-        call.store().find_project(&owner, name).await?;
-    }
+    call.service().requested_project(&owner, &request).await?;
 
     let key = new.idempotency_key.as_deref().or(call.idempotency_key()).filter(|key| !key.is_empty());
     let id = key.map_or_else(new_id, |key| id_for(&["task", &caller.email, owner.as_str(), key]));

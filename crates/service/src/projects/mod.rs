@@ -222,15 +222,23 @@ impl Service {
     /// Puts a new thread in the project that the request names. Fails if an older thread is in another.
     pub(crate) async fn place_thread(&self, thread: &Thread, request: &RunRequest) -> Result<()> {
         let Some(name) = &request.project else { return Ok(()) };
-        let project = self.store.find_project(thread.owner(), name).await?;
-        match thread.project().await? {
-            Some(own) if own.id == project.id => Ok(()),
-            _ if thread.last_seq().await? == 0 => Ok(thread.move_to(Some(&project)).await?),
+        let wanted = self.requested_project(thread.owner(), request).await?;
+        if thread.project().await?.map(|own| own.id).as_ref() == wanted.as_ref().map(|project| &project.id) {
+            return Ok(());
+        }
+        match thread.last_seq().await? {
+            0 => Ok(thread.move_to(wanted.as_ref()).await?),
             _ => Err(Error::Usage(format!(
                 "thread `{}` is not in the project `{name}`; move it there first",
                 thread.id()
             ))),
         }
+    }
+
+    /// The project that the request names, unless that name is empty. Fails if the user has no such project.
+    pub async fn requested_project(&self, user: &Owner, request: &RunRequest) -> Result<Option<Project>> {
+        let Some(name) = request.project.as_deref().filter(|name| !name.is_empty()) else { return Ok(None) };
+        Ok(Some(self.store.find_project(user, name).await?))
     }
 
     /// Adapts `runner` to the thread's project, if it has one.

@@ -26,7 +26,12 @@ fn on_every_route_a_stranger_and_another_user_get_nothing_and_change_nothing() {
         ann.ok("POST /api/memory/facts", json!({"content": SECRET}))["facts"][0]["id"].as_str().unwrap().to_owned();
     let schedule = json!({"prompt": SECRET, "schedule_type": "cron", "schedule_spec": {"cron": "0 0 1 1 *"}});
     let schedule = ann.ok("POST /api/scheduled-tasks", schedule)["id"].as_str().unwrap().to_owned();
+    let routine = ann.ok("POST /api/v1/schedules", json!({"prompt": SECRET, "schedule_type": "webhook"}));
+    let webhook = routine["webhook"]["id"].as_str().unwrap();
     let key = ann.get("/api/v1/keys")[0]["id"].as_str().unwrap().to_owned();
+    let project = ann.project(SECRET);
+    ann.keep(&project, "a.md", SECRET.as_bytes());
+    ann.keep(&project, "uploads/up.xlsx", &std::fs::read(document("zh.xlsx")).unwrap());
 
     let document = stranger.get("/openapi.json");
     let mut routes = Vec::new();
@@ -39,7 +44,9 @@ fn on_every_route_a_stranger_and_another_user_get_nothing_and_change_nothing() {
             ("approval_id", &format!("{task}.2.1")),
             ("fact_id", &fact),
             ("key_id", &key),
-            ("path", "mnt/user-data/outputs/a.md"),
+            ("webhook_id", webhook),
+            ("project", project.rsplit('/').next().unwrap()),
+            ("path", if template.contains("{project}") { "a.md" } else { "mnt/user-data/outputs/a.md" }),
             ("filename", "up.txt"),
             ("name", if template.contains("models") { "main" } else { "own" }),
             ("assistant_id", "own"),
@@ -104,7 +111,11 @@ fn on_every_route_a_stranger_and_another_user_get_nothing_and_change_nothing() {
     let mut public = Vec::new();
     for (method, path, about, is_hers) in &routes {
         let route = format!("{method} {path}?query=zebra");
-        let body = if method == "GET" || route.starts_with("POST /api/threads?") { Value::Null } else { body.clone() };
+        let body = match () {
+            _ if method == "GET" || route.starts_with("POST /api/threads?") => Value::Null,
+            _ if path.ends_with("/secret") => json!({"secret": "a-secret-that-is-long-enough-to-be-taken"}),
+            _ => body.clone(),
+        };
         let multipart = |client: &Client| match path.ends_with("/uploads") {
             true => client.upload(&task, "b", b"b"),
             false => client.ask(&route, body.clone()),
@@ -128,7 +139,8 @@ fn on_every_route_a_stranger_and_another_user_get_nothing_and_change_nothing() {
         }
         assert!(!strange.text().contains(SECRET) && !other.text().contains(SECRET), "{route}");
     }
-    public.retain(|path| !path.starts_with("/api/v1/auth/"));
+    // A webhook is admitted by its signature.
+    public.retain(|path| !path.starts_with("/api/v1/auth/") && *path != format!("/api/v1/hooks/{webhook}"));
     assert_eq!(
         public,
         [
