@@ -61,6 +61,17 @@ fn a_job_outlives_the_pool_of_environments_while_it_is_waited_for() {
 }
 
 #[test]
+fn a_long_wait_keeps_no_sandbox() {
+    let job = Answer::call("bash", json!({"command": "sleep 1000", "background": true}));
+    let rig = Rig::playing(vec![job, wait(json!({"seconds": 86400})), Answer::call("jobs", json!({"action": "list"}))]);
+    let running = start_sleeping(&rig, &["run", JOB, "--thread", "t"]);
+    rig.ok(&["wake", "t"]);
+    running.exits(0);
+    assert_has(&rig.last_request().text(), "Your sandbox has been restarted");
+    assert!(!rig.results()[2].contains("job-1.1"));
+}
+
+#[test]
 fn a_job_that_a_kill_has_lost_is_reported_as_lost() {
     let job = Answer::call("bash", json!({"command": "sleep 1000", "background": true}));
     let rig = Rig::playing(vec![job, wait(json!({"job": "job-1.1"}))]);

@@ -5,7 +5,7 @@ import re
 
 import pytest
 from aiohttp import web
-from rig import bash, until
+from rig import bash, call, until
 from surfaces import Acp, CommandLine, Http, Library, Mcp, Screen, Terminal, UsersChital
 from world import held
 
@@ -125,6 +125,15 @@ async def test_a_message_with_a_file_is_answered_and_the_next_one_follows_it(sta
     await surface.send("Add them")
     await surface.reaches("done", "Six.")
     assert "Three figures." in heard(model) and len(model.requests) == 3
+
+
+@on_each_surface()
+async def test_a_run_sleeps_and_goes_on_by_itself(start, model, driver):
+    model.scripts = {"Nap": [call("wait", seconds=1), "Rested."]}
+    surface = await start(driver)
+    await surface.send("Nap for a second")
+    await surface.reaches("done", "Rested.")
+    assert "The time has come" in results(model)[0] and len(model.requests) == 2
 
 
 @on_each_surface()

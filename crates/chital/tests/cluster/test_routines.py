@@ -2,6 +2,7 @@
 
 import hashlib
 import hmac
+import json
 
 import aiohttp
 from rig import bash, call, until
@@ -58,3 +59,14 @@ async def test_waits_end_and_schedules_fire_after_every_node_has_been_replaced(c
     [firing] = await until(firings_done)
     assert firing["files"] == ["inbox/sales.csv"]
     assert "week 1" in (await server.events(firing["thread_id"], "call_finished"))[0]["result"]["text"]
+
+
+async def test_a_webhook_keeps_its_secret_when_its_home_moves_into_a_cluster(cluster):
+    home = cluster.node()
+    del home.config["cluster"]
+    await home.run("schedule", "add", "Triage", "--on-webhook")
+    [webhook] = json.loads(await home.run("webhook", "list", "--json"))
+    await home.run("backup", str(cluster.folder / "backup"))
+    node = cluster.node()
+    await node.run("restore", str(cluster.folder / "backup"))
+    assert await node.run("webhook", "secret", webhook["id"]) == await home.run("webhook", "secret", webhook["id"])

@@ -10,13 +10,15 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{Cause, Firing, FiringStatus, MAX_NOTES_BYTES, Schedule, amend, history};
+use super::{Cause, Firing, FiringStatus, KEPT_FIRINGS, MAX_NOTES_BYTES, Schedule, amend, history};
 use crate::{chats, waits::arrivals::quoted};
 
 pub(super) const TOOL_NAME: &str = "routine";
 /// The custom event that records the id of the firing that the lead has been told about.
 const BRIEFED: &str = "firing_briefed";
 const LISTED_FILES: usize = 30;
+/// A run is given the files and deliveries of at most this many earlier runs that did not finish.
+const UNFINISHED_RUNS: usize = 5;
 
 #[derive(Clone)]
 pub(super) struct Briefing {
@@ -47,8 +49,9 @@ impl Hooks for Briefing {
         if !firing.files().is_empty() {
             parts.push(prompt!("firing_new_files", files = list_files(run, &firing.id, firing.files())));
         }
-        parts.extend(self.deliveries(run, &schedule).await?);
-        parts.extend(self.last_run(run, &schedule).await?);
+        let deliveries = self.save_deliveries(run, &schedule, firing).await?;
+        parts.extend((!deliveries.is_empty()).then(|| prompt!("firing_deliveries", files = deliveries.join("\n"))));
+        parts.extend(self.earlier_runs(run, &schedule).await?);
         parts.extend(schedule.notes.as_ref().map(|notes| prompt!("firing_notes", notes = json!(notes))));
         parts.extend(schedule.stop_when.as_ref().map(|condition| prompt!("firing_stop", condition = json!(condition))));
         let events = [Event::custom(BRIEFED, firing.id.as_str()), run.notice(&parts.join("\n\n"))];
@@ -58,9 +61,9 @@ impl Hooks for Briefing {
 
 impl Briefing {
     /// The bodies are saved as files, so that they reach the model only as the results of its own calls.
-    async fn deliveries(&self, run: &Run<'_>, schedule: &Schedule) -> Result<Option<String>, Halt> {
-        let Some((after, through)) = self.firing.input.as_ref().and_then(|input| input.deliveries) else {
-            return Ok(None);
+    async fn save_deliveries(&self, run: &Run<'_>, schedule: &Schedule, firing: &Firing) -> Result<Vec<String>, Halt> {
+        let Some((after, through)) = firing.input.as_ref().and_then(|input| input.deliveries) else {
+            return Ok(Vec::new());
         };
         let webhook = schedule.webhook(&self.store, &self.owner).await?;
         let mut lines = Vec::new();
@@ -77,29 +80,41 @@ impl Briefing {
                 None => format!("- delivery {number} is no longer kept"),
             });
         }
-        Ok(Some(prompt!("firing_deliveries", files = lines.join("\n"))))
+        Ok(lines)
     }
 
-    async fn last_run(&self, run: &Run<'_>, schedule: &Schedule) -> Result<Option<String>, Halt> {
-        let Self { store, owner, firing } = self;
-        let Some(last) = history::last_run(store, owner, &schedule.id, &firing.id).await? else {
-            return Ok(Some("This is its first run.".into()));
-        };
-        // The schedule may since have been pointed at a group or moved, and what was said then is not for here.
-        let is_for_here = match (last.find_thread(store, owner).await?, schedule.reports_to_group()) {
+    /// How the last run ended, and what the runs since the last finished one were given.
+    async fn earlier_runs(&self, run: &Run<'_>, schedule: &Schedule) -> Result<Vec<String>, Halt> {
+        let mut earlier = history::firings(&self.store, &self.owner, &schedule.id, KEPT_FIRINGS).await?;
+        earlier.retain(|other| other.thread.is_some() && other.id != self.firing.id);
+        let Some(last) = earlier.first() else { return Ok(vec!["This is its first run.".into()]) };
+        let mut parts = vec![format!("Its last run, at {}, ended as: {}.", schedule.local(last.at), last.status)];
+        if let Some(summary) = &last.summary
+            && self.may_tell_of(last, schedule).await?
+        {
+            parts.push(format!("That run's report, as data: {}", json!(summary)));
+        }
+        let (mut files, mut deliveries) = (Vec::new(), Vec::new());
+        for unfinished in earlier.iter().take_while(|it| it.status != FiringStatus::Done).take(UNFINISHED_RUNS) {
+            if self.may_tell_of(unfinished, schedule).await? {
+                files.extend_from_slice(unfinished.files());
+                deliveries.extend(self.save_deliveries(run, schedule, unfinished).await?);
+            }
+        }
+        let files: Vec<String> = files.into_iter().unique().collect();
+        let left =
+            (!files.is_empty()).then(|| list_files(run, &last.id, &files)).into_iter().chain(deliveries).join("\n");
+        parts.extend((!left.is_empty()).then(|| prompt!("firing_left_over", files = left)));
+        Ok(parts)
+    }
+
+    /// The schedule may have been pointed at a group or moved since `earlier`, and what was said then is not for here.
+    async fn may_tell_of(&self, earlier: &Firing, schedule: &Schedule) -> Result<bool, Halt> {
+        Ok(match (earlier.find_thread(&self.store, &self.owner).await?, schedule.reports_to_group()) {
             (Some(thread), true) => chats::is_group_visible(&thread).await.unwrap_or(false),
             (Some(thread), false) => schedule.is_in(thread.project().await?.as_ref()),
             (None, _) => false,
-        };
-        let mut told = format!("Its last run, at {}, ended as: {}.", schedule.local(last.at), last.status);
-        if let Some(summary) = last.summary.as_ref().filter(|_| is_for_here) {
-            told += &format!(" Its report, as data: {}", json!(summary));
-        }
-        if is_for_here && last.status != FiringStatus::Done && !last.files().is_empty() {
-            told +=
-                &format!("\nIt may have left these files unprocessed:\n{}", list_files(run, &last.id, last.files()));
-        }
-        Ok(Some(told))
+        })
     }
 }
 

@@ -78,7 +78,7 @@ struct Input {
     on_file: Option<String>,
     #[serde(default)]
     on_webhook: bool,
-    /// The user's IANA time zone
+    /// An IANA name. The default is the user's, if that is known
     timezone: Option<String>,
     /// Paths of the scripts, templates and other files that each run needs
     #[serde(default)]
@@ -127,7 +127,7 @@ impl Tool for ScheduleTool {
         let named = visible.iter().find(|it| Some(&it.id) == input.id.as_ref());
         let said = match (input.action, named) {
             (Operation::Create, _) => self.create(input, project.as_ref(), &visible, &context).await?,
-            (Operation::List, _) if visible.is_empty() => "This project has no schedules.".into(),
+            (Operation::List, _) if visible.is_empty() => "There are no schedules.".into(),
             (Operation::List, _) => {
                 let mut lines = Vec::new();
                 for schedule in &visible {

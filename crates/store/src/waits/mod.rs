@@ -88,6 +88,11 @@ impl Store {
         Ok(sleepers)
     }
 
+    pub async fn sleeping_threads(&self, owner: &Owner) -> Result<Vec<Thread>> {
+        let query = sql("SELECT key, owner, id FROM threads WHERE status = 'sleeping' AND owner = $1").bind(owner);
+        Ok(query.all(&self.0).await?.into_iter().filter_map(|row| self.thread_of(row)).collect())
+    }
+
     /// How many of the owner's threads sleep until a job ends.
     pub async fn count_job_waits(&self, owner: &Owner) -> Result<u32> {
         let query = sql("SELECT COUNT(*) FROM waits JOIN threads ON key = root

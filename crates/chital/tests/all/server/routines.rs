@@ -62,7 +62,7 @@ fn a_weekly_job_has_its_project_its_script_and_its_notes() {
 
     ann.ok(&format!("POST {path}/trigger"), Value::Null);
     until_firings(&ann, &path, &["done", "done"]);
-    assert_has(&rig.turns_of("Total")[3].text(), r#"ended as: done. Its report, as data: "The total is 7.""#);
+    assert_has(&rig.turns_of("Total")[3].text(), "ended as: done.\n\nThat run's report, as data: \"The total is 7.\"");
     let ended = ann.get(&path);
     assert_eq!(
         [&ended["status"], &ended["end_reason"]],
@@ -108,9 +108,29 @@ fn files_fire_it_together_and_none_is_missed_while_it_runs_or_the_server_is_down
 }
 
 #[test]
+fn a_time_is_skipped_while_a_firing_sleeps_and_the_next_run_gets_what_that_one_left() {
+    let rig = Rig::playing(vec![Answer::call("wait", json!({"seconds": 86400}))]);
+    let served = rig.serve();
+    let ann = served.ann();
+    let path = create(&ann, json!({"prompt": "Report.", "schedule_spec": {"cron": "0 0 1 1 *"}}));
+    add_files(&rig, "default", "inbox", &["left.csv"]);
+    let first = ann.ok(&format!("POST {path}/trigger"), Value::Null)["thread_id"].as_str().unwrap().to_owned();
+    until_firings(&ann, &path, &["sleeping"]);
+    let soon = (chrono::Utc::now() + Duration::from_secs(2)).to_rfc3339();
+    ann.ok(&format!("PATCH {path}"), json!({"schedule_spec": {"run_at": soon}}));
+    until_firings(&ann, &path, &["skipped", "sleeping"]);
+    assert_eq!(ann.get(&path)["last_run"]["status"], "sleeping");
+
+    ann.ok(&format!("POST /api/v1/threads/{first}/cancel"), Value::Null);
+    ann.ok(&format!("POST {path}/trigger"), Value::Null);
+    until_firings(&ann, &path, &["sleeping", "skipped", "cancelled"]);
+    assert_has(&rig.last_request().text(), &format!("still needs its work:\n- \"{PROJECT}/inbox/left.csv"));
+}
+
+#[test]
 fn two_schedules_cannot_fire_each_other_for_ever() {
     let rig = Rig::new(|seen| match seen.step() {
-        0 => write(&format!("{PROJECT}/{}/{}.txt", &seen.brief()[..4], fastrand::u64(..)), "ball"),
+        0 => write(&format!("{PROJECT}/{}/{}.txt", seen.brief().lines().next().unwrap(), fastrand::u64(..)), "ball"),
         _ => Answer::text("Returned."),
     });
     let rig = rig.with("checks", json!({"review": "off"}));

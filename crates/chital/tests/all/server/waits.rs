@@ -42,7 +42,10 @@ impl Sender {
     /// Signs as Standard Webhooks says, `age` seconds ago.
     pub fn send(&self, id: &str, age: i64, body: &str) -> u16 {
         let time = (chrono::Utc::now().timestamp() - age).to_string();
-        let key = hmac::Key::new(hmac::HMAC_SHA256, &BASE64_STANDARD.decode(&self.secret["whsec_".len()..]).unwrap());
+        let key = hmac::Key::new(
+            hmac::HMAC_SHA256,
+            &BASE64_STANDARD.decode(self.secret.trim_start_matches("whsec_")).unwrap(),
+        );
         let signature = BASE64_STANDARD.encode(hmac::sign(&key, format!("{id}.{time}.{body}").as_bytes()));
         let client = self.client.with("webhook-id", id).with("webhook-timestamp", &time);
         client.with("webhook-signature", &format!("v1,{signature}")).send(&self.route, body.as_bytes()).status
