@@ -1,10 +1,12 @@
 //! Starting, messaging, stopping, rewinding and listing tasks. Each message is stored before the caller is answered.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, path::PathBuf};
 
 use chital_protocol::{AgentId, EffortSetting, ErrorCode, Outcome, Status, ThreadId, prompt, text};
 use chital_service::{
-    Caller, Command, ContractRequest, HostFiles, RunRequest, Stopped, WhenBusy, new_thread_id,
+    Caller, Command, ContractRequest, HostFiles, RunRequest, Stopped, WhenBusy,
+    conversations::mentions,
+    new_thread_id,
     store::{Summary, Thread},
     uploads,
 };
@@ -81,6 +83,7 @@ impl Tasks {
             return Err(Refusal(format!("{MAX_UNFINISHED} tasks are unfinished. Wait for one, or cancel one.")));
         }
         let mut grants = Grants { given: request.given.clone(), folders: Vec::new() };
+        grants.folders = self.folders_of_mentioned(&message, &grants).await?;
         let request = self.request_for(&message, &grants).await?;
         request.check_for_new_thread(&service.runner_for(owner).await?, &HostFiles::default()).await?;
         let thread = service.store.find_or_create(owner, &id).await?;
@@ -88,7 +91,7 @@ impl Tasks {
             // The caller is another agent, which gets the user's project only if `--project` names it.
             thread.move_to(None).await?;
             let received = attachments::receive(&self.setup, &thread, message.files).await?;
-            grants.folders.clone_from(&received.folders);
+            grants.folders.extend(received.folders.iter().cloned());
             let _sending = self.sending.lock().await;
             self.queue(&thread, request, received, key).await?;
             // The grants make the thread a task. They come last, so that a crash leaves no task without a run.
@@ -103,8 +106,14 @@ impl Tasks {
         Ok(self.acknowledge(&self.find(id.as_str()).await?.thread))
     }
 
-    pub async fn send(&self, task: Task, message: Message) -> Result<Value> {
+    pub async fn send(&self, mut task: Task, message: Message) -> Result<Value> {
         let Setup { service, owner, .. } = &self.setup;
+        let changed = || Refusal("The task changed meanwhile, and nothing was sent. Make the call again.".into());
+        let folders = self.folders_of_mentioned(&message, &task.grants.value).await?;
+        if !folders.is_empty() {
+            task.add_folders(&folders).await?.then_some(()).ok_or_else(changed)?;
+            task = self.find(task.thread.id().as_str()).await?;
+        }
         let (thread, key) = (&task.thread, message.key.as_deref());
         let is_plain = message.files.is_empty() && message.contract == ContractRequest::default();
         if message.text.is_none() && !is_plain {
@@ -149,9 +158,7 @@ impl Tasks {
             None if state.queued.is_empty() && service.view(thread).await?.lead.run.is_none() => {
                 return Err(Refusal("The task never began. Send the whole job again as `message`.".into()));
             }
-            _ if !task.add_folders(&received.folders).await? => {
-                return Err(Refusal("The task changed meanwhile, and nothing was sent. Make the call again.".into()));
-            }
+            _ if !task.add_folders(&received.folders).await? => return Err(changed()),
             _ => self.queue(thread, request, received, key).await?,
         }
         drop(sending);
@@ -234,6 +241,24 @@ impl Tasks {
         let mut all = service.store.threads(owner).await?;
         all.retain(|summary| grants.get(&summary.id).is_some_and(|grants| grants.are_within(&self.setup)));
         Ok(all)
+    }
+
+    /// A mention passes on what another task has seen. So the caller may mention only its own tasks, and the task that
+    /// gets the message then counts as having had files from their folders, which this returns.
+    async fn folders_of_mentioned(&self, message: &Message, grants: &Grants) -> Result<Vec<PathBuf>> {
+        let mut folders = Vec::new();
+        for id in mentions(message.text.as_deref().unwrap_or_default()) {
+            let Grants { given, folders: used } = self.find(id.as_str()).await?.grants.value;
+            if given.mounts.iter().any(|mount| !grants.given.mounts.contains(mount))
+                || given.hosts.iter().any(|host| !grants.given.hosts.contains(host))
+            {
+                return Err(Refusal(format!("Task `{id}` has mounts or hosts that this one lacks. Start a new task.")));
+            }
+            folders.extend(used);
+        }
+        folders.sort();
+        folders.dedup();
+        Ok(folders)
     }
 
     /// Refuses a message whose checks would get round the user's rules, since the caller may approve nothing.

@@ -449,6 +449,14 @@ async def test_the_caller_gets_only_what_was_granted(chital, model):
         await caller.wait(with_file, "done")
         await caller.wait(bare, "done")
         assert "Miso" not in json.dumps(model.requests[1:])
+        assert "no task `own`" in await caller.refusal("start_task", task="See @thread:own")
+        assert "no task `own`" in await caller.refusal("send_message", task_id=bare, message="See @thread:own")
+        informed = await caller.start(f"See @thread:{with_file}")
+        await caller.wait(informed, "done")
+        assert "uploads/a.txt" in json.dumps(model.requests[-1])
+
+    async with connected(chital) as caller:
+        assert "no task" in await caller.refusal("wait_for_task", task_id=informed)
 
     model.scripts["Read"] = [bash("cat /mnt/data/a.txt")]
     async with connected(chital, "--files", ".", "--mount", "granted:/mnt/data") as caller:
@@ -462,7 +470,7 @@ async def test_the_caller_gets_only_what_was_granted(chital, model):
     async with connected(chital) as caller:
         assert [it["task_id"] for it in (await caller.call("list_tasks"))["tasks"]] == [bare]
         assert "no task" in await caller.refusal("send_message", task_id=mounted, message="Read")
-    assert len(json.loads(await chital.run("threads", "--json"))) == 4
+    assert len(json.loads(await chital.run("threads", "--json"))) == 5
 
 
 async def test_bad_calls_get_clear_errors(chital):

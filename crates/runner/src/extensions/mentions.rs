@@ -1,8 +1,10 @@
 //! Shows an agent the conversation of each thread that its user mentions as `@thread:ID`.
 
-use chital_agent::{Halt, Hooks, Run, hooks::share_bytes, pattern};
-use chital_protocol::{Area, Entry, Event, Seq, ThreadId, prompt, text};
+use chital_agent::{CallPermit, Halt, Hooks, Run, hooks::share_bytes, pattern};
+use chital_memory::tools::THREAD_FILES;
+use chital_protocol::{Area, Entry, Event, FilePath, Record, Seq, ThreadId, prompt, text};
 use chital_store::{Store, Thread, conversations::said};
+use chital_workspace::{Access, Permit, Tree};
 use itertools::Itertools;
 use serde_json::json;
 
@@ -10,7 +12,6 @@ use crate::{AgentBuilder, Extension};
 
 /// The event that lists the threads that were shown, and counts the agent's messages up to then.
 const EVENT: &str = "threads_mentioned";
-const FILES_TOOL: &str = "thread_files";
 const MAX_THREADS: usize = 5;
 /// The size of all the conversations that are shown at once. A small context window lowers it.
 const MAX_BYTES: usize = 48_000;
@@ -22,13 +23,15 @@ pub struct Mentions;
 impl Extension for Mentions {
     async fn install(&self, agent: &mut AgentBuilder<'_>) {
         let is_group_visible = agent.runner.context.is_group_visible;
-        agent.add_hooks(MentionedThreads { store: agent.runner.store.clone(), is_group_visible });
+        let may_copy_files = agent.spec.id.is_lead() && agent.has_large_window() && agent.may_use(THREAD_FILES);
+        agent.add_hooks(MentionedThreads { store: agent.runner.store.clone(), is_group_visible, may_copy_files });
     }
 }
 
 struct MentionedThreads {
     store: Store,
     is_group_visible: bool,
+    may_copy_files: bool,
 }
 
 impl Hooks for MentionedThreads {
@@ -47,9 +50,10 @@ impl Hooks for MentionedThreads {
                 found => {
                     let (thread, summary) = (found.clone()?, found?.summary().await?);
                     let title = text::one_line(&summary.title, 200);
+                    let files = if self.may_copy_files { files(&thread, run).await? } else { String::new() };
                     let mut text = format!(
                         "{}\n<thread title={} status=\"{}\">\n{}\n</thread>",
-                        text::as_runtime(&prompt!("mention", id = id, files = files(&thread).await?)),
+                        text::as_runtime(&prompt!("mention", id = id, files = files)),
                         without_tags(&json!(title).to_string()),
                         summary.status.as_str(),
                         conversation(&thread, room).await?
@@ -96,15 +100,16 @@ async fn new_mentions(run: &Run<'_>) -> Result<Vec<ThreadId>, Halt> {
     Ok(ids.into_iter().filter(|id| id != thread.id()).unique().collect())
 }
 
-/// An `@` that follows a letter, a digit or the like belongs to an address. Chinese needs no space before it.
-fn mentions(text: &str) -> Vec<ThreadId> {
+/// The threads that `text` mentions. An `@` that follows a letter, a digit or the like belongs to an address. Chinese
+/// needs no space before it.
+pub fn mentions(text: &str) -> Vec<ThreadId> {
     let found = pattern!(r"([A-Za-z0-9._%+/=-]?)[@＠]thread[:：]([A-Za-z0-9_-]+)").captures_iter(text);
     found.filter(|found| found[1].is_empty()).filter_map(|found| found[2].parse().ok()).collect()
 }
 
 /// The first message and the newest ones, in about `room` bytes.
 async fn conversation(thread: &Thread, room: usize) -> chital_store::Result<String> {
-    let entry = |record: &chital_protocol::Record, bytes: usize| {
+    let entry = |record: &Record, bytes: usize| {
         let (speaker, words) = said(&record.event)?;
         let (speaker, words) = (speaker.as_str(), without_tags(&text::without_middle(&words, bytes)));
         Some(format!("<{speaker} date=\"{}\">\n{words}\n</{speaker}>", record.at.date_naive()))
@@ -144,21 +149,21 @@ fn without_tags(text: &str) -> String {
     pattern!(r"(?i)<(/?(?:runtime|thread|user|assistant)\b)").replace_all(text, r"<\$1").into()
 }
 
-/// Names the thread's outputs and uploads first, since a workspace may hold many files.
-async fn files(thread: &Thread) -> chital_store::Result<String> {
-    let mut tree = chital_workspace::Tree::default();
+/// Names the files that the agent can copy: the thread's outputs and uploads, if its own rules let it read them.
+async fn files(thread: &Thread, run: &Run<'_>) -> chital_store::Result<String> {
+    let mut tree = Tree::default();
     tree.apply(&thread.files(None).await?.changes);
-    let of_area = |area| {
-        tree.iter().filter_map(move |(path, entry)| match entry {
-            Entry::File { content, .. } if path.area() == Some(area) => Some((path, content.size)),
-            _ => None,
-        })
+    let rules = CallPermit::plain(run.agent.rights.clone());
+    let line = |(path, entry): (&FilePath, &Entry)| match (path.area()?, entry) {
+        (Area::Outputs | Area::Uploads, Entry::File { content, .. }) => {
+            rules.permit(Access::Read, &path.mounted()).ok()?;
+            Some(format!("- {} ({})", text::one_line(&path.short(), 200), text::size(content.size)))
+        }
+        _ => None,
     };
-    let all: Vec<_> = [Area::Outputs, Area::Uploads, Area::Workspace].into_iter().flat_map(of_area).collect();
-    let line =
-        |(path, size): &(_, u64)| format!("- {} ({})", text::one_line(&format!("{path}"), 200), text::size(*size));
-    let list = without_tags(&text::first_few(all.iter().map(line), LISTED_FILES).join("\n"));
-    Ok(if all.is_empty() { String::new() } else { prompt!("mention_files", tool = FILES_TOOL, files = list) })
+    let lines: Vec<String> = tree.iter().filter_map(line).collect();
+    let list = without_tags(&text::first_few(lines.into_iter(), LISTED_FILES).join("\n"));
+    Ok(if list.is_empty() { list } else { prompt!("mention_files", files = list) })
 }
 
 #[cfg(test)]

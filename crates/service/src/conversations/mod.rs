@@ -5,6 +5,7 @@ mod notifications;
 mod search;
 
 use chital_protocol::{ErrorCode, Status};
+pub use chital_runner::extensions::mentions::mentions;
 use chital_runner::{Error, Result};
 use chital_store::Thread;
 
