@@ -15,6 +15,8 @@ use crate::{Service, personal};
 const PAGE: u32 = 500;
 const CALL_CHARS: usize = 120;
 const NAME_CHARS: usize = 60;
+/// A message that still has HTML after this many passes is escaped throughout, its code included.
+const CAREFUL_PASSES: u32 = 5;
 
 pub struct Exported {
     /// Made from the title, and valid on any system.
@@ -134,9 +136,10 @@ impl Document {
 /// Markdown that runs no HTML in a viewer, loads no picture, and leaves no code block open. All else stays as it is.
 fn contained(markdown: &str) -> String {
     let mut text = markdown.to_owned();
-    // What stood inside a block of HTML is read as Markdown once the block is escaped, so this takes a second pass.
-    while let Some(escaped) = without_html_and_pictures(&text) {
-        text = escaped;
+    // What stood inside a block of HTML is read as Markdown once the block is escaped, and may be more of the same.
+    for pass in 1.. {
+        let Some(escaped) = without_html_and_pictures(&text) else { break };
+        text = if pass < CAREFUL_PASSES { escaped } else { text.replace('<', "&lt;").replace("![", "&#33;[") };
     }
     let followed = format!("{text}\n\n# next");
     let mut fence = "";
@@ -144,7 +147,8 @@ fn contained(markdown: &str) -> String {
         match markup {
             Markup::Start(Tag::CodeBlock(CodeBlockKind::Fenced(_))) => {
                 let block = followed.get(range).unwrap_or_default().trim_start();
-                fence = block.split(|c| Some(c) != block.chars().next()).next().unwrap_or_default();
+                let mark = block.chars().next();
+                fence = block.split(|c| Some(c) != mark).next().unwrap_or_default();
             }
             Markup::End(TagEnd::Heading(_)) if range.start > text.len() => return text,
             _ => {}
@@ -202,7 +206,7 @@ mod tests {
     #[test]
     fn a_message_cannot_reach_beyond_itself() {
         assert_eq!(contained("````py\nprint(1)\n```"), "````py\nprint(1)\n```\n````");
-        assert_eq!(contained("<script>go()</script> `<b>` a < b"), "&lt;script>go()&lt;/script> `&lt;b>` a < b");
+        assert_eq!(contained("<script>go()</script> `<b>` a < b"), "&lt;script>go()&lt;/script> `&lt;b>` a &lt; b");
         assert_eq!(contained("Use `<b>`, not <b>. ![x](http://a/b)"), "Use `<b>`, not &lt;b>. &#33;[x](http://a/b)");
         assert_eq!(contained("<div>\n![x](y)\n~~~\nopen"), "&lt;div>\n&#33;[x](y)\n~~~\nopen\n~~~");
         let fine = "| a | b |\n|---|---|\n\n```html\n<b>\n```\n\n- <https://example.com>\n  ```\n  ends with its list";
