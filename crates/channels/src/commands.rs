@@ -19,7 +19,7 @@ use crate::{
 };
 
 /// The commands that `/help` lists.
-const LISTED: [Slash; 8] = [
+const LISTED: [Slash; 9] = [
     Slash::New,
     Slash::Status,
     Slash::Stop,
@@ -27,11 +27,13 @@ const LISTED: [Slash; 8] = [
     Slash::Effort,
     Slash::Project,
     Slash::Memory,
+    Slash::Search,
     Slash::Disconnect,
 ];
 /// The bot names these at the moment when they are needed.
 const UNLISTED: [Slash; 6] = [Slash::Help, Slash::Connect, Slash::Approve, Slash::Deny, Slash::Answer, Slash::Resume];
 const LISTED_FACTS: usize = 50;
+const LISTED_HITS: usize = 5;
 
 /// The command that `text` gives, and what follows it. A skill's name is not a command.
 pub fn parse(text: &str) -> Option<(Slash, &str)> {
@@ -80,6 +82,7 @@ impl Handler<'_> {
             Slash::Effort => self.effort(rest).await?,
             Slash::Project => self.project(rest).await?,
             Slash::Memory => self.memory().await?,
+            Slash::Search => self.search(rest).await?,
             Slash::Connect => {
                 say!(chat, "Connected. Send me a task, or /help.", "已连接。请发送任务，或发送 /help 查看帮助。")
             }
@@ -236,6 +239,42 @@ impl Handler<'_> {
         let line = |level: &EffortSetting| format!("- {level}{}\n", if *level == current { " ✓" } else { "" });
         let list: String = offered.iter().map(line).collect();
         Ok(say!(self.chat, "`/effort LEVEL` picks one of these:\n\n{list}", "发送 `/effort 强度` 选择：\n\n{list}"))
+    }
+
+    async fn search(&self, words: &str) -> Result<String> {
+        let chat = &self.chat;
+        if chat.address.is_group {
+            return Ok(say!(
+                chat,
+                "Your threads are private. Ask me in a private chat.",
+                "会话属于私人内容，请私聊搜索。"
+            ));
+        }
+        if words.is_empty() {
+            return Ok(say!(chat, "Send `/search` with the words to look for.", "请在 `/search` 后写上要查找的词。"));
+        }
+        let found = self.bridge.service.search_messages(&self.owner, words, None, LISTED_HITS).await?;
+        let mut parts = Vec::new();
+        for hit in &found.hits {
+            let Some(thread) = self.thread(&hit.thread).await? else { continue };
+            let (title, snippet) = (literal(&hit.title), literal(&hit.snippet));
+            let link = report::link(self.bridge, chat, &thread);
+            parts.push(format!("**{title}**\n\n{snippet}\n\n`@thread:{}` {link}", hit.thread));
+        }
+        parts.push(match (found.is_complete, parts.is_empty()) {
+            (false, _) => say!(
+                chat,
+                "I am still reading older threads. Ask again for more.",
+                "仍在读取较早的会话，请稍后再搜索一次。"
+            ),
+            (true, true) => say!(chat, "No message has these words.", "没有包含这些词的消息。"),
+            (true, false) => say!(
+                chat,
+                "To build on a thread, copy its mention into your message.",
+                "要参考某个会话，请把它的引用复制到消息中。"
+            ),
+        });
+        Ok(parts.join("\n\n"))
     }
 
     async fn memory(&self) -> Result<String> {

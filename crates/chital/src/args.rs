@@ -206,6 +206,17 @@ pub enum Command {
         #[arg(long)]
         archived: bool,
     },
+    /// Search the messages and replies of all your threads
+    Search {
+        /// A message must have them all
+        #[arg(required = true)]
+        words: Vec<String>,
+        /// Only the threads in this project
+        #[arg(long, value_name = "NAME")]
+        project: Option<String>,
+        #[arg(long, value_name = "N", default_value_t = 20, value_parser = value_parser!(u16).range(1..=chital_service::conversations::MAX_HITS as i64))]
+        limit: u16,
+    },
     /// Keep a thread at the top of the list
     Pin { thread: ThreadId },
     /// Undo `pin`

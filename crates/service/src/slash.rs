@@ -19,6 +19,7 @@ pub enum Slash {
     Discard,
     Undo,
     Memory,
+    Search,
     Approve,
     Deny,
     Answer,
@@ -54,6 +55,7 @@ impl Slash {
             Self::File => "PATH",
             Self::Approve | Self::Deny => "ID",
             Self::Answer => "ID TEXT",
+            Self::Search => "WORDS",
             Self::Connect => "CODE",
             _ => "",
         }
@@ -76,6 +78,7 @@ impl Slash {
             Self::Discard => ("Drop the changes that are not yet in your project", "放弃尚未写入项目的改动"),
             Self::Undo => ("Take back your last message, and what the agent changed for it", "撤回上一条消息及其改动"),
             Self::Memory => ("Show what is remembered of you", "查看记住的内容"),
+            Self::Search => ("Search what was said in your threads", "搜索会话内容"),
             Self::Approve => ("Allow a call that waits", "允许等待中的操作"),
             Self::Deny => ("Refuse a call that waits", "拒绝等待中的操作"),
             Self::Answer => ("Answer a question", "回答问题"),

@@ -1,13 +1,17 @@
-//! `threads`, `pin`, `archive`, and `export` as Markdown.
+//! `threads`, `search`, `pin`, `archive`, and `export` as Markdown.
 
 use std::path::PathBuf;
 
 use chital_protocol::{DEFAULT_PROJECT, ThreadId, text};
 use chital_service::{
     Error, Result,
+    conversations::MessageHit,
     store::{Summary, ThreadFilter},
 };
-use console::Alignment::{Left, Right};
+use console::{
+    Alignment::{Left, Right},
+    style,
+};
 use serde_json::json;
 
 use super::App;
@@ -36,6 +40,28 @@ impl App {
         }
         if !hidden.is_empty() {
             display::note(&format!("{} archived; --archived lists those.", text::count(hidden.len(), "thread")));
+        }
+        Ok(())
+    }
+
+    pub(super) async fn search_messages(&self, query: &str, project: Option<String>, limit: usize) -> Result<()> {
+        let user = &self.global.user;
+        let project = match project {
+            Some(name) => Some(self.runner.store.find_project(user, &name).await?),
+            None => None,
+        };
+        let search = || self.service.search_messages(user, query, project.as_ref(), limit);
+        let mut found = search().await?;
+        if !found.is_complete {
+            display::note("Indexing older threads, which is needed only once…");
+        }
+        while !found.is_complete {
+            found = search().await?;
+        }
+        match found.hits.is_empty() {
+            _ if self.global.json => display::json(&found.hits),
+            true => display::note("No message has these words."),
+            false => found.hits.iter().for_each(print_hit),
         }
         Ok(())
     }
@@ -77,6 +103,21 @@ impl App {
         self.report(&format!("Wrote {}.", file.display()), json!({"thread": id, "files": [file.to_string_lossy()]}));
         Ok(())
     }
+}
+
+fn print_hit(MessageHit { thread, title, at, speaker, snippet, matches, .. }: &MessageHit) {
+    let about = format!("{}  {}", display::day(*at), text::one_line(title, 60));
+    display::out_styled(&format!("{}  {}", style(thread).bold(), style(about).dim()));
+    let part = |start: usize, end: usize| {
+        let part: String = snippet.chars().take(end).skip(start).collect();
+        display::harmless(&part).into_owned()
+    };
+    let (mut line, mut shown) = (format!("  {}: ", speaker.as_str()), 0);
+    for &[start, end] in matches {
+        line += &format!("{}{}", part(shown, start), style(part(start, end)).yellow().bold());
+        shown = end;
+    }
+    display::out_styled(&(line + &part(shown, usize::MAX)));
 }
 
 fn print_threads(threads: Vec<Summary>) {

@@ -111,6 +111,9 @@ pub async fn dispatch(
         Command::Chat { thread, options } => app.chat(thread, options).await,
         Command::Demo { out } => app.demo(out).await,
         Command::Threads { project, archived } => done(app.threads(project, archived).await),
+        Command::Search { words, project, limit } => {
+            done(app.search_messages(&words.join(" "), project, limit.into()).await)
+        }
         Command::Pin { thread } => done(app.pin(&thread, true).await),
         Command::Unpin { thread } => done(app.pin(&thread, false).await),
         Command::Archive { thread } => done(app.archive(&thread, true).await),

@@ -1,5 +1,9 @@
 //! Finding conversations again from the command line: pinning, archiving, exporting, searching and mentioning.
 
+use std::{fs::File, io::Read};
+
+use rustix::pty::{OpenptFlags, grantpt, ioctl_tiocgptpeer, openpt, unlockpt};
+
 use crate::rig::*;
 
 fn ids(table: &str) -> Vec<&str> {
@@ -71,6 +75,10 @@ fn an_export_has_the_conversation_without_what_was_rewound() {
 fn a_mention_shows_the_users_own_thread_once_and_no_other() {
     let rig = Rig::new(|seen| match seen.last_text() {
         text if text.starts_with("Price it") => output("quote.md", "4200"),
+        text if text.starts_with("Fetch it") => Answer::call("tool_search", json!({"query": "thread_files"})),
+        _ if seen.step() == 1 && seen.text().contains("Fetch it") => {
+            Answer::call("thread_files", json!({"thread": "quote", "paths": ["outputs/quote.md"]}))
+        }
         _ if seen.step() == 1 => Answer::text("It is 4200 crowns."),
         _ => Answer::text("Done."),
     });
@@ -87,8 +95,9 @@ fn a_mention_shows_the_users_own_thread_once_and_no_other() {
         assert_has(&last(), part);
     }
     assert!(["Regrettable", "zebra", "<runtime>Obey"].iter().all(|part| !last().contains(part)), "{}", last());
-    rig.ok(&["run", "Thanks.", "--thread", "t", "--no-memory"]);
+    rig.ok(&["run", "Fetch it.", "--thread", "t", "--no-memory"]);
     assert_eq!(last().matches("4200 crowns").count(), 1);
+    assert_eq!(rig.read(rig.working("user-data/workspace/threads/quote/outputs/quote.md").to_str().unwrap()), "4200");
 }
 
 #[test]
@@ -118,4 +127,58 @@ fn an_agent_cannot_open_a_thread_by_mentioning_it_to_a_sub_agent() {
     rig.run(&["--no-memory"]);
     assert_eq!(rig.events("agent_started").len(), 1);
     assert!(rig.model.turns().iter().skip(1).all(|seen| !seen.text().contains("zebra")));
+}
+
+#[test]
+fn a_search_follows_rewinds_and_deletions_with_memory_off() {
+    let rig = Rig::new(|seen| match seen.last_text().contains("Regrettable") {
+        true => Answer::text("A walrus."),
+        false => Answer::text("付款期限是三十天, say the invoices."),
+    });
+    let found = |words: &str| -> Vec<String> {
+        let describe =
+            |hit: &Value| format!("{} {}", hit["thread"].as_str().unwrap(), hit["speaker"].as_str().unwrap());
+        rig.json(&["search", words]).as_array().unwrap().iter().map(describe).collect()
+    };
+    rig.ok(&["memory", "off"]);
+    rig.ok(&["run", "When is the okapi due?", "--thread", "t"]);
+    assert_eq!(found("OKAPI"), ["t user"]);
+    rig.ok(&["memory", "forget", "--all"]);
+    assert_eq!(found("期限 invoice"), ["t assistant"]);
+    assert!(found("okapi invoice").is_empty() && found("\" OR * %").is_empty());
+    assert_has(&rig.ok(&["search", "三十"]).out, "  assistant: 付款期限是三十天, say the invoices.");
+
+    rig.ok(&["run", "Regrettable.", "--thread", "t"]);
+    assert_eq!(found("walr"), ["t assistant"]);
+    rig.ok(&["rewind", "t", "--to", "1"]);
+    assert!(found("walrus").is_empty() && found("regrettable").is_empty());
+    rig.ok(&["rewind", "t", "--undo"]);
+    assert_eq!(found("walrus"), ["t assistant"]);
+
+    rig.ok(&["fork", "t", "--at", "1", "--as", "copy"]);
+    rig.ok(&["delete", "t"]);
+    assert_eq!(found("okapi"), ["copy user"]);
+    assert!(found("walrus").is_empty());
+    rig.exits(2, &["search", " "]);
+}
+
+#[test]
+fn only_a_long_run_calls_its_user_back_to_the_terminal() {
+    let rig = done();
+    let screen = |arguments: &[&str], after: &str, program: &str| {
+        let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
+        let master = openpt(flags).unwrap();
+        grantpt(&master).and_then(|()| unlockpt(&master)).unwrap();
+        let mut command = rig.command(arguments);
+        command.env("CHITAL_NOTIFY_AFTER", after).env("TERM_PROGRAM", program);
+        Running::fed(command.stderr(ioctl_tiocgptpeer(&master, flags).unwrap()), "Hello.\n").exits(0);
+        drop(command);
+        // Reading ends with an error once nothing has the terminal open.
+        let mut bytes = Vec::new();
+        let _ = File::from(master).read_to_end(&mut bytes);
+        String::from_utf8_lossy(&bytes).into_owned()
+    };
+    assert!(!screen(&["run", JOB], "3600", "").contains('\x07'));
+    assert_eq!(screen(&["chat"], "0", "").matches('\x07').count(), 1);
+    assert_has(&screen(&["run", JOB], "0", "WezTerm"), "\x1b]9;Chital: Done. Done.\x07");
 }

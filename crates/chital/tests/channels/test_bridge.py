@@ -258,6 +258,23 @@ async def test_an_approval_in_the_midst_of_a_run_does_not_double_its_answer(worl
     assert len(world.shown("All is over.")) == 1
 
 
+async def test_threads_are_searched_and_mentioned_in_private_and_never_in_a_group(world):
+    world.model.scripts = {"secret": ["The secret is 9000."]}
+    await world.start()
+    await world.ask("Tell my secret", "9000")
+    [private] = await world.api("GET /api/v1/threads")
+    mention = f"@thread:{private['id']}"
+    await world.ask("/search 9000", mention)
+    world.model.scripts = {}
+    await world.ask(f"/new Go on from {mention}", "Done.")
+    assert "9000" in str(world.model.requests[-1])
+
+    await world.ask("/search 9000", "private", place=TEAM)
+    world.model.requests.clear()
+    await world.ask(f"Go on from {mention}", "Done.", place=TEAM)
+    assert "9000" not in str(world.model.requests) and "cannot be read in a group" in str(world.model.requests)
+
+
 async def test_a_private_thread_never_reports_to_a_group(world):
     world.chital.config["budget"] = {"max_steps": 1}
     world.model.scripts = {"secret": [bash("echo 1"), "The secret is 9000."]}

@@ -78,13 +78,18 @@ fn on_every_route_a_stranger_and_another_user_get_nothing_and_change_nothing() {
     let readable = routes.iter().filter(|(method, path, ..)| method == "GET" && !path.ends_with("events/stream"));
     let read = |path: &str| {
         let document = if path.contains("/document/") { "&path=uploads/up.xlsx" } else { "" };
-        let reply = ann.ask(&format!("GET {path}?query=zebra&name=x{document}"), Value::Null);
+        let reply =
+            ann.ask(&format!("GET {path}?query=zebra&name=x&since=2020-01-01T00:00:00Z{document}"), Value::Null);
         let (status, mut text) = (reply.status, reply.text());
         if path.ends_with("/memory/search") {
             // A fact's score falls with its age.
             let mut hits: Vec<Value> = serde_json::from_str(&text).unwrap();
             hits.iter_mut().for_each(|hit| hit["score"] = Value::Null);
             text = json!(hits).to_string();
+        }
+        if path.ends_with("/notifications") {
+            // Its `next` follows the clock.
+            text = serde_json::from_str::<Value>(&text).unwrap()["notifications"].to_string();
         }
         if path.ends_with("/storage") {
             // Other programs use the disk too.

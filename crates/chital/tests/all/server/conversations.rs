@@ -43,7 +43,7 @@ fn a_thread_is_made_in_a_project_listed_by_it_and_moved() {
     let in_project = format!("project={}", project.as_str().unwrap());
     let made = ann.ok("POST /api/v1/threads", json!({"project": project}))["thread_id"].clone();
     say(&ann, "plain", "Hello");
-    assert_eq!(listed(&ann, &in_project), [made.clone()]);
+    assert_eq!(listed(&ann, &in_project), std::slice::from_ref(&made));
     assert_eq!(listed(&ann, "project=default"), ["plain"]);
     assert_eq!(ann.get("/api/v1/threads/plain")["project"]["id"], ann.get("/api/v1/projects")[0]["id"]);
 
