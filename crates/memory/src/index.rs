@@ -7,7 +7,7 @@ use std::{
 
 use chital_agent::blocking;
 use chital_protocol::Hash;
-use chital_store::search::{self, Collection, Page, Posting};
+use chital_store::search::{self, Collection, Page, Postings};
 use parking_lot::Mutex;
 
 use crate::{Result, words::Term};
@@ -113,9 +113,9 @@ impl Index {
     }
 
     /// The position and the frequency of each posting. An entry that is newer than this index is left out.
-    pub fn locate(&self, postings: &[Posting]) -> Vec<(usize, u8)> {
-        let place = |posting: &Posting| self.entries.binary_search_by_key(&posting.entry, |entry| entry.key).ok();
-        postings.iter().filter_map(|posting| Some((place(posting)?, posting.frequency))).collect()
+    pub fn locate(&self, postings: &Postings) -> Vec<(usize, u8)> {
+        let place = |key| self.entries.binary_search_by_key(&key, |entry| entry.key).ok();
+        postings.entries().filter_map(|(key, frequency)| Some((place(key)?, frequency))).collect()
     }
 
     pub fn group_count(&self) -> usize {

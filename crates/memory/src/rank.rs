@@ -1,7 +1,7 @@
 //! Scores every entry of an index by adding up the signals. docs/memory.md says what each signal is worth.
 
 use chital_search::keywords::Bm25;
-use chital_store::{memory::Kind, search::Posting};
+use chital_store::{memory::Kind, search::Postings};
 use itertools::Itertools;
 
 use crate::{
@@ -88,7 +88,7 @@ pub struct Keywords {
 
 impl Keywords {
     /// `postings` are those of the query's terms, followed by those of its time terms.
-    pub fn score(index: &Index, parsed: &ParsedQuery, postings: &[Vec<Posting>]) -> Self {
+    pub fn score(index: &Index, parsed: &ParsedQuery, postings: &[Postings]) -> Self {
         let count = index.entries.len();
         let with_neighbours = parsed.uses(Signal::Neighbours);
         let mut own = vec![0.0; count];

@@ -173,9 +173,10 @@ impl Memory {
             return Ok(false);
         }
         let total = collection.queued_count().await?;
-        while collection.has_queued() && embeddings.embed_batch(collection, on_delta).await? {
+        let time_left = || patience.saturating_sub(started.elapsed());
+        while collection.has_queued() && embeddings.embed_batch(collection, time_left(), on_delta).await? {
             has_progressed = true;
-            if started.elapsed() >= patience {
+            if time_left().is_zero() {
                 break;
             } else if started.elapsed() > PROGRESS_DELAY {
                 let done = total.saturating_sub(collection.queued_count().await?);

@@ -104,6 +104,11 @@ impl Embeddings {
         self.config.enabled
     }
 
+    /// Whether embeddings are on, and have not failed lately.
+    pub fn may_work(&self) -> bool {
+        self.config.enabled && !self.loaded.has_failed()
+    }
+
     fn names(&self) -> Vec<&str> {
         self.config.model.as_deref().map_or(DEFAULT_MODELS.into(), |name| vec![name])
     }
@@ -214,13 +219,20 @@ impl Embeddings {
     }
 
     /// Embeds and stores the next queued entries. Returns whether there were any, and that could be done.
-    pub async fn embed_batch(&self, collection: &mut Collection, on_delta: OnDelta<'_>) -> chital_store::Result<bool> {
+    /// A local model does one batch at a time, and this waits at most for `patience` for its turn.
+    pub async fn embed_batch(
+        &self,
+        collection: &mut Collection,
+        patience: Duration,
+        on_delta: OnDelta<'_>,
+    ) -> chital_store::Result<bool> {
         let Some(model) = self.model(on_delta).await else { return Ok(false) };
         collection.switch_model(&model.identity).await?;
         if !collection.has_queued() {
             return Ok(false);
         }
-        let _batch_lock = if self.api.is_none() { Some(self.batch.lock().await) } else { None };
+        let batch_lock = async { if self.api.is_none() { Some(self.batch.lock().await) } else { None } };
+        let Ok(_batch_lock) = tokio::time::timeout(patience, batch_lock).await else { return Ok(false) };
         // Another search may have done the work meanwhile.
         collection.refresh_embedded().await?;
         let (keys, texts) = self.next_batch(collection).await?;

@@ -135,6 +135,11 @@ impl<T: Send + Sync + 'static> LazyModel<T> {
         Ok(Some(model))
     }
 
+    /// Whether loading has failed, and is not tried again yet.
+    pub fn has_failed(&self) -> bool {
+        self.0.try_lock().is_ok_and(|slot| matches!(*slot, Slot::Failed(at) if at.elapsed() < LOAD_PAUSE))
+    }
+
     pub async fn fail(&self) {
         *self.0.lock().await = Slot::Failed(Instant::now());
     }

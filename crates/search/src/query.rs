@@ -5,7 +5,7 @@ use std::sync::Arc;
 use chital_protocol::text;
 use chital_store::{
     Result,
-    search::{Collection, Passage, Posting, StoredPassage, Term},
+    search::{Collection, Passage, Postings, StoredPassage, Term},
 };
 use itertools::Itertools;
 
@@ -28,6 +28,7 @@ const ASSUMED_SIMILARITY: f32 = 0.5;
 /// A passage with at least this similarity is a hit even if it shares no word with the query.
 const RELATED: f32 = 0.1;
 const RERANK_WEIGHT: f32 = 0.1;
+const WINDOW_KEYS: usize = 16_384;
 
 #[derive(Clone, Default)]
 pub struct Query<'a> {
@@ -55,7 +56,7 @@ pub struct Hit {
     pub score: f32,
 }
 
-/// Entries with a number for each, in the order of their keys.
+/// The keys of entries, with a number for each.
 type Scores = Vec<(i64, f32)>;
 
 impl Index {
@@ -114,12 +115,7 @@ impl Index {
         let mut lists = collection.postings(&asked.concat()).await?.into_iter();
         let bm25 = Bm25::new(collection.entry_count, collection.term_count, LENGTH_WEIGHT);
         Ok(blocking(move || {
-            let of_any = |terms: &Vec<Term>| {
-                let mut postings = lists.by_ref().take(terms.len()).concat();
-                postings.sort_by_key(|posting| posting.entry);
-                postings.dedup_by_key(|posting| posting.entry);
-                postings
-            };
+            let of_any = |terms: &Vec<Term>| lists.by_ref().take(terms.len()).reduce(Postings::or).unwrap_or_default();
             let matches = Matches::new(bm25, asked.iter().map(of_any).collect());
             let scores = matches.rough_scores(if needs_all_words { asked.len() } else { 1 });
             (matches, scores)
@@ -140,39 +136,61 @@ fn alternatives(text: &str, has_prefixes: bool) -> Vec<Vec<Term>> {
 /// For each of a query's terms, its share of the query's weight and the entries that have it.
 struct Matches {
     bm25: Bm25,
-    terms: Vec<(f32, Vec<Posting>)>,
+    terms: Vec<(f32, Postings)>,
 }
 
 impl Matches {
-    fn new(bm25: Bm25, lists: Vec<Vec<Posting>>) -> Self {
-        let total: f32 = lists.iter().map(|list| bm25.rarity(list.len())).sum();
-        Self { bm25, terms: lists.into_iter().map(|list| (bm25.rarity(list.len()) / total, list)).collect() }
+    fn new(bm25: Bm25, all: Vec<Postings>) -> Self {
+        let total: f32 = all.iter().map(|postings| bm25.rarity(postings.count())).sum();
+        Self {
+            bm25,
+            terms: all.into_iter().map(|postings| (bm25.rarity(postings.count()) / total, postings)).collect(),
+        }
     }
 
+    /// Scores the entries that have at least `least_terms` of the terms. Keys may lie far apart, so the sums are kept in
+    /// an array for one window of keys at a time.
     fn rough_scores(&self, least_terms: usize) -> Scores {
-        let mut parts = Vec::new();
-        for (weight, list) in &self.terms {
-            parts.extend(list.iter().map(|posting| (posting.entry, weight * self.bm25.share(posting.frequency, None))));
+        let mut lists = Vec::new();
+        for (weight, postings) in &self.terms {
+            lists.extend(
+                postings.lists.iter().map(|(frequency, keys)| (weight * self.bm25.share(*frequency, None), &keys[..])),
+            );
         }
-        // This sort finds the lists, which are in order, and only merges them.
-        parts.sort_by_key(|(entry, _)| *entry);
-        let entries = parts.chunk_by(|a, b| a.0 == b.0).filter(|parts| parts.len() >= least_terms);
-        entries.map(|parts| (parts[0].0, parts.iter().map(|(_, part)| part).sum())).collect()
+        let (mut scores, mut window, mut used) = (Vec::new(), vec![(0.0, 0_u32); WINDOW_KEYS], Vec::new());
+        while let Some(start) = lists.iter().filter_map(|(_, keys)| keys.first().copied()).min() {
+            for (part, keys) in &mut lists {
+                let inside;
+                (inside, *keys) = keys.split_at(keys.partition_point(|key| key - start < WINDOW_KEYS as i64));
+                for place in inside.iter().map(|key| (key - start) as usize) {
+                    let (sum, terms) = &mut window[place];
+                    if *terms == 0 {
+                        used.push(place);
+                    }
+                    (*sum, *terms) = (*sum + *part, *terms + 1);
+                }
+            }
+            let sums = used.drain(..).map(|place| (start + place as i64, std::mem::take(&mut window[place])));
+            scores.extend(
+                sums.filter(|(_, (_, terms))| *terms as usize >= least_terms).map(|(key, (sum, _))| (key, sum)),
+            );
+        }
+        scores
     }
 
     fn score(&self, entry: i64, length: u32) -> f32 {
-        let part = |(weight, list): &(f32, Vec<Posting>)| {
-            let at = list.binary_search_by_key(&entry, |posting| posting.entry).ok()?;
-            Some(weight * self.bm25.share(list[at].frequency, Some(length)))
+        let part = |(weight, postings): &(f32, Postings)| {
+            Some(weight * self.bm25.share(postings.frequency_in(entry)?, Some(length)))
         };
-        self.terms.iter().filter_map(part).sum()
+        self.terms.iter().filter_map(part).fold(0.0, |sum, part| sum + part)
     }
 }
 
 fn combined(keywords: f32, similarity: Option<f32>) -> f32 {
-    KEYWORDS_WEIGHT * keywords + similarity.unwrap_or(ASSUMED_SIMILARITY * keywords.min(1.0))
+    KEYWORDS_WEIGHT * keywords + similarity.unwrap_or(ASSUMED_SIMILARITY * keywords.min(1.0)).max(0.0)
 }
 
+/// `scores` are in the order of their keys.
 fn value(scores: &Scores, entry: i64) -> Option<f32> {
     scores.binary_search_by_key(&entry, |(key, _)| *key).ok().map(|at| scores[at].1)
 }
@@ -192,5 +210,23 @@ pub fn shortened(query: &str) -> String {
     match query.len() {
         ..=QUERY_BYTES => query.into(),
         _ => format!("{} {}", text::head(query, QUERY_BYTES / 2), text::tail(query, QUERY_BYTES / 2)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn rough_scores_add_up_across_windows_and_can_need_all_terms() {
+        let far = 3 * WINDOW_KEYS as i64;
+        let postings = |lists: &[(u8, &[i64])]| Postings {
+            lists: lists.iter().map(|(count, keys)| (*count, keys.to_vec())).collect(),
+        };
+        let either = postings(&[(1, &[1, far])]).or(postings(&[(2, &[far, far + 1])]));
+        let matches = Matches::new(Bm25::new(10, 100, 0.5), vec![either, postings(&[(1, &[2]), (3, &[far])])]);
+        let scores = matches.rough_scores(1).into_iter().sorted_by_key(|(key, _)| *key).collect_vec();
+        assert_eq!(scores, [1, 2, far, far + 1].map(|key| (key, matches.score(key, 10))));
+        assert_eq!(matches.rough_scores(2), [scores[2]]);
     }
 }

@@ -63,7 +63,10 @@ impl App {
                 self.remove_project_files(&self.find_project(&name).await?, &paths).await?
             }
             ProjectCommand::EmptyTrash { name, old_versions } => {
-                let freed = self.service.empty_project_trash(&self.find_project(&name).await?, old_versions).await?;
+                let project = self.find_project(&name).await?;
+                let freed = self.service.empty_project_trash(&project, old_versions).await?;
+                // Without a server, the index would keep the text of those files until the next search.
+                self.index_changes(&project).await?;
                 self.report(&format!("Freed {}.", text::size(freed)), json!({"freed": freed}));
             }
             ProjectCommand::Share { name, email, write } => {

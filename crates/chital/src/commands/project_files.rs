@@ -65,7 +65,7 @@ impl App {
         words.extend((*unchanged > 0).then(|| format!(" It had {unchanged} already.")));
         let left_out: Vec<_> = skipped.iter().map(|it| json!({"path": it.path, "reason": it.reason})).collect();
         self.report(&words, json!({"saved": versions, "unchanged": unchanged, "skipped": left_out}));
-        self.index_added_files(project).await?;
+        self.index_changes(project).await?;
         Ok(if versions.is_empty() && *unchanged == 0 && !skipped.is_empty() { Exit::Failed } else { Exit::Done })
     }
 

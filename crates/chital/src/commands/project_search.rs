@@ -35,11 +35,9 @@ impl App {
                 patience: EMBEDDING_PATIENCE,
                 keeps_indexing: false,
             };
-            let found = async {
-                self.runner.wait_for_keywords(project, Duration::MAX, &on_delta).await?;
-                self.runner.search_project(project, search, &on_delta).await
-            };
-            let found = found.await;
+            // The search tries once more, and warns if that fails too.
+            let _ = self.runner.wait_for_keywords(project, Duration::MAX, &on_delta).await;
+            let found = self.runner.search_project(project, search, &on_delta).await;
             live.settle();
             let ProjectHits { hits, index } = found?;
             let note = index.note();
@@ -71,8 +69,8 @@ impl App {
         Ok(())
     }
 
-    /// Makes the files that were just added findable by their keywords.
-    pub(super) async fn index_added_files(&self, project: &Project) -> Result<()> {
+    /// Brings the keyword index up to date with the changes that were just made.
+    pub(super) async fn index_changes(&self, project: &Project) -> Result<()> {
         let (live, before) = (Live::new(Mode::Lines, None), self.runner.index_state(project).await?);
         let state = self.runner.index_project(project, &live.statuses()).await;
         live.settle();

@@ -1,6 +1,8 @@
 //! The three kinds of work that keep a project's index up with its files. Each has a lease of its own, so one process
 //! does it at a time, and a long conversion holds up no text file. A step that is cut off is simply done again.
 
+use std::time::Duration;
+
 use chital_search::{Change, Content, Index, OnDelta};
 use chital_store::projects::Project;
 
@@ -65,7 +67,7 @@ impl Runner {
 
     async fn embed_some(&self, project: &Project, on_delta: OnDelta<'_>) -> Result<bool> {
         let Some(mut collection) = project.documents().collection().await? else { return Ok(false) };
-        Ok(self.memory.models.embeddings.embed_batch(&mut collection, on_delta).await?)
+        Ok(self.memory.models.embeddings.embed_batch(&mut collection, Duration::MAX, on_delta).await?)
     }
 }
 

@@ -6,7 +6,7 @@ mod waiting;
 
 use std::time::{Duration, Instant};
 
-use chital_protocol::{ErrorCode, FileVersion, PROJECT_MOUNT, ProjectRole, text};
+use chital_protocol::{Delta, ErrorCode, FileVersion, PROJECT_MOUNT, ProjectRole, text};
 pub use chital_search::page_begun_by;
 use chital_search::{Hit, Index, Meaning, OnDelta, Query};
 use chital_store::{projects::Project, search::Passage};
@@ -118,10 +118,16 @@ impl Runner {
             return Err(Error::Usage(format!("a search gives from 1 to {MAX_PROJECT_HITS} hits")));
         }
         let prefix = prefix_of(project, search.folder.unwrap_or_default()).await?;
-        let began = Instant::now();
-        self.wait_for_keywords(project, search.patience, on_delta).await?;
-        let patience = search.patience.saturating_sub(began.elapsed());
-        self.wait_for_vectors(project, ProjectSearch { patience, ..search }, on_delta).await?;
+        let catch_up = async {
+            let began = Instant::now();
+            self.wait_for_keywords(project, search.patience, on_delta).await?;
+            let patience = search.patience.saturating_sub(began.elapsed());
+            self.wait_for_vectors(project, ProjectSearch { patience, ..search }, on_delta).await
+        };
+        // On a full disk, for one, what is indexed can still be searched.
+        if let Err(error) = catch_up.await {
+            on_delta(Delta::Warning(format!("the project's index could not be brought up to date: {error}")));
+        }
 
         let (index, mut hits) = (Index::of_project(project), Vec::new());
         // Until the inverted index has been made again, as after a restore, a search would have to wait for it.

@@ -51,7 +51,7 @@ impl Runner {
         on_delta: OnDelta<'_>,
     ) -> Result<()> {
         let embeddings = &self.memory.models.embeddings;
-        let collection = project.documents().collection().await?.filter(|_| embeddings.is_enabled());
+        let collection = project.documents().collection().await?.filter(|_| embeddings.may_work());
         let Some(mut collection) = collection else { return Ok(()) };
         // If another model made the vectors, this queues them all again.
         if collection.embedded > 0 && !embeddings.adopt(&mut collection, on_delta).await? {

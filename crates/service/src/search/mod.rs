@@ -10,7 +10,7 @@ pub use chital_runner::project_search::{
     IndexState, MAX_PROJECT_HITS, ProjectHit, ProjectHits, ProjectSearch, UnreadableFile, page_begun_by,
 };
 use chital_runner::{
-    Result,
+    Error, Result,
     project_search::{IndexStep, IndexWork},
 };
 
@@ -27,20 +27,19 @@ impl Service {
     pub(crate) async fn index_projects(self: Arc<Self>, work: IndexWork) -> Result<()> {
         loop {
             let (mut ids, listed) = (self.projects_with(work).await?, Instant::now());
-            let mut has_progressed = false;
+            // One project's failure must not hold up the others.
+            let mut outcome = Ok(());
             while !ids.is_empty() && listed.elapsed() < POLL_PERIOD {
                 for id in std::mem::take(&mut ids) {
                     match self.index_step(&id, work).await {
                         Ok(IndexStep::Progressed) => ids.push(id),
                         Ok(IndexStep::Idle | IndexStep::Taken) => {}
-                        // One project's failure must not hold up the others.
-                        Err(error) => self.warn(None, &format!("a project's files will be indexed later: {error}")),
+                        Err(error) => outcome = Err(Error::System(format!("a project is not indexed yet: {error}"))),
                     }
                 }
-                has_progressed = !ids.is_empty();
             }
-            if !has_progressed {
-                return Ok(());
+            if ids.is_empty() {
+                return outcome;
             }
         }
     }
@@ -49,7 +48,7 @@ impl Service {
         Ok(match work {
             IndexWork::Changes => self.store.projects_to_index().await?,
             IndexWork::Documents => self.store.projects_to_extract().await?,
-            IndexWork::Vectors if self.runner().memory.models.embeddings.is_enabled() => {
+            IndexWork::Vectors if self.runner().memory.models.embeddings.may_work() => {
                 self.store.projects_to_embed().await?
             }
             IndexWork::Vectors => Vec::new(),

@@ -83,7 +83,7 @@ impl Documents {
         // PostgreSQL's JSON cannot hold NUL.
         let prefixes: Vec<&String> = prefixes.iter().filter(|prefix| !prefix.contains('\0')).collect();
         let query = query.bind(&self.owner).bind(self.kind).bind(serde_json::to_string(&prefixes)?);
-        sorted_keys(query.bind(String::from(char::MAX)).one(&self.database).await?)
+        Ok(sorted_keys(query.bind(String::from(char::MAX)).one(&self.database).await?))
     }
 
     /// The passages of these entries, in any order. Of a project, only those of its current files are returned, however

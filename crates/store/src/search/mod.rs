@@ -14,7 +14,7 @@ use std::sync::Arc;
 
 pub use self::{
     documents::{Backlog, Documents, Passage, Problem, StoredPassage},
-    terms::{Posting, Term},
+    terms::{Postings, Term},
     writer::{Change, Extraction, NewPassage},
 };
 pub(crate) use self::{projects::PROJECT_FILES, terms::index_terms};
@@ -95,7 +95,7 @@ impl Collection {
     /// The keys of all entries, in order.
     pub async fn keys(&self) -> Result<Vec<i64>> {
         let query = sql("SELECT string_agg(CAST(key AS TEXT), ',') FROM search_entries WHERE collection = $1");
-        sorted_keys(query.bind(self.key).one(&self.database).await?)
+        Ok(sorted_keys(query.bind(self.key).one(&self.database).await?))
     }
 
     /// The data that was stored with each entry.
@@ -108,8 +108,8 @@ impl Collection {
     /// The database concatenates each page's rows, because fetching them one by one takes ten times as long.
     async fn pages(&self, mut after: i64, page_after: impl Fn(i64) -> Sql) -> Result<Vec<Page>> {
         let mut pages = Vec::new();
-        while let (Some(keys), Some(bytes)) = page_after(after).one::<(Option<String>, _)>(&self.database).await? {
-            let entries: Vec<i64> = serde_json::from_str(&format!("[{keys}]"))?;
+        while let (keys @ Some(_), Some(bytes)) = page_after(after).one::<(Option<String>, _)>(&self.database).await? {
+            let entries = sorted_keys(keys);
             after = entries.last().copied().unwrap_or(i64::MAX);
             pages.push(Page { entries, bytes });
         }
@@ -118,10 +118,17 @@ impl Collection {
 }
 
 /// Parses keys that the database has joined with commas.
-fn sorted_keys(joined: Option<String>) -> Result<Vec<i64>> {
-    let mut keys: Vec<i64> = serde_json::from_str(&format!("[{}]", joined.unwrap_or_default()))?;
-    keys.sort();
-    Ok(keys)
+fn sorted_keys(joined: Option<String>) -> Vec<i64> {
+    let (mut keys, mut key) = (Vec::new(), 0);
+    // A search may parse half a million keys, which this does several times as fast as a general parser.
+    for byte in joined.iter().flat_map(|joined| joined.bytes().chain([b','])) {
+        match byte {
+            b',' => keys.push(std::mem::take(&mut key)),
+            digit => key = 10 * key + i64::from(digit - b'0'),
+        }
+    }
+    keys.sort_unstable();
+    keys
 }
 
 /// Gives a collection a new revision, creating it if needed, and returns its key.

@@ -20,37 +20,53 @@ const ENTRIES_AT_ONCE: u32 = 1000;
 /// The hash of a word.
 pub type Term = u32;
 
-/// An entry that has a term, and about how often.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Posting {
-    pub entry: i64,
-    pub frequency: u8,
+/// The entries that have a term.
+#[derive(Clone, Debug, Default)]
+pub struct Postings {
+    /// For each frequency, the keys of the entries that have the term about that often, in order.
+    pub lists: Vec<(u8, Vec<i64>)>,
+}
+
+impl Postings {
+    pub fn count(&self) -> usize {
+        self.lists.iter().map(|(_, keys)| keys.len()).sum()
+    }
+
+    /// Each entry's key, with its frequency.
+    pub fn entries(&self) -> impl Iterator<Item = (i64, u8)> {
+        self.lists.iter().flat_map(|(frequency, keys)| keys.iter().map(|key| (*key, *frequency)))
+    }
+
+    pub fn frequency_in(&self, entry: i64) -> Option<u8> {
+        self.lists.iter().find(|(_, keys)| keys.binary_search(&entry).is_ok()).map(|(frequency, _)| *frequency)
+    }
+
+    /// The entries that have either term.
+    pub fn or(mut self, mut other: Self) -> Self {
+        other.lists.iter_mut().for_each(|(_, keys)| keys.retain(|key| self.frequency_in(*key).is_none()));
+        self.lists.extend(other.lists);
+        self
+    }
 }
 
 impl Collection {
-    /// For each term, the entries that have it, in the order of their keys.
-    pub async fn postings(&self, terms: &[Term]) -> Result<Vec<Vec<Posting>>> {
+    /// Returns the postings of each term.
+    pub async fn postings(&self, terms: &[Term]) -> Result<Vec<Postings>> {
         let mut tokens = String::new();
         for (term, frequency) in terms.iter().cartesian_product(FREQUENCIES) {
             write_token(&mut tokens, self.key, *term, frequency);
         }
+        // PostgreSQL expects few rows of `unnest`, and so does not spend time on compiling the statement.
         let query = sql("SELECT (SELECT group_concat(rowid) FROM search_terms WHERE search_terms MATCH wanted.value)
              FROM json_each($1) AS wanted ORDER BY wanted.key")
         .on_postgres(
             "SELECT (SELECT string_agg(entry::text, ',') FROM search_terms WHERE tokens @@ value::tsquery)
-             FROM json_array_elements_text($1::json) WITH ORDINALITY AS wanted (value, place) ORDER BY place",
+             FROM unnest(ARRAY(SELECT json_array_elements_text($1::json))) WITH ORDINALITY AS wanted (value, place)
+             ORDER BY place",
         );
         let query = query.bind(serde_json::to_string(&tokens.split_whitespace().collect_vec())?);
-        let mut lists = query.all::<Option<String>>(&self.database).await?.into_iter();
-        let of_next_term = |_| {
-            let mut postings = Vec::new();
-            for (frequency, joined) in FREQUENCIES.into_iter().zip(&mut lists) {
-                postings.extend(sorted_keys(joined)?.into_iter().map(|entry| Posting { entry, frequency }));
-            }
-            postings.sort_by_key(|posting| posting.entry);
-            Ok(postings)
-        };
-        terms.iter().map(of_next_term).collect()
+        let mut lists = query.all::<Option<String>>(&self.database).await?.into_iter().map(sorted_keys);
+        Ok(terms.iter().map(|_| Postings { lists: FREQUENCIES.into_iter().zip(&mut lists).collect() }).collect())
     }
 
     /// Whether some entries are not in the inverted index, as after an upgrade or a move to another database.

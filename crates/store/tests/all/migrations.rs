@@ -45,7 +45,7 @@ async fn the_terms_of_memory_go_into_the_inverted_index() {
     let turns = memories.search_index(chital_store::memory::Kind::Turns).await.unwrap().unwrap();
     let data: String = turns.data().await.unwrap()[0].bytes.iter().map(|byte| format!("{byte:02x}")).collect();
     assert!(data == long + &bare && turns.has_unindexed() && !turns.index_more().await.unwrap());
-    assert_eq!(turns.postings(&[7]).await.unwrap(), [[chital_store::search::Posting { entry: 1, frequency: 2 }]]);
+    assert!(turns.postings(&[7]).await.unwrap()[0].entries().eq([(1, 2)]));
 }
 
 fn quoted(json: &Value) -> String {

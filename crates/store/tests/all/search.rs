@@ -24,10 +24,11 @@ async fn collection(documents: &Documents) -> Collection {
 /// The name, the version and the line of each passage that has the term, and how often it has it.
 async fn found(documents: &Documents, term: Term) -> Vec<(String, i64, u32, u8)> {
     let mut found = Vec::new();
-    for posting in collection(documents).await.postings(&[term]).await.unwrap().concat() {
-        let stored = documents.passages(&[posting.entry]).await.unwrap().remove(0);
-        found.push((stored.name, stored.version, stored.passage.lines[0], posting.frequency));
+    for (entry, frequency) in collection(documents).await.postings(&[term]).await.unwrap()[0].entries() {
+        let stored = documents.passages(&[entry]).await.unwrap().remove(0);
+        found.push((stored.name, stored.version, stored.passage.lines[0], frequency));
     }
+    found.sort();
     found
 }
 
@@ -107,7 +108,7 @@ async fn documents_go_with_their_thread_or_project() {
     // This is more than one transaction writes, and than one removes.
     let project = store.create_project(thread.owner(), "p").await.unwrap();
     project.documents().write(vec![put("a", 1, &[&[1][..]; 600])], None).await.unwrap();
-    assert_eq!(collection(&project.documents()).await.postings(&[1]).await.unwrap()[0].len(), 600);
+    assert_eq!(collection(&project.documents()).await.postings(&[1]).await.unwrap()[0].count(), 600);
     assert_eq!(store.projects_to_embed().await.unwrap(), [project.id.as_str()]);
     assert!(store.projects_to_index().await.unwrap().is_empty() && project.count_changes_after(0).await.unwrap() == 0);
     project.delete().await.unwrap();
@@ -129,7 +130,7 @@ async fn clearing_memory_leaves_documents() {
     project.shared_facts().unwrap().clear().await.unwrap();
     project.memories().clear_everywhere().await.unwrap();
     for documents in &all {
-        assert_eq!(collection(documents).await.postings(&[1]).await.unwrap()[0].len(), 1);
+        assert_eq!(collection(documents).await.postings(&[1]).await.unwrap()[0].count(), 1);
     }
 }
 
