@@ -16,6 +16,7 @@ use chital_store::{
     projects::{Author, Project},
 };
 use chital_workspace::Dir;
+use chrono::{DateTime, Utc};
 use schemars::JsonSchema;
 use serde::Serialize;
 use tempfile::NamedTempFile;
@@ -68,21 +69,23 @@ pub async fn list_folder(project: &Project, folder: &str, after: &str, limit: us
 
 /// Lists the files at any depth below `folder` whose paths have all the words of `query`, in any case.
 pub async fn find(project: &Project, folder: &str, query: &str, after: &str, limit: usize) -> Result<Listing> {
-    let (query, mut after, mut files) = (query.to_lowercase(), after.to_owned(), Vec::<FileVersion>::new());
-    let matches = |file: &FileVersion| {
-        let path = file.path.to_lowercase();
-        query.split_whitespace().all(|word| path.contains(word))
-    };
+    let (mut after, mut files) = (after.to_owned(), Vec::<FileVersion>::new());
     while files.len() <= limit
         && let page = project.files(folder, &after, PAGE).await?
         && let Some(last) = page.last()
     {
         after.clone_from(&last.path);
-        files.extend(page.into_iter().filter(matches));
+        files.extend(page.into_iter().filter(|file| has_words(&file.path, query)));
     }
     let has_more = files.len() > limit;
     files.truncate(limit);
     Ok(Listing { folders: Vec::new(), next: files.last().filter(|_| has_more).map(|it| it.path.clone()), files })
+}
+
+/// Whether the path has all the words of `query`, in any case.
+pub fn has_words(path: &str, query: &str) -> bool {
+    let path = path.to_lowercase();
+    query.to_lowercase().split_whitespace().all(|word| path.contains(word))
 }
 
 /// The file at `path`, or all the files below it. Fails if there is none.
@@ -222,38 +225,37 @@ impl Service {
         .await
     }
 
-    /// Makes an earlier version of a file its newest. Without `revision`, brings back from the trash the file at `path`,
-    /// or all that were in that folder.
+    /// Makes an earlier version of a file its newest. Without `revision`, undoes the latest deletion at or below `path`.
     pub async fn restore_project_files(
         &self,
         project: &Project,
         path: &str,
         revision: Option<i64>,
     ) -> Result<Vec<FileVersion>> {
+        match revision {
+            Some(_) => restore(project, vec![version(project, path, revision).await?]).await,
+            None => self.undelete_project_files(project, path, None).await,
+        }
+    }
+
+    /// Brings back the files at or below `path` that were deleted at that time, by default those that were deleted last.
+    pub async fn undelete_project_files(
+        &self,
+        project: &Project,
+        path: &str,
+        deleted_at: Option<DateTime<Utc>>,
+    ) -> Result<Vec<FileVersion>> {
         let (path, mut versions) = (paths::checked(path).map_err(Error::Usage)?, Vec::new());
-        if revision.is_some() {
-            versions.push(version(project, &path, revision).await?);
-        } else {
-            let is_wanted = |deleted: &FileVersion| chital_policy::is_within(&deleted.path, &path);
-            for deleted in project.trash(u32::MAX).await?.into_iter().filter(is_wanted) {
-                versions.extend(project.versions(&deleted.path, 2).await?.into_iter().find(|it| it.content.is_some()));
-            }
+        let mut trash = project.trash(u32::MAX).await?;
+        trash.retain(|deleted| chital_policy::is_within(&deleted.path, &path));
+        let deleted_at = deleted_at.or(trash.first().map(|newest| newest.at));
+        for deleted in trash.iter().filter(|deleted| Some(deleted.at) == deleted_at) {
+            versions.extend(project.versions(&deleted.path, 2).await?.into_iter().find(|it| it.content.is_some()));
         }
         if versions.is_empty() {
             return Err(Error::Refused(ErrorCode::NotFound, format!("the project's trash has no {path}")));
         }
-        change(project, move |saver| {
-            for FileVersion { path, revision, content, is_executable, .. } in versions {
-                // The trash may have been emptied before the lock was taken.
-                if !saver.has_version(revision)? {
-                    return Err(io::Error::other(no_such_file(&path)));
-                }
-                admit(saver, &path, 0)?;
-                saver.set(&path, content, is_executable)?;
-            }
-            Ok(())
-        })
-        .await
+        restore(project, versions).await
     }
 
     /// Removes the files in the trash for good, and with `old_versions` all earlier versions. Returns the bytes freed.
@@ -265,6 +267,22 @@ impl Service {
         blocking(move || chital_projects::checkout::spares::remove_unused(&spares, Default::default())).await;
         Ok(freed)
     }
+}
+
+/// Makes each of the versions the newest of its file.
+async fn restore(project: &Project, versions: Vec<FileVersion>) -> Result<Vec<FileVersion>> {
+    change(project, move |saver| {
+        for FileVersion { path, revision, content, is_executable, .. } in versions {
+            // The trash may have been emptied before the lock was taken.
+            if !saver.has_version(revision)? {
+                return Err(io::Error::other(no_such_file(&path)));
+            }
+            admit(saver, &path, 0)?;
+            saver.set(&path, content, is_executable)?;
+        }
+        Ok(())
+    })
+    .await
 }
 
 /// Commits what `work` adds to the saver, as a change by the project's user.

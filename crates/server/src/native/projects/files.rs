@@ -1,11 +1,12 @@
 //! A project's files, their versions and its trash.
 
 use axum::response::Response;
-use chital_protocol::{FileVersion, ProjectRole};
+use chital_protocol::{FileVersion, Owner, ProjectRole};
 use chital_service::projects::{
     files::{self, Listing},
     paths,
 };
+use chrono::{DateTime, Utc};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -54,10 +55,23 @@ struct Selection {
 async fn list(call: Call, Query(Selection { folder, query, after, limit }): Query<Selection>) -> Result<Json<Listing>> {
     let (project, folder) = (project(&call).await?, paths::checked_folder(&folder).map_err(Error::invalid)?);
     let limit = limit.unwrap_or(200).clamp(1, MAX_LISTED).into();
-    Ok(Json(match query {
+    let listing = match query {
         Some(query) => files::find(&project, &folder, &query, &after, limit).await?,
         None => files::list_folder(&project, &folder, &after, limit).await?,
-    }))
+    };
+    Ok(Json(Listing { files: with_emails(&call, listing.files).await?.0, ..listing }))
+}
+
+/// The first admin's changes are stored under the name `default`, which would mean nothing to other members.
+async fn with_emails(call: &Call, mut versions: Vec<FileVersion>) -> Result<Json<Vec<FileVersion>>> {
+    let first = Owner::default();
+    if let Some(account) = call.store().accounts().find(&first).await? {
+        versions
+            .iter_mut()
+            .filter(|it| it.author == first.as_str())
+            .for_each(|it| it.author.clone_from(&account.email));
+    }
+    Ok(Json(versions))
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -72,7 +86,7 @@ async fn upload(call: Call, (Query(to), parts): (Query<Destination>, Upload)) ->
     project.require(ProjectRole::Write)?;
     let received = uploads::read_files(&call, parts, || Ok(files::temporary(&call.runner)?)).await?;
     let files = received.into_iter().map(|(name, file)| (paths::join(&folder, &name), file.into_file())).collect();
-    Ok(Json(call.service().save_project_files(&project, files).await?))
+    with_emails(&call, call.service().save_project_files(&project, files).await?).await
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -94,11 +108,23 @@ async fn file(call: Call, Query(Version { revision, download, text }): Query<Ver
 }
 
 async fn delete(call: Call, (): ()) -> Result<Json<Vec<FileVersion>>> {
-    Ok(Json(call.service().delete_project_files(&project(&call).await?, &[call.name("path").into()]).await?))
+    let deleted = call.service().delete_project_files(&project(&call).await?, &[call.name("path").into()]).await?;
+    with_emails(&call, deleted).await
 }
 
-async fn versions(call: Call, (): ()) -> Result<Json<Vec<FileVersion>>> {
-    Ok(Json(files::versions(&project(&call).await?, call.name("path")).await?))
+#[derive(Deserialize, JsonSchema)]
+struct History {
+    /// Only this version. Without it, the newest 1,000 are given.
+    revision: Option<i64>,
+}
+
+async fn versions(call: Call, Query(History { revision }): Query<History>) -> Result<Json<Vec<FileVersion>>> {
+    let (project, path) = (project(&call).await?, call.name("path"));
+    let versions = match revision {
+        Some(_) => vec![files::version(&project, path, revision).await?],
+        None => files::versions(&project, path).await?,
+    };
+    with_emails(&call, versions).await
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -123,7 +149,7 @@ async fn copy(
         Source::OnDisk(file) => file,
         Source::Stored(content) => files::unpack(&call.runner, &thread, content).await?,
     };
-    Ok(Json(call.service().save_project_files(&project, vec![(to, file)]).await?))
+    with_emails(&call, call.service().save_project_files(&project, vec![(to, file)]).await?).await
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -134,7 +160,7 @@ struct Renaming {
 }
 
 async fn rename(call: Call, Json(Renaming { from, to }): Json<Renaming>) -> Result<Json<Vec<FileVersion>>> {
-    Ok(Json(call.service().move_project_files(&project(&call).await?, &from, &to).await?))
+    with_emails(&call, call.service().move_project_files(&project(&call).await?, &from, &to).await?).await
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -143,14 +169,35 @@ struct Restoring {
     /// A file, or without `revision` also a folder.
     path: String,
     revision: Option<i64>,
+    /// In place of `revision`, the `at` of the deletion to undo. The default is the latest one at or below the path.
+    deleted_at: Option<DateTime<Utc>>,
 }
 
-async fn restore(call: Call, Json(Restoring { path, revision }): Json<Restoring>) -> Result<Json<Vec<FileVersion>>> {
-    Ok(Json(call.service().restore_project_files(&project(&call).await?, &path, revision).await?))
+async fn restore(
+    call: Call,
+    Json(Restoring { path, revision, deleted_at }): Json<Restoring>,
+) -> Result<Json<Vec<FileVersion>>> {
+    let (service, project) = (call.service(), project(&call).await?);
+    let restored = match (revision, deleted_at) {
+        (Some(_), Some(_)) => return Err(Error::invalid("give `revision` or `deleted_at`, and not both")),
+        (Some(_), None) => service.restore_project_files(&project, &path, revision).await?,
+        (None, _) => service.undelete_project_files(&project, &path, deleted_at).await?,
+    };
+    with_emails(&call, restored).await
 }
 
-async fn trash(call: Call, (): ()) -> Result<Json<Vec<FileVersion>>> {
-    Ok(Json(project(&call).await?.trash(MAX_LISTED.into()).await?))
+#[derive(Deserialize, JsonSchema)]
+struct TrashFilter {
+    /// Only the files whose paths have these words. At most the 1,000 that were deleted last are given.
+    #[serde(default)]
+    query: String,
+}
+
+async fn trash(call: Call, Query(TrashFilter { query }): Query<TrashFilter>) -> Result<Json<Vec<FileVersion>>> {
+    let looked_at = if query.is_empty() { MAX_LISTED.into() } else { u32::MAX };
+    let deleted = project(&call).await?.trash(looked_at).await?.into_iter();
+    let found = deleted.filter(|file| files::has_words(&file.path, &query)).take(MAX_LISTED.into()).collect();
+    with_emails(&call, found).await
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -1,16 +1,18 @@
 //! Projects, their settings and their members.
 
 mod files;
+mod text;
 
 use axum::http::StatusCode;
 use chital_protocol::{Owner, ProjectRole};
 use chital_service::{
     projects::{ProjectDetails, ProjectSettings, ProjectSummary},
-    store::projects::Project,
+    store::{Thread, projects::Project},
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::{documents, files::Source, preview};
 use crate::http::{Api, Call, Json, Result};
 
 pub fn routes(api: &mut Api) {
@@ -27,11 +29,20 @@ pub fn routes(api: &mut Api) {
     api.member("PUT /api/v1/projects/{project}/members/{email}", "Share it with a member, to read or to write", share);
     api.member("DELETE /api/v1/projects/{project}/members/{email}", "Take a member out of it, or leave it", unshare);
     files::routes(api);
+    text::routes(api);
+    documents::project_routes(api);
+    preview::project_routes(api);
 }
 
 /// The project that the path names as `{project}`, as the caller sees it.
 pub async fn project(call: &Call) -> Result<Project> {
     Ok(call.store().find_project(call.owner()?, call.name("project")).await?)
+}
+
+/// A version of a project's file, with the handle through which its content is read.
+pub async fn open(project: &Project, path: &str, revision: Option<i64>) -> Result<(Thread, Source)> {
+    let content = chital_service::projects::files::content(project, path, revision).await?;
+    Ok((project.blobs().clone(), Source::Stored(content)))
 }
 
 async fn list(call: Call, (): ()) -> Result<Json<Vec<ProjectSummary>>> {
