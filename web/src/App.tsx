@@ -15,6 +15,8 @@ import { buttonStyle } from "./ui/controls";
 import { Boundary, Empty, Loaded, Loading } from "./ui/states";
 
 const Dashboard = lazy(() => import("./dashboard/Dashboard"));
+const ProjectList = lazy(() => import("./projects/ProjectList"));
+const ProjectPage = lazy(() => import("./projects/ProjectPage"));
 const Settings = lazy(() => import("./settings/Settings"));
 
 export function App(): ReactNode {
@@ -32,6 +34,10 @@ export function App(): ReactNode {
                 <Switch>
                   <Route path="/" component={Home} />
                   <Route path="/app/threads/:id">{({ id }) => <ThreadPage id={id} />}</Route>
+                  <Route path="/app/projects">
+                    <ProjectList />
+                  </Route>
+                  <Route path="/app/projects/:id">{({ id }) => <ProjectPage id={id} />}</Route>
                   <Route path="/app/inbox" component={Inbox} />
                   <Route path="/app/dashboard">
                     <Dashboard />

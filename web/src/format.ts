@@ -11,6 +11,7 @@ export const short = (amount: number): string => compact.format(amount);
 export const moment = (time: string): string => dated.format(new Date(time));
 export const percent = (part: number, whole: number): string => `${Math.round((100 * part) / (whole || 1))}%`;
 export const baseName = (path: string): string => path.slice(path.lastIndexOf("/") + 1);
+export const folderOf = (path: string): string => path.slice(0, Math.max(0, path.lastIndexOf("/")));
 
 /** As a clock in `timeZone` shows it, with the zone's name. */
 export function momentIn(time: string, timeZone: string): string {

@@ -57,10 +57,6 @@ export function threadUrl(thread: string): string {
   return url`/api/v1/threads/${thread}`;
 }
 
-export function fileUrl(thread: string, path: string, more: Parameters<typeof query>[0] = {}): string {
-  return `${threadUrl(thread)}/files/${path.split("/").map(encodeURIComponent).join("/")}${query(more)}`;
-}
-
 function csrfToken(): string {
   return /(?:^|; )csrf_token=([^;]*)/.exec(document.cookie)?.[1] ?? "";
 }
@@ -98,23 +94,36 @@ export async function api<T = unknown>(route: Route, body?: unknown, signal?: Ab
   return (await request<T>(route, body, { signal })).data;
 }
 
-/** Not by `fetch`, which tells nothing of an upload's progress. */
 export function upload<T>(address: string, file: File, onProgress?: (bytes: number) => void): Promise<T> {
+  const unsent = t(
+    `${file.name} could not be sent. A folder has to be zipped first.`,
+    `无法发送 ${file.name}。文件夹请先压缩。`,
+  );
+  return uploadAll<T>(address, [{ name: file.name, file }], onProgress).catch((error) =>
+    Promise.reject(error instanceof ApiError ? error : new Error(unsent)),
+  );
+}
+
+export interface NamedFile {
+  name: string;
+  file: File;
+}
+
+/** Not by `fetch`, which tells nothing of an upload's progress. Only a refusal by the server is an `ApiError`. */
+export function uploadAll<T>(
+  address: string,
+  files: NamedFile[],
+  onProgress?: (bytes: number) => void,
+  signal?: AbortSignal,
+): Promise<T> {
   return new Promise((resolve, reject) => {
     const [request, form] = [new XMLHttpRequest(), new FormData()];
-    form.append("files", file);
+    for (const { name, file } of files) form.append("files", file, name);
     request.open("POST", address);
     request.setRequestHeader("X-CSRF-Token", csrfToken());
     request.upload.onprogress = (event) => onProgress?.(event.loaded);
-    request.onerror = () =>
-      reject(
-        new Error(
-          t(
-            `${file.name} could not be sent. A folder has to be zipped first.`,
-            `无法发送 ${file.name}。文件夹请先压缩。`,
-          ),
-        ),
-      );
+    request.onerror = request.onabort = () => reject(new Error(t("It could not be read or sent.", "无法读取或发送。")));
+    signal?.addEventListener("abort", () => request.abort());
     request.onload = () =>
       request.status < 300
         ? resolve(JSON.parse(request.response) as T)

@@ -3,15 +3,15 @@
 import { GitCompareArrows } from "lucide-react";
 import { useState, type ReactNode } from "react";
 
+import type { Source } from "../api/files";
 import { t } from "../preferences";
 import { Empty, Loaded } from "../ui/states";
 import { Tabs } from "../ui/Tabs";
 import { Passages } from "./Passages";
-import type { Source } from "./requests";
 import { SideBySide } from "./SideBySide";
 import { useBases, type Base } from "./versions";
 
-const keyOf = ({ path, at = "" }: Base): string => `${at} ${path}`;
+const keyOf = ({ path, at, revision }: Base): string => `${at ?? revision ?? ""} ${path}`;
 
 export function Changes({ source }: { source: Source }): ReactNode {
   const [chosen, choose] = useState<string>();
@@ -20,10 +20,12 @@ export function Changes({ source }: { source: Source }): ReactNode {
     if (!base)
       return (
         <Empty icon={GitCompareArrows} title={t("There is nothing to compare it with", "没有可对比的版本")}>
-          {t(
-            "It has no earlier version, and no other file of its kind was uploaded.",
-            "此文件没有更早的版本，也没有上传过其他同类文件。",
-          )}
+          {source.holder.kind === "project"
+            ? t("It has no other version.", "此文件没有其他版本。")
+            : t(
+                "It has no earlier version, and no other file of its kind was uploaded.",
+                "此文件没有更早的版本，也没有上传过其他同类文件。",
+              )}
         </Empty>
       );
     const tabs = [

@@ -4,12 +4,10 @@ import type { UseQueryResult } from "@tanstack/react-query";
 import { Download, FileWarning } from "lucide-react";
 import type { ReactNode } from "react";
 
-import { fileUrl } from "../api/client";
+import { sourceUrl, type Source } from "../api/files";
 import { t } from "../preferences";
-import { useThread } from "../thread/state";
 import { Button, Spinner, buttonStyle } from "../ui/controls";
 import { Empty } from "../ui/states";
-import type { Source } from "./requests";
 
 interface Props<T> {
   from: UseQueryResult<T>;
@@ -43,9 +41,9 @@ export function Converted<T>({ from, source, children }: Props<T>): ReactNode {
   );
 }
 
-export function DownloadButton({ source: { path, at } }: { source: Source }): ReactNode {
+export function DownloadButton({ source }: { source: Source }): ReactNode {
   return (
-    <a href={fileUrl(useThread().id, path, { at, download: true })} download className={buttonStyle()}>
+    <a href={sourceUrl(source, { download: true })} download className={buttonStyle()}>
       <Download size={15} />
       {t("Download", "下载")}
     </a>

@@ -2,13 +2,14 @@
 
 import { useEffect, useRef, useState, type ReactNode } from "react";
 
+import type { Source } from "../api/files";
 import type { Schema } from "../api/types";
 import { t } from "../preferences";
-import { useThread } from "../thread/state";
 import { Button, Spinner } from "../ui/controls";
+import { useAsk } from "./AskButton";
 import { usePicture } from "./pictures";
 import { translatePlace } from "./places";
-import { documentUrl, type Source } from "./requests";
+import { documentUrl } from "./requests";
 import { TextLayer } from "./TextLayer";
 
 interface Props {
@@ -17,9 +18,14 @@ interface Props {
   /** Counted from 1. */
   number: number;
   sheet?: string;
+  /** The lines of a cited passage. */
+  marked?: Schema["TextLine"][];
 }
 
-export function PagePicture({ source, layout, number, sheet }: Props): ReactNode {
+const share = (part: number, whole: number): string => `${(100 * part) / whole}%`;
+
+export function PagePicture({ source, layout, number, sheet, marked }: Props): ReactNode {
+  const canAsk = Boolean(useAsk(source));
   const frame = useRef<HTMLDivElement>(null);
   const [isNear, setNear] = useState(false);
   useEffect(() => {
@@ -28,7 +34,7 @@ export function PagePicture({ source, layout, number, sheet }: Props): ReactNode
     observer.observe(frame.current!);
     return () => observer.disconnect();
   }, []);
-  const address = documentUrl(useThread().id, "page", source, { sheet, page: number, version: source.version });
+  const address = documentUrl("page", source, { sheet, page: number, version: source.version });
   const { src, retry } = usePicture(address, isNear);
   const page = layout.pages[number - 1]!;
   const name = translatePlace(page.title);
@@ -48,7 +54,20 @@ export function PagePicture({ source, layout, number, sheet }: Props): ReactNode
           {retry && <Button onClick={retry}>{t("Try again", "重试")}</Button>}
         </div>
       )}
-      {src && page.lines.length > 0 && <TextLayer page={page} name={name} />}
+      {marked?.map(({ left, top, width, height }, index) => (
+        <div
+          key={index}
+          data-marked
+          style={{
+            left: share(left, page.width),
+            top: share(top, page.height),
+            width: share(width, page.width),
+            height: share(height, page.height),
+          }}
+          className="absolute bg-yellow-400/40 mix-blend-multiply"
+        />
+      ))}
+      {src && page.lines.length > 0 && <TextLayer {...{ page, name, canAsk }} />}
     </div>
   );
 }

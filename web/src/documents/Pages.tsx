@@ -1,34 +1,37 @@
 // A document's pages, slides or drawn sheet, with the faults on each and the means to ask for a change.
 
 import { TriangleAlert } from "lucide-react";
-import { memo, useRef, type KeyboardEvent, type ReactNode } from "react";
+import { memo, useEffect, useMemo, useRef, type KeyboardEvent, type ReactNode } from "react";
 
+import type { Source } from "../api/files";
 import type { Schema } from "../api/types";
 import { count } from "../format";
 import { t } from "../preferences";
-import { useThread } from "../thread/state";
 import { Button } from "../ui/controls";
 import { Notice } from "../ui/states";
-import { AskButton } from "./AskButton";
+import { AskButton, useAsk } from "./AskButton";
 import { BrowserViewer } from "./BrowserViewer";
 import { Converted, DownloadButton } from "./Converted";
 import { Desk } from "./Desk";
 import { Findings } from "./Findings";
 import { documentKind } from "./kinds";
+import { locate, type Located, type Sought } from "./locate";
 import { PagePicture } from "./PagePicture";
 import { pagesName, reference, sheetName, translatePlace } from "./places";
-import { useConversion, type Source } from "./requests";
+import { useConversion } from "./requests";
 import { useSelectedText } from "./selection";
 
 interface Props {
   source: Source;
   /** Of a workbook, the sheet to draw. */
   sheet?: string;
+  /** The passage to mark and scroll to. */
+  sought?: Sought;
 }
 
 type Drawn = Props & { layout: Schema["Layout"] };
 
-export function Pages({ source, sheet }: Props): ReactNode {
+export function Pages({ source, sheet, sought }: Props): ReactNode {
   const layout = useConversion<Schema["Layout"]>("layout", source, { sheet });
   // The browser needs none of the server's programs, and can ask for a password.
   if (layout.error && documentKind(source.path) === "pdf" && navigator.pdfViewerEnabled)
@@ -39,30 +42,35 @@ export function Pages({ source, sheet }: Props): ReactNode {
             {layout.error.message}
           </Notice>
         </div>
-        <BrowserViewer source={source} />
+        <BrowserViewer source={source} page={sought?.page} />
       </>
     );
   return (
     <Converted from={layout} source={source}>
-      {(drawn) => <Reader source={source} sheet={sheet} layout={drawn} />}
+      {(drawn) => <Reader source={source} sheet={sheet} sought={sought} layout={drawn} />}
     </Converted>
   );
 }
 
-function Reader(props: Drawn): ReactNode {
-  const { source, layout } = props;
-  const { addToDraft } = useThread();
+function Reader({ source, sheet, layout, sought }: Drawn): ReactNode {
+  const ask = useAsk(source);
   const list = useRef<HTMLDivElement>(null);
+  const located = useMemo(() => sought && locate(layout.pages, sought), [layout, sought]);
+  useEffect(() => {
+    const page = list.current!.querySelector(`[data-page="${located?.page}"]`);
+    const mark = page?.querySelector("[data-marked]");
+    (mark ?? page)?.scrollIntoView({ block: mark ? "center" : "start" });
+  }, [located]);
   const selected = useSelectedText(list);
   const toPassage = (): string => {
     const where = pagesName(layout.kind, selected!.firstPage, selected!.lastPage);
     return reference(source, t(`this passage on ${where}`, `${where}上的这段文字`), selected!.text);
   };
   const onKeyDown = (event: KeyboardEvent): void => {
-    if (event.key !== "Enter" || !selected || !(event.target as Element).matches(".text-layer")) return;
+    if (event.key !== "Enter" || !ask || !selected || !(event.target as Element).matches(".text-layer")) return;
     // The key would else reach the composer, which has the focus by then.
     event.preventDefault();
-    addToDraft(toPassage());
+    ask(toPassage());
   };
   const lastFault = useRef(0);
   const showNextFault = (): void => {
@@ -89,23 +97,23 @@ function Reader(props: Drawn): ReactNode {
       )}
     </>
   );
-  const passage = selected && (
+  const passage = ask && selected && (
     <>
-      <AskButton kind="primary" reference={toPassage} className="-ml-2" />
+      <AskButton source={source} kind="primary" reference={toPassage} className="-ml-2" />
       <span className="truncate text-dim select-none">“{selected.text}”</span>
     </>
   );
   return (
     <Desk bar={passage ?? summary}>
       <div ref={list} onKeyDown={onKeyDown} className="space-y-3">
-        <PageList {...props} />
+        <PageList {...{ source, sheet, layout, located }} />
       </div>
     </Desk>
   );
 }
 
 /** It is spared the renders that each move of a selection causes. */
-const PageList = memo(function PageList({ source, sheet, layout }: Drawn): ReactNode {
+const PageList = memo(function PageList({ source, sheet, layout, located }: Drawn & { located?: Located }): ReactNode {
   const { kind, pages, findings } = layout;
   return (
     <>
@@ -117,6 +125,7 @@ const PageList = memo(function PageList({ source, sheet, layout }: Drawn): React
             <div className="flex items-center justify-between gap-2 text-xs select-none">
               <h3 className="truncate font-medium text-dim">{name}</h3>
               <AskButton
+                source={source}
                 kind="quiet"
                 about={name}
                 className="sticky right-0 -mr-2"
@@ -124,7 +133,10 @@ const PageList = memo(function PageList({ source, sheet, layout }: Drawn): React
               />
             </div>
             <Findings findings={findings.filter(({ page }) => page === number)} />
-            <PagePicture {...{ source, sheet, layout, number }} />
+            <PagePicture
+              {...{ source, sheet, layout, number }}
+              marked={located?.page === number ? located.lines : undefined}
+            />
           </section>
         );
       })}

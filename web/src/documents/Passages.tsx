@@ -3,6 +3,7 @@
 import { FileCheck } from "lucide-react";
 import { Fragment, useMemo, useState, type ReactNode } from "react";
 
+import type { Source } from "../api/files";
 import type { Schema } from "../api/types";
 import { count } from "../format";
 import { t } from "../preferences";
@@ -11,13 +12,17 @@ import { Empty, Notice } from "../ui/states";
 import { Converted } from "./Converted";
 import { cellsOf, changeOf, isRow, sectionsOf, type Change, type Line, type Run, type Section } from "./lines";
 import { marked } from "./Marks";
-import { useConversion, type Source } from "./requests";
+import { useConversion } from "./requests";
 
 const [SECTIONS_AT_ONCE, LINES_AT_ONCE] = [50, 100];
 const ROW_TINTS: Record<Change, string> = { same: "", removed: "bg-bad/6", added: "bg-good/6" };
 
 export function Passages({ source, base }: { source: Source; base: Source }): ReactNode {
-  const comparison = useConversion<Schema["Comparison"]>("changes", source, { base: base.path, base_at: base.at });
+  const comparison = useConversion<Schema["Comparison"]>("changes", source, {
+    base: base.path,
+    base_at: base.at,
+    base_revision: base.revision,
+  });
   const sections = useMemo(() => comparison.data?.passages.flatMap(sectionsOf) ?? [], [comparison.data]);
   const [limit, setLimit] = useState(SECTIONS_AT_ONCE);
   return (
@@ -104,7 +109,7 @@ function Table({ rows }: { rows: Line[] }): ReactNode {
   );
 }
 
-function Runs({ runs }: { runs: Run[] }): ReactNode {
+export function Runs({ runs }: { runs: Run[] }): ReactNode {
   return runs.map(({ text, change, marks }, index) => (
     <Fragment key={index}>{changed(marks.reduceRight<ReactNode>(marked, text), change)}</Fragment>
   ));

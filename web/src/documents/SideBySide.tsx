@@ -3,6 +3,7 @@
 import { diffArrays } from "diff";
 import { useMemo, type ReactNode } from "react";
 
+import type { Source } from "../api/files";
 import type { Schema } from "../api/types";
 import { t } from "../preferences";
 import { Badge } from "../ui/controls";
@@ -10,7 +11,7 @@ import { Converted } from "./Converted";
 import { Desk } from "./Desk";
 import { PagePicture } from "./PagePicture";
 import { translatePlace } from "./places";
-import { useConversion, type Source } from "./requests";
+import { useConversion } from "./requests";
 
 interface Drawn {
   source: Source;
@@ -49,7 +50,7 @@ export function SideBySide({ source, base }: { source: Source; base: Source }): 
   const before = useConversion<Schema["Layout"]>("layout", base);
   const after = useConversion<Schema["Layout"]>("layout", source);
   return (
-    // The attribute asks the thread's page for a wider panel.
+    // The attribute asks the page for a wider panel.
     <div data-wide className="flex min-h-0 flex-1 flex-col">
       <Converted from={before} source={base}>
         {(old) => (

@@ -27,9 +27,11 @@ function placed({ text, left, top, width, height }: Schema["TextLine"], page: Sc
 export const TextLayer = memo(function TextLayer({
   page,
   name,
+  canAsk,
 }: {
   page: Schema["LayoutPage"];
   name: string;
+  canAsk: boolean;
 }): ReactNode {
   const chosen = useRef({ anchor: -1, focus: -1 });
   // Text that cannot be edited has no caret, so the keys select it line by line.
@@ -49,10 +51,12 @@ export const TextLayer = memo(function TextLayer({
       role="group"
       tabIndex={0}
       aria-label={name}
-      aria-description={t(
-        "The left and right arrows select a line, and with Shift several. Enter asks for a change to them.",
-        "按左右方向键选择一行，按住 Shift 可选择多行，按 Enter 要求修改。",
-      )}
+      aria-description={
+        t(
+          "The left and right arrows select a line, and with Shift several.",
+          "按左右方向键选择一行，按住 Shift 可选择多行。",
+        ) + (canAsk ? t(" Enter asks for a change to them.", "按 Enter 要求修改。") : "")
+      }
       onKeyDown={onKeyDown}
       className="text-layer"
     >

@@ -3,13 +3,13 @@
 import { EyeOff } from "lucide-react";
 import { useMemo, useState, type ReactNode } from "react";
 
+import type { Source } from "../api/files";
 import type { Schema } from "../api/types";
 import { t } from "../preferences";
-import { useThread } from "../thread/state";
 import { Switch, isComposing } from "../ui/controls";
 import { Notice } from "../ui/states";
 import { Tabs } from "../ui/Tabs";
-import { AskButton } from "./AskButton";
+import { AskButton, useAsk } from "./AskButton";
 import {
   arrange,
   cellArea,
@@ -27,7 +27,7 @@ import { Grid } from "./Grid";
 import { CellText } from "./Marks";
 import { Pages } from "./Pages";
 import { reference } from "./places";
-import { useConversion, type Source } from "./requests";
+import { useConversion } from "./requests";
 
 const FIRST_CELL = { row: 0, column: 0 };
 
@@ -75,7 +75,7 @@ export function Workbook({ source }: { source: Source }): ReactNode {
 }
 
 function Cells({ source, given }: { source: Source; given: Schema["GridSheet"] }): ReactNode {
-  const { addToDraft } = useThread();
+  const ask = useAsk(source);
   const sheet = useMemo(() => arrange(given), [given]);
   const [wanted, select] = useState<CellSelection>({ anchor: FIRST_CELL, focus: FIRST_CELL });
   // A typed address may lie outside the sheet, and a new version may be smaller.
@@ -94,9 +94,9 @@ function Cells({ source, given }: { source: Source; given: Schema["GridSheet"] }
         >
           {cell?.formula ?? <CellText text={cell?.text ?? ""} />}
         </output>
-        <AskButton reference={toCells} />
+        <AskButton source={source} reference={toCells} />
       </div>
-      <Grid {...{ sheet, selection, select }} onEnter={() => addToDraft(toCells())} />
+      <Grid {...{ sheet, selection, select }} onEnter={() => ask?.(toCells())} />
       {given.is_cut && (
         <div className="border-t p-2 text-[13px]">
           <Notice>

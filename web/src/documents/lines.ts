@@ -25,7 +25,8 @@ export interface Run {
 
 const SIDES: Side[] = ["removed", "added"];
 /** The rule under a table's header, and the notes that explain the Markdown to a model. */
-const FOR_THE_MODEL = /^(\|---)+\|$|^\[(The document has tracked changes\. |Here (a value in|a number in|\[=↑\]))/;
+export const FOR_THE_MODEL =
+  /^(\|---)+\|$|^\[(The document has tracked changes\. |Here (a value in|a number in|\[=↑\]))/;
 
 /** The old text is the one with the removed pieces, and the new text the one with the added pieces. */
 function textOf(pieces: Piece[], side: Side): string {

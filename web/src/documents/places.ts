@@ -1,8 +1,8 @@
 // Places in a document: their names for the user, and references to them for the agent.
 
+import type { Source } from "../api/files";
 import type { Schema } from "../api/types";
 import { t } from "../preferences";
-import type { Source } from "./requests";
 
 const MAX_QUOTED = 600;
 /** The folder in which a thread keeps its copies of mounted folders, each under the path that the agent sees. */

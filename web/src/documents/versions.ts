@@ -2,14 +2,13 @@
 
 import { useQuery, type UseQueryResult } from "@tanstack/react-query";
 
-import { api, query, threadUrl } from "../api/client";
+import { api, query } from "../api/client";
+import { escapedPath, holderUrl, type Source } from "../api/files";
 import type { Item, Schema } from "../api/types";
 import { baseName, moment } from "../format";
 import { t } from "../preferences";
 import { LEAD, within } from "../thread/items";
-import { useThread } from "../thread/state";
 import { documentKind } from "./kinds";
-import type { Source } from "./requests";
 
 const STEPS_AT_ONCE = 500;
 
@@ -71,7 +70,7 @@ function stepBefore(timeline: Entry[], { seq }: Entry): string {
 }
 
 /** Those whose names begin most like the document's come first. */
-function uploadsLike({ path, at }: Source, files: Schema["FileInfo"][]): Base[] {
+function uploadsLike({ holder, path, at }: Source, files: Schema["FileInfo"][]): Base[] {
   const name = baseName(path);
   const likeness = (other: string): number =>
     `${baseName(other)}/`.split("").findIndex((it, index) => it !== name[index]);
@@ -79,7 +78,7 @@ function uploadsLike({ path, at }: Source, files: Schema["FileInfo"][]): Base[] 
     .map((file) => file.path)
     .filter((other) => other.startsWith("uploads/") && other !== path && documentKind(other) === documentKind(path))
     .sort((a, b) => likeness(b) - likeness(a))
-    .map((other) => ({ path: other, at, label: t("Upload: ", "上传的文件：") + baseName(other) }));
+    .map((other) => ({ holder, path: other, at, label: t("Upload: ", "上传的文件：") + baseName(other) }));
 }
 
 /**
@@ -87,7 +86,7 @@ function uploadsLike({ path, at }: Source, files: Schema["FileInfo"][]): Base[] 
  * had before asking for the newest change, then an upload, and only then one of the agent's own drafts.
  */
 async function readBases(get: Get, source: Source): Promise<Base[]> {
-  const { path, at } = source;
+  const { holder, path, at } = source;
   const [timeline, files] = await Promise.all([
     get<Entry[]>("timeline"),
     get<Schema["FileInfo"][]>(`files${query({ at })}`),
@@ -95,12 +94,13 @@ async function readBases(get: Get, source: Source): Promise<Base[]> {
   const uploads = uploadsLike(source, files);
   const shown = timeline.find((entry) => entry.kind === "step" && entry.step === at);
   if (shown?.is_rewound)
-    return [{ path, at: stepBefore(timeline, shown), label: t("Before this step", "这一步之前") }, ...uploads];
+    return [{ holder, path, at: stepBefore(timeline, shown), label: t("Before this step", "这一步之前") }, ...uploads];
 
   const [newest, ...earlier] = (await readVersions(get, timeline, path, shown?.seq ?? Infinity)).reverse();
   const request = timeline.findLast((it) => it.kind === "message" && !it.is_rewound && it.seq < (newest?.seq ?? 0));
   const seen = at ? earlier[0] : earlier.find(({ seq }) => seq < (request?.seq ?? 0));
   const baseOf = ({ step, time }: Version): Base => ({
+    holder,
     path,
     at: step,
     label: `${t(`The version of step ${step}`, `第 ${step} 步的版本`)} · ${moment(time)}`,
@@ -109,11 +109,26 @@ async function readBases(get: Get, source: Source): Promise<Base[]> {
   return seen ? [baseOf(seen), ...others, ...uploads] : [...uploads, ...others];
 }
 
+/** The earlier versions of a project's file come first, the newest of them at the top. */
+async function readProjectBases(get: Get, { holder, path, revision = Infinity }: Source): Promise<Base[]> {
+  const versions = await get<Schema["FileVersion"][]>(`versions/${escapedPath(path)}`);
+  return versions
+    .filter((version) => version.content && version.revision !== revision)
+    .sort((a, b) => Number(a.revision > revision) - Number(b.revision > revision))
+    .map(({ revision, at }) => ({
+      holder,
+      path,
+      revision,
+      label: `${t(`Revision ${revision}`, `修订 ${revision}`)} · ${moment(at)}`,
+    }));
+}
+
 export function useBases(source: Source): UseQueryResult<Base[]> {
-  const { id } = useThread();
+  const read = source.holder.kind === "thread" ? readBases : readProjectBases;
   return useQuery({
-    queryKey: ["bases", id, source],
-    queryFn: ({ signal }) => readBases((route) => api(`GET ${threadUrl(id)}/${route}`, undefined, signal), source),
+    queryKey: ["bases", source],
+    queryFn: ({ signal }) =>
+      read((route) => api(`GET ${holderUrl(source.holder)}/${route}`, undefined, signal), source),
     placeholderData: (before) => before,
     refetchOnWindowFocus: false,
     gcTime: 0,

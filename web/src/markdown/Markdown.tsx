@@ -7,8 +7,9 @@ import cjk from "remark-cjk-friendly";
 import gfm from "remark-gfm";
 import maths from "remark-math";
 
-import { fileUrl } from "../api/client";
+import { projectFile, sourceUrl, threadFile } from "../api/files";
 import { t } from "../preferences";
+import { CitationContext, citationOf, citationPage, pathInProject } from "../projects/citations";
 import { CopyButton } from "../ui/controls";
 import { Boundary } from "../ui/states";
 import { Code } from "./Code";
@@ -25,12 +26,12 @@ const PLUGINS: Options["remarkPlugins"] = [
   cjk,
 ];
 
-/** Where a text's paths lead. */
+/** Where a text's paths lead. A project's file is in no thread, and its folder begins with `project`. */
 export interface Origin {
-  thread: string;
+  thread?: string;
   folder: string;
   at?: string;
-  open: (path: string) => void;
+  open?: (path: string) => void;
 }
 
 export const OriginContext = createContext<Origin | null>(null);
@@ -45,20 +46,36 @@ export function ExternalLink(props: ComponentProps<"a">): ReactNode {
 
 function Anchor({ href = "", children, id, "aria-label": label }: ComponentProps<"a">): ReactNode {
   const origin = use(OriginContext);
+  const citations = use(CitationContext);
   const path = origin && pathInThread(href, origin.folder);
+  const citation = path && citationOf(path, href);
   if (href.startsWith("#"))
     return (
       <a href={href} id={id} aria-label={label}>
         {children}
       </a>
     );
-  if (path) {
+  if (citation && citations)
     return (
       <a
-        href={fileUrl(origin.thread, path, { at: origin.at })}
+        href={citationPage(citations.project, citation)}
+        title={citation.path}
+        onClick={(event) => {
+          if (event.ctrlKey || event.metaKey || event.shiftKey) return;
+          event.preventDefault();
+          citations.open(citation);
+        }}
+      >
+        {children}
+      </a>
+    );
+  if (path && origin.thread) {
+    return (
+      <a
+        href={sourceUrl(threadFile(origin.thread, path, origin.at))}
         onClick={(event) => {
           event.preventDefault();
-          origin.open(path);
+          origin.open?.(path);
         }}
       >
         {children}
@@ -86,14 +103,13 @@ function Anchor({ href = "", children, id, "aria-label": label }: ComponentProps
 function Image({ src = "", alt = "" }: ComponentProps<"img">): ReactNode {
   const origin = use(OriginContext);
   const path = origin && pathInThread(src, origin.folder);
-  if (path)
-    return (
-      <img
-        src={fileUrl(origin.thread, path, { at: origin.at })}
-        alt={alt}
-        className="my-2! max-h-[32rem] rounded-lg border bg-white"
-      />
-    );
+  const project = use(CitationContext)?.project;
+  const inProject = path && pathInProject(path);
+  const source = inProject
+    ? project && projectFile(project, inProject)
+    : path && origin.thread && threadFile(origin.thread, path, origin.at);
+  if (source)
+    return <img src={sourceUrl(source)} alt={alt} className="my-2! max-h-[32rem] rounded-lg border bg-white" />;
   const host = /^https?:\/\/([^/?#]+)/i.exec(src)?.[1];
   return (
     <ExternalLink

@@ -9,7 +9,10 @@ test.each([
   ["\\[ a = b \\]", "$$\na = b\n$$"],
   ["质能方程$E=mc^2$成立", "质能方程$$E=mc^2$$成立"],
   ["见 https://example.com/图，然后", "见 <https://example.com/图>，然后"],
+  ["[a](/mnt/user-data/project/a (1).md#L3) (b)", "[a](/mnt/user-data/project/a%20(1).md#L3) (b)"],
   ...[
+    "`[a](/mnt/user-data/project/a b)`",
+    '[a](/mnt/user-data/project/a "A title")',
     "| Revenue ($M) | Cost ($M) |",
     "Revenue ($) rose while cost ($) fell",
     "[来源 https://a.example](https://a.example/x)中提到，很好",

@@ -2,6 +2,8 @@
 
 const PARTS = new RegExp(
   [
+    // The address of a project's file, in which a model may have left spaces.
+    /\]\(\/mnt\/user-data\/project\/(?:[^()\n"]|\([^()\n]{0,200}\)){1,2000}\)/,
     // Left as they are: fenced code, inline code, a link's address, $$ and \$.
     /^[ \t]*(`{3,}|~{3,})[^]*?(?:^[ \t]*\1|(?![^]))|`[^`\n]+`|\]\([^\s)]{1,2000}\)|\$\$[^]{1,5000}?\$\$|\\\$/,
     /^([ \t]*)\\\[([^]{1,5000}?)\\\][ \t]*$/,
@@ -18,11 +20,12 @@ const PARTS = new RegExp(
 
 /**
  * Writes every formula between double dollars, the one form that cannot be taken for a price. Ends a bare address at
- * Chinese punctuation, where GFM would go on to the next space.
+ * Chinese punctuation, where GFM would go on to the next space. Escapes the spaces in a link to a project's file.
  */
 export function disambiguate(text: string): string {
   return text.replace(PARTS, (whole, _, ...groups: (string | undefined)[]) => {
     const [indent, block, inline, single, address, mark] = groups;
+    if (whole.startsWith("](")) return whole.replace(/ +\)$/, ")").replaceAll(" ", "%20");
     if (address) return mark && !/[_~.,)]$/.test(address) ? `<${address}>` : whole;
     if (block) return `${indent}$$\n${indent}${block.trim()}\n${indent}$$`;
     return (inline ?? single) ? `$$${(inline ?? single)!.trim()}$$` : whole;

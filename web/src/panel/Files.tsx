@@ -1,18 +1,20 @@
 // A thread's files, now or after a step: the tree, or one of them.
 
-import { Download, File as FileIcon, Folder as FolderIcon, FolderOpen } from "lucide-react";
+import { ArrowLeft, Download, File as FileIcon, FileX, Folder as FolderIcon, FolderOpen } from "lucide-react";
 import { useMemo, useState, type ReactNode } from "react";
 
 import { query, threadUrl } from "../api/client";
+import { threadFile } from "../api/files";
 import { useGet } from "../api/queries";
 import type { Schema } from "../api/types";
 import { baseName, count, size } from "../format";
 import { t } from "../preferences";
+import { KeepInProject } from "../projects/KeepInProject";
 import { Chevron, useOpened } from "../thread/rows";
 import { useThread } from "../thread/state";
-import { Badge, Button, ICON_BUTTON, buttonStyle } from "../ui/controls";
+import { Badge, Button, ICON_BUTTON, IconButton, buttonStyle } from "../ui/controls";
 import { Empty, Loaded } from "../ui/states";
-import { Preview } from "./Preview";
+import { DownloadLink, Preview, ViewButtons, type View } from "./Preview";
 import { treeOf, type Folder } from "./tree";
 
 const AT_ONCE = 300;
@@ -37,7 +39,7 @@ export function Files({ at, version, file, startsWithChanges, open }: Props): Re
       {(list) => {
         if (file)
           return (
-            <Preview
+            <OpenFile
               key={file}
               path={file}
               info={list.find(({ path }) => path === file)}
@@ -64,6 +66,44 @@ export function Files({ at, version, file, startsWithChanges, open }: Props): Re
         );
       }}
     </Loaded>
+  );
+}
+
+function OpenFile({
+  path,
+  info,
+  at,
+  version,
+  startsWithChanges,
+  open,
+}: Props & { path: string; info?: Schema["FileInfo"] }): ReactNode {
+  const { id } = useThread();
+  const [view, setView] = useState<View>(startsWithChanges ? "changes" : "usual");
+  const source = { ...threadFile(id, path, at), version };
+  return (
+    <>
+      <div className="flex h-11 shrink-0 items-center gap-1 border-b px-2 max-sm:gap-0">
+        <IconButton icon={ArrowLeft} label={t("All files", "全部文件")} onClick={() => open()} />
+        <p className="truncate font-medium" title={path}>
+          {path}
+        </p>
+        <p className="mr-auto ml-1 shrink-0 text-xs text-dim">{info?.size != null && size(info.size)}</p>
+        {info && (
+          <>
+            <ViewButtons path={path} view={view} onChange={setView} />
+            {!at && <KeepInProject thread={id} path={path} />}
+            <DownloadLink source={source} />
+          </>
+        )}
+      </div>
+      {info ? (
+        <Preview source={source} size={info.size} view={view} open={open} />
+      ) : (
+        <Empty icon={FileX} title={t("The file is not there", "文件不存在")}>
+          {t("It was moved or deleted, or a rewind took it back.", "它已被移动、删除，或已随回退撤销。")}
+        </Empty>
+      )}
+    </>
   );
 }
 

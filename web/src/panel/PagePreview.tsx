@@ -3,10 +3,10 @@
 import { useQuery } from "@tanstack/react-query";
 import { useState, type ReactNode } from "react";
 
-import { api, threadUrl } from "../api/client";
+import { api } from "../api/client";
+import { holderUrl, type Source } from "../api/files";
 import type { Schema } from "../api/types";
 import { t } from "../preferences";
-import { useThread } from "../thread/state";
 import { Button } from "../ui/controls";
 import { Loaded, Loading, Notice } from "../ui/states";
 
@@ -28,12 +28,12 @@ function blocksWebRtc(): Promise<boolean> {
   });
 }
 
-export function PagePreview({ path, at, version }: { path: string; at?: string; version?: string }): ReactNode {
-  const { id } = useThread();
+export function PagePreview({ source }: { source: Source }): ReactNode {
+  const { holder, path, at, revision } = source;
   const isIsolated = useQuery({ queryKey: ["probe"], queryFn: blocksWebRtc, staleTime: "static" }).data;
   const preview = useQuery({
-    queryKey: ["preview", id, path, at, version],
-    queryFn: () => api<Schema["Preview"]>(`POST ${threadUrl(id)}/previews`, { path, at }),
+    queryKey: ["preview", source],
+    queryFn: () => api<Schema["Preview"]>(`POST ${holderUrl(holder)}/previews`, { path, at, revision }),
     staleTime: "static",
     gcTime: 0,
   });

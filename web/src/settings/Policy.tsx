@@ -13,7 +13,7 @@ import { toast } from "../ui/toasts";
 import { Add, Item, List, Remove, Section } from "./parts";
 
 type Lists = Partial<Record<string, string[]>>;
-type Permissions = { default?: string; filesystem?: Record<string, Lists> } & Record<string, unknown>;
+export type Permissions = { default?: string; filesystem?: Record<string, Lists> } & Record<string, unknown>;
 
 const VERDICTS = Object.entries({ deny: t("Deny", "拒绝"), ask: t("Ask", "需批准"), allow: t("Allow", "允许") });
 const ON_FILES = ["read", "write", "delete"];
@@ -53,13 +53,30 @@ function withChanges(newest: Permissions, opened: Permissions, value: Values): P
   return changed;
 }
 
-function Rules({ newest }: { newest: Permissions }): ReactNode {
+/** Saves `change` of the newest value. */
+type Save<T> = (change: (newest: T) => T) => Promise<unknown>;
+
+interface RulesProps {
+  newest: Permissions;
+  onSave: Save<Permissions>;
+  /** What becomes of all that no rule matches, unless it is denied. */
+  standard?: string;
+  /** Only the rules that can open nothing may be edited. */
+  onlyRestricts?: boolean;
+}
+
+export function Rules({
+  newest,
+  onSave,
+  standard = t("Is allowed, but asks if it is risky", "允许，有风险时需批准"),
+  onlyRestricts,
+}: RulesProps): ReactNode {
   // What the fields were filled from. They are filled anew after each save.
   const [opened, setOpened] = useState({ permissions: newest, saves: 0 });
   const { permissions, saves } = opened;
   const save = async (value: Values): Promise<void> => {
     let saved = permissions;
-    await changeNewest<Permissions | null>(PERMISSIONS, (now) => (saved = withChanges(now ?? {}, permissions, value)));
+    await onSave((now) => (saved = withChanges(now, permissions, value)));
     setOpened({ permissions: saved, saves: saves + 1 });
   };
   return (
@@ -73,7 +90,7 @@ function Rules({ newest }: { newest: Permissions }): ReactNode {
         label={t("What no rule matches", "未匹配任何规则时")}
         defaultValue={permissions.default}
         options={[
-          ["standard", t("Is allowed, but asks if it is risky", "允许，有风险时需批准")],
+          ["standard", standard],
           ["deny", t("Is denied", "一律拒绝")],
         ]}
       />
@@ -81,17 +98,21 @@ function Rules({ newest }: { newest: Permissions }): ReactNode {
         {SECTIONS.map(([name, title, example]) => {
           const lists = listsOf(permissions, name);
           const rules = Object.values(lists).flat().length;
+          const isLocked = (verdict: string): boolean =>
+            Boolean(onlyRestricts) && verdict !== "deny" && !(name === "tools" && verdict === "ask");
+          const verdicts = VERDICTS.filter(([verdict]) => !isLocked(verdict) || lists[verdict]?.length);
           return (
             <details key={name}>
               <summary className="px-4 py-3 font-medium">
                 {title} {rules > 0 && <Badge tone="info">{count(rules, "rule", "条规则")}</Badge>}
               </summary>
               <div className="grid gap-3 px-4 pb-4 sm:grid-cols-3">
-                {VERDICTS.map(([verdict, label]) => (
+                {verdicts.map(([verdict, label]) => (
                   <TextArea
                     key={`${verdict} ${saves}`}
                     name={`${name} ${verdict}`}
                     isCode
+                    readOnly={isLocked(verdict)}
                     label={label}
                     aria-label={`${title}: ${label}`}
                     defaultValue={lists[verdict]?.join("\n")}
@@ -110,7 +131,19 @@ function Rules({ newest }: { newest: Permissions }): ReactNode {
   );
 }
 
-const MODES: Record<Schema["MountMode"], string> = {
+/** Each rule in words, for someone who may not change them. */
+export function describeRules(permissions: Permissions): string[] {
+  const rules = SECTIONS.flatMap(([name, title]) =>
+    VERDICTS.flatMap(([verdict, label]) =>
+      (listsOf(permissions, name)[verdict] ?? []).map((rule) => `${title} · ${label} · ${rule}`),
+    ),
+  );
+  return permissions.default === "deny"
+    ? [...rules, t("What no rule matches is denied", "未匹配任何规则时一律拒绝")]
+    : rules;
+}
+
+export const MODES: Record<Schema["MountMode"], string> = {
   ro: t("Read only", "只读"),
   rw: t("Read and write", "读写"),
   copy: t("A copy to review", "副本，可审阅后应用"),
@@ -118,17 +151,21 @@ const MODES: Record<Schema["MountMode"], string> = {
   shared: t("Shared by a user's threads", "同一用户的会话共享"),
 };
 
-function Mounts(): ReactNode {
-  const mounts = useGet<Schema["MountSpec"][]>(MOUNTS);
-  const all = mounts.data ?? [];
-  const add = (mount: Schema["MountSpec"]): Promise<void> =>
-    changeNewest<Schema["MountSpec"][]>(MOUNTS, (newest) => {
+interface MountsProps {
+  about: string;
+  mounts: Schema["MountSpec"][];
+  onSave: Save<Schema["MountSpec"][]>;
+  mayAdd?: boolean;
+}
+
+export function Mounts({ about, mounts, onSave, mayAdd = true }: MountsProps): ReactNode {
+  const add = (mount: Schema["MountSpec"]): Promise<unknown> =>
+    onSave((newest) => {
       if (newest.some(({ path }) => path === mount.path))
         throw new Error(t(`Something is already mounted at ${mount.path}.`, `${mount.path} 已有挂载。`));
       return [...newest, mount];
     });
-  const remove = (path: string): Promise<void> =>
-    changeNewest<Schema["MountSpec"][]>(MOUNTS, (newest) => newest.filter((mount) => mount.path !== path));
+  const remove = (path: string): Promise<unknown> => onSave((newest) => newest.filter((mount) => mount.path !== path));
   const form = (onClose: () => void): ReactNode => (
     <FormDialog
       title={t("Mount a folder", "挂载文件夹")}
@@ -159,12 +196,10 @@ function Mounts(): ReactNode {
   return (
     <Section
       title={t("Mounts", "挂载")}
-      about={t("Further folders that every user's agents see.", "所有用户的智能体都能看到的额外文件夹。")}
-      actions={mounts.isSuccess && <Add label={t("Mount a folder", "挂载文件夹")} dialog={form} />}
+      about={about}
+      actions={mayAdd && <Add label={t("Mount a folder", "挂载文件夹")} dialog={form} />}
     >
-      <Loaded from={mounts}>
-        {() => <List empty={<Empty icon={FolderSymlink} title={t("No mounts", "暂无挂载")} />}>{all.map(item)}</List>}
-      </Loaded>
+      <List empty={<Empty icon={FolderSymlink} title={t("No mounts", "暂无挂载")} />}>{mounts.map(item)}</List>
     </Section>
   );
 }
@@ -180,10 +215,23 @@ export function Policy(): ReactNode {
         )}
       >
         <Loaded from={useGet<Permissions | null>(PERMISSIONS, { gcTime: 0 })}>
-          {(permissions) => <Rules newest={permissions ?? {}} />}
+          {(permissions) => (
+            <Rules
+              newest={permissions ?? {}}
+              onSave={(change) => changeNewest<Permissions | null>(PERMISSIONS, (now) => change(now ?? {}))}
+            />
+          )}
         </Loaded>
       </Section>
-      <Mounts />
+      <Loaded from={useGet<Schema["MountSpec"][]>(MOUNTS)}>
+        {(mounts) => (
+          <Mounts
+            about={t("Further folders that every user's agents see.", "所有用户的智能体都能看到的额外文件夹。")}
+            mounts={mounts}
+            onSave={(change) => changeNewest(MOUNTS, change)}
+          />
+        )}
+      </Loaded>
     </>
   );
 }

@@ -2,13 +2,14 @@
 
 import { HardDrive, Scissors } from "lucide-react";
 import { useState, type ReactNode } from "react";
+import { Link } from "wouter";
 
 import { api, threadUrl, url } from "../api/client";
 import { useAction, useGet } from "../api/queries";
 import type { Schema } from "../api/types";
 import { size } from "../format";
 import { t } from "../preferences";
-import { Button, IconButton, Input } from "../ui/controls";
+import { Button, IconButton, Input, buttonStyle } from "../ui/controls";
 import { FormDialog, useDialog } from "../ui/overlays";
 import { Empty, Loaded } from "../ui/states";
 import { toast } from "../ui/toasts";
@@ -37,6 +38,20 @@ export function Storage(): ReactNode {
         {({ threads, ...usage }) => (
           <>
             <Usage {...usage} />
+            <ul className="card">
+              <Item
+                title={t("Projects", "项目")}
+                detail={t(
+                  "The files of those that you own, with old versions and the trash.",
+                  "你拥有的项目中的文件，包括历史版本和回收站。",
+                )}
+              >
+                <span className="mr-2 font-medium tabular-nums">{size(usage.projects)}</span>
+                <Link href="/app/projects" className={buttonStyle("quiet")}>
+                  {t("Show", "查看")}
+                </Link>
+              </Item>
+            </ul>
             <List empty={<Empty icon={HardDrive} title={t("No threads", "暂无对话")} />}>
               {threads.slice(0, shown).map((thread) => (
                 <ThreadItem key={thread.thread} {...thread} />

@@ -52,6 +52,7 @@ export function ApprovalCard({ approval }: { approval: Approval }): ReactNode {
   // A command with invisible characters is edited as JSON, which can show them.
   const isCommand = tool === "bash" && spelledOut(String(given.command)) === given.command;
   const host = isOfHost(approval) && spelledOut(String(given.host));
+  const isInstructions = tool === "project_instructions";
   const [dialog, open] = useDialog();
   const send = (answer: Schema["Answer"]): Promise<unknown> => api(`POST ${url`/api/v1/approvals/${id}`}`, answer);
   const answer = useAction(send);
@@ -94,7 +95,9 @@ export function ApprovalCard({ approval }: { approval: Approval }): ReactNode {
   );
   const title = host
     ? t(`Allow a connection to ${host}?`, `允许连接 ${host} 吗？`)
-    : t(`Allow this use of ${tool}?`, `允许这次 ${tool} 调用吗？`);
+    : isInstructions
+      ? t("Change the project's instructions?", "修改项目指令吗？")
+      : t(`Allow this use of ${tool}?`, `允许这次 ${tool} 调用吗？`);
   return (
     <Card icon={ShieldQuestion} title={title} agent={agent}>
       {host ? (
@@ -108,6 +111,14 @@ export function ApprovalCard({ approval }: { approval: Approval }): ReactNode {
         <div className="divide-y overflow-hidden rounded-lg border bg-side empty:hidden">
           <Input tool={tool} given={allSpelledOut(given)} isWhole />
         </div>
+      )}
+      {isInstructions && (
+        <p>
+          {t(
+            "Every later run in the project follows them, for all its members.",
+            "此后项目中所有成员的每次运行都会遵循这些指令。",
+          )}
+        </p>
       )}
       <ul className="text-xs wrap-anywhere text-dim">
         {asks.map(({ rule }, index) => (

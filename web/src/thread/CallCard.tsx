@@ -1,9 +1,9 @@
 // A tool call: one line, which opens to what went in and what came out.
 
 import { CircleAlert, History, ShieldX } from "lucide-react";
-import { Fragment, memo, useMemo, type ReactNode } from "react";
+import { Fragment, memo, use, useMemo, type ReactNode } from "react";
 
-import { fileUrl } from "../api/client";
+import { projectFile, sourceUrl, threadFile, type Source } from "../api/files";
 import type { Call } from "../api/types";
 import { documentKind } from "../documents/kinds";
 import { documentUrl } from "../documents/requests";
@@ -12,6 +12,7 @@ import { Code } from "../markdown/Code";
 import { ExternalLink } from "../markdown/Markdown";
 import { pathInThread } from "../markdown/syntax";
 import { t } from "../preferences";
+import { CitationContext, pathInProject } from "../projects/citations";
 import { Button, Listing, Spinner } from "../ui/controls";
 import { Patch, Replacement } from "../ui/Patch";
 import { StatusIcon, statusName } from "../ui/status";
@@ -101,6 +102,8 @@ export function Input({ tool, given, isWhole }: { tool: string; given: Arguments
     ];
   if (tool === "str_replace" && text(old_str) && text(new_str))
     [shown, keys] = [<Replacement before={old_str} after={new_str} />, ["old_str", "new_str"]];
+  if (tool === "project_instructions" && text(given.text) && (given.replaces == null || text(given.replaces)))
+    [shown, keys] = [<InstructionsChange text={given.text} replaces={given.replaces ?? ""} />, ["text", "replaces"]];
   const isSaid = !isWhole && (shown || ["write_todos", "web_search", "present_files"].includes(tool));
   const rest = isSaid ? [] : Object.entries(given).filter(([name]) => !keys.includes(name));
   return (
@@ -120,6 +123,27 @@ export function Input({ tool, given, isWhole }: { tool: string; given: Arguments
   );
 }
 
+/** Nothing of it is scrolled out of sight, since it steers every later run. */
+function InstructionsChange({ text, replaces }: { text: string; replaces: string }): ReactNode {
+  const part = (label: string, words: string, tint: string): ReactNode =>
+    words && (
+      <div className={`px-3 py-2 ${tint}`}>
+        <p className="text-xs font-medium text-dim">{label}</p>
+        <p className="wrap-anywhere whitespace-pre-wrap">{words}</p>
+      </div>
+    );
+  return (
+    <>
+      {part(t("Remove from the instructions", "从项目指令中删除"), replaces, "bg-bad/8")}
+      {part(
+        replaces ? t("Put in its place", "替换为") : t("Add to the instructions", "添加到项目指令"),
+        text,
+        "bg-good/8",
+      )}
+    </>
+  );
+}
+
 function Result({ call, given }: { call: Call; given: Arguments }): ReactNode {
   const { tool, step, result, effect, changes } = call;
   const { id, show } = useThread();
@@ -129,6 +153,11 @@ function Result({ call, given }: { call: Call; given: Arguments }): ReactNode {
   const isDocument = viewed && documentKind(viewed);
   const part = viewedPart(given);
   const changed = changes.filter(({ path, entry }) => entry?.kind === "file" && !path.includes("/.git/"));
+  const project = use(CitationContext)?.project ?? "";
+  const sourceOf = (path: string): Source => {
+    const inProject = pathInProject(path);
+    return inProject ? projectFile(project, inProject) : threadFile(id, path, step);
+  };
   const picture = (src: string): ReactNode => (
     <div>
       <img src={src} alt={viewed || ""} className="mx-auto max-h-80 p-3" />
@@ -141,7 +170,7 @@ function Result({ call, given }: { call: Call; given: Arguments }): ReactNode {
           <Todos todos={effect.todos} />
         </div>
       );
-    if (viewed && !isDocument && result?.images) return picture(fileUrl(id, viewed, { at: step }));
+    if (viewed && !isDocument && result?.images) return picture(sourceUrl(sourceOf(viewed)));
     if (!hits.length) return text && <Listing className="max-h-80 bg-side">{asPrinted(text)}</Listing>;
     return (
       <ol className="space-y-3 p-3">
@@ -159,10 +188,7 @@ function Result({ call, given }: { call: Call; given: Arguments }): ReactNode {
   };
   return (
     <>
-      {isDocument &&
-        result &&
-        (part.page || part.sheet) &&
-        picture(documentUrl(id, "page", { path: viewed, at: step }, part))}
+      {isDocument && result && (part.page || part.sheet) && picture(documentUrl("page", sourceOf(viewed), part))}
       {content()}
       <div className="flex flex-wrap items-center gap-1.5 p-1.5 text-xs">
         {isDocument && <FileChip path={viewed} />}

@@ -1,12 +1,13 @@
 // What a run delivered, which checks it passed, and what it took.
 
 import { Download, File as FileIcon } from "lucide-react";
-import type { ReactNode } from "react";
+import { use, type ReactNode } from "react";
 
-import { fileUrl } from "../api/client";
+import { sourceUrl, threadFile } from "../api/files";
 import type { Schema } from "../api/types";
 import { baseName, count, duration, money, percent, short, size, tokensOf } from "../format";
 import { t } from "../preferences";
+import { CitationContext, pathInProject } from "../projects/citations";
 import { ICON_BUTTON } from "../ui/controls";
 import { Notice } from "../ui/states";
 import { Assurance, Checks } from "./Checks";
@@ -16,10 +17,11 @@ const SHOWN_FILES = 12;
 
 export function FileChip({ path }: { path: string }): ReactNode {
   const { show } = useThread();
+  const [citations, inProject] = [use(CitationContext), pathInProject(path)];
   return (
     <button
       title={path}
-      onClick={() => show({ panel: "files", file: path })}
+      onClick={() => (inProject ? citations?.open({ path: inProject }) : show({ panel: "files", file: path }))}
       className="flex h-7 pointer-coarse:h-11 max-w-64 items-center gap-1.5 rounded-lg border bg-card px-2 text-xs hover:bg-hover"
     >
       <FileIcon size={13} className="shrink-0 text-dim" />
@@ -77,7 +79,7 @@ export function Receipt({ receipt }: { receipt: Schema["Receipt"] }): ReactNode 
                 <span className="shrink-0 text-xs text-dim">{size(bytes)}</span>
               </button>
               <a
-                href={fileUrl(id, path, { download: true })}
+                href={sourceUrl(threadFile(id, path), { download: true })}
                 download
                 aria-label={t("Download ", "下载 ") + baseName(path)}
                 className={ICON_BUTTON}

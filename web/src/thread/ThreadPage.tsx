@@ -23,6 +23,7 @@ import { useIsReachable } from "../api/connection";
 import { refresh, useAction } from "../api/queries";
 import { OriginContext } from "../markdown/Markdown";
 import { t } from "../preferences";
+import { CitationContext, useCitations } from "../projects/citations";
 import { projectName, projectPage, useProjects } from "../shell/projects";
 import { Header, Page } from "../shell/Shell";
 import { listActions } from "../shell/Threads";
@@ -39,6 +40,7 @@ import { lastLimits } from "./sending";
 import { ThreadContext, usePlace, useSituation, useThread, type Place, type Situation } from "./state";
 import { useTerms } from "./Terms";
 
+const FilePane = lazy(() => import("../projects/FilePane"));
 const Panel = lazy(() => import("../panel/Panel"));
 
 export function ThreadPage({ id }: { id: string }): ReactNode {
@@ -46,6 +48,7 @@ export function ThreadPage({ id }: { id: string }): ReactNode {
   const { details, status } = situation ?? {};
   const isReachable = useIsReachable();
   const [place, setPlace] = usePlace();
+  const { citations, cited, close } = useCitations(details?.project?.id);
   const [opened] = useState(() => new Map<string, boolean>());
   const [dialog, openDialog] = useDialog();
   const terms = useTerms(id, { choice: details?.choice, no_memory: details?.no_memory, limits: lastLimits(id) });
@@ -100,46 +103,56 @@ export function ThreadPage({ id }: { id: string }): ReactNode {
   return (
     <ThreadContext value={context}>
       <OriginContext value={origin}>
-        <div className={`min-w-0 flex-1 flex-col ${place.panel ? "hidden xl:flex" : "flex"}`}>
-          <Header
-            title={details ? details.title || t("Untitled", "未命名") : t("Thread", "会话")}
-            // Beside a panel, the title needs the room.
-            status={
-              situation &&
-              (place.panel ? <StatusBadge status={situation.status} /> : <Standing situation={situation} />)
-            }
-          >
-            {details && <Gauge details={details} />}
-            {toggle("files", FolderOpen, t("Files", "文件"))}
-            {/* A phone has no room for these two. The panel has them as tabs. */}
-            <div className="contents max-sm:hidden">
-              {toggle("plan", Workflow, t("Plan", "计划"))}
-              {toggle("timeline", History, t("Timeline", "时间线"))}
-            </div>
-            {situation && <Actions situation={situation} />}
-          </Header>
-          {situation ? (
-            <Conversation situation={situation} terms={terms} composer={composer} />
-          ) : (
-            <div className="mx-auto w-full max-w-3xl flex-1">
-              <Loading />
-              {!isReachable && <Disconnected />}
-            </div>
+        <CitationContext value={citations}>
+          <div className={`min-w-0 flex-1 flex-col ${place.panel ? "hidden xl:flex" : "flex"}`}>
+            <Header
+              title={details ? details.title || t("Untitled", "未命名") : t("Thread", "会话")}
+              // Beside a panel, the title needs the room.
+              status={
+                situation &&
+                (place.panel || cited ? <StatusBadge status={situation.status} /> : <Standing situation={situation} />)
+              }
+            >
+              {details && <Gauge details={details} />}
+              {toggle("files", FolderOpen, t("Files", "文件"))}
+              {/* A phone has no room for these two. The panel has them as tabs. */}
+              <div className="contents max-sm:hidden">
+                {toggle("plan", Workflow, t("Plan", "计划"))}
+                {toggle("timeline", History, t("Timeline", "时间线"))}
+              </div>
+              {situation && <Actions situation={situation} />}
+            </Header>
+            {situation ? (
+              <Conversation situation={situation} terms={terms} composer={composer} />
+            ) : (
+              <div className="mx-auto w-full max-w-3xl flex-1">
+                <Loading />
+                {!isReachable && <Disconnected />}
+              </div>
+            )}
+            {dialog}
+          </div>
+          {place.panel && (
+            <aside
+              aria-label={t("Details", "详情")}
+              // It stays under a citation, so that the reader comes back to the same place in a deliverable.
+              className={`flex min-w-0 flex-1 flex-col xl:max-w-[46%] xl:border-l xl:has-data-wide:max-w-none xl:has-data-wide:flex-2 ${cited ? "xl:hidden" : ""}`}
+            >
+              <Boundary>
+                <Suspense fallback={<Loading />}>
+                  {situation ? <Panel situation={situation} place={place} /> : <Loading />}
+                </Suspense>
+              </Boundary>
+            </aside>
           )}
-          {dialog}
-        </div>
-        {place.panel && (
-          <aside
-            aria-label={t("Details", "详情")}
-            className="flex min-w-0 flex-1 flex-col xl:max-w-[46%] xl:border-l xl:has-data-wide:max-w-none xl:has-data-wide:flex-2"
-          >
+          {cited && details && (
             <Boundary>
-              <Suspense fallback={<Loading />}>
-                {situation ? <Panel situation={situation} place={place} /> : <Loading />}
+              <Suspense>
+                <FilePane project={citations.project} citation={cited} onClose={close} />
               </Suspense>
             </Boundary>
-          </aside>
-        )}
+          )}
+        </CitationContext>
       </OriginContext>
     </ThreadContext>
   );
