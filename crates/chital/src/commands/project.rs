@@ -64,9 +64,9 @@ impl App {
             }
             ProjectCommand::EmptyTrash { name, old_versions } => {
                 let project = self.find_project(&name).await?;
-                let freed = self.service.empty_project_trash(&project, old_versions).await?;
                 // Without a server, the index would keep the text of those files until the next search.
                 self.index_changes(&project).await?;
+                let freed = self.service.empty_project_trash(&project, old_versions).await?;
                 self.report(&format!("Freed {}.", text::size(freed)), json!({"freed": freed}));
             }
             ProjectCommand::Share { name, email, write } => {
