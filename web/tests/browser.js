@@ -31,7 +31,7 @@ export async function openPage(browser, server, { notifies = false, ...options }
   });
   // The toasts of runs that end would cover the pages of the tests that are about something else.
   if (!notifies)
-    await context.addInitScript((url) => origin === url && localStorage.setItem("chital.notify", "off"), server.url);
+    await context.addInitScript((url) => origin === url && localStorage?.setItem("chital.notify", "off"), server.url);
   const [page, faults] = [await context.newPage(), []];
   allFaults.push(faults);
   context.on("weberror", (failure) => faults.push(failure.error().message));

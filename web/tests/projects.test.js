@@ -186,14 +186,15 @@ test("a citation opens the version that was cited, and says what has become of t
     return y > 100 && y < 800;
   };
   expect(await isInView()).toBe(true);
-  await sees("The file has changed since");
+  await sees("The file was changed");
   await inspect(world, "citation");
   await button("Show earlier lines").click();
   await page.getByText("Clause 140.", { exact: true }).waitFor();
   await tab(page, "Versions");
   await button(`Restore Revision ${revision}`).click();
-  await page.getByText("The file has changed since").waitFor({ state: "detached" });
+  await page.getByText("The file was changed").waitFor({ state: "detached" });
 
+  await sees("project/terms (v1).txt#L9000");
   await follow("too far");
   await sees("does not have: Line 9000");
   await follow("nothing");

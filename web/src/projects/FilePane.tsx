@@ -133,11 +133,8 @@ function Viewer({ project, citation, onClose }: Props): ReactNode {
           <div className="border-b p-2">
             <Notice tone="warn" action={openCurrent}>
               {newest.content
-                ? t(`The file has changed since (${ago(newest.at)}). `, `此文件后来有改动（${ago(newest.at)}）。`)
-                : t(
-                    `The file was deleted or moved (${ago(newest.at)}). `,
-                    `此文件已被删除或移动（${ago(newest.at)}）。`,
-                  )}
+                ? t(`The file was changed ${ago(newest.at)}. `, `此文件${ago(newest.at)}有改动。`)
+                : t(`The file was deleted or moved ${ago(newest.at)}. `, `此文件${ago(newest.at)}被删除或移动。`)}
               {t(`This is the version of ${moment(shown.at)}.`, `这里显示的是 ${moment(shown.at)} 的版本。`)}
             </Notice>
           </div>

@@ -25,7 +25,7 @@ import type { Schema } from "../api/types";
 import { baseName, count, folderOf, size } from "../format";
 import { language, t } from "../preferences";
 import { projectPage } from "../shell/projects";
-import { Button, ICON_BUTTON, IconButton, Input, buttonStyle } from "../ui/controls";
+import { Button, ICON_BUTTON, IconButton, Input, Spinner, buttonStyle } from "../ui/controls";
 import { FormDialog, Menu, useDialog } from "../ui/overlays";
 import { Empty, Loaded, Notice } from "../ui/states";
 import { useCitations } from "./citations";
@@ -188,7 +188,13 @@ export function Files({ project }: { project: Project }): ReactNode {
         </Notice>
       )}
       <Listing key={`${folder}\n${words}`} {...{ project, folder, words, acts }} />
-      {deleted.length > 0 && (
+      {remove.isPending && (
+        <p role="status" className="card sticky bottom-3 z-10 flex items-center gap-2 p-3 shadow-lg">
+          <Spinner />
+          {t("Moving to the trash…", "正在移至回收站…")}
+        </p>
+      )}
+      {!remove.isPending && deleted.length > 0 && (
         <div className="sticky bottom-3 rounded-xl border bg-page shadow-lg">
           <Notice
             action={

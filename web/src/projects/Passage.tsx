@@ -184,7 +184,7 @@ const Lines = memo(function Lines({
     else blocks.push([line]);
   }
   const numberStyle =
-    "min-w-14 shrink-0 pt-0.5 pr-3 text-right align-top text-xs/relaxed text-dim tabular-nums select-none";
+    "w-14 min-w-14 shrink-0 pt-0.5 pr-3 text-right align-top text-xs/relaxed text-dim tabular-nums select-none";
   const marking = (line: Line): object => ({ "data-cited": isCited(line) || undefined });
   const said = (line: Line, content: ReactNode): ReactNode =>
     isCited(line) ? <mark className="bg-transparent text-inherit">{content}</mark> : content;
@@ -214,8 +214,8 @@ const Lines = memo(function Lines({
   );
   return blocks.map((block) =>
     isRow(block[0]) ? (
-      <div key={block[0]!.number} tabIndex={0} className="overflow-x-auto pr-4">
-        <table className="text-[13px]">
+      <div key={block[0]!.number} tabIndex={0} className="overflow-x-auto">
+        <table className="min-w-full text-[13px]">
           <tbody>{block.map(row)}</tbody>
         </table>
       </div>

@@ -91,7 +91,7 @@ function Card({ project }: { project: Schema["ProjectSummary"] }): ReactNode {
   const Icon = role === "owner" ? Folder : Users;
   const facts = [
     files ? `${count(files, "file", "个文件")} · ${size(bytes)}` : t("No files", "暂无文件"),
-    role === "owner" && stored > bytes && t(`${size(stored)} with old versions`, `含历史版本共 ${size(stored)}`),
+    role === "owner" && stored > 1.1 * bytes && t(`${size(stored)} with old versions`, `含历史版本共 ${size(stored)}`),
   ];
   return (
     <li className="flex">

@@ -145,7 +145,7 @@ function Following({ folder, isAdmin, save }: { folder: string; isAdmin: boolean
     >
       {isAdmin ? (
         <Form
-          verb={t("Follow", "同步")}
+          verb={folder ? undefined : t("Follow", "同步")}
           beside={stopButton}
           submit={(value) => save(() => ({ follow: value("folder").trim() }))}
         >

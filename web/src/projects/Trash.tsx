@@ -81,6 +81,7 @@ export function Trash({ project }: { project: Project }): ReactNode {
         icon={Undo2}
         aria-label={t("Restore ", "恢复 ") + path}
         disabled={restore.isPending}
+        isBusy={restore.isPending && restore.variables.path === path && restore.variables.deleted_at === at}
         onClick={() => restore.mutate({ path, deleted_at: at })}
       >
         {t("Restore", "恢复")}
@@ -98,16 +99,24 @@ export function Trash({ project }: { project: Project }): ReactNode {
   );
   const item = (group: FileVersion[]): ReactNode => {
     const first = group[0]!;
-    const path = group.length > 1 ? commonFolder(group.map((it) => it.path)) : first.path;
+    // The list may end in the middle of a group, whose other files can lie further up.
+    const isCut =
+      !words && trash.data?.length === MAX_LISTED && group.at(-1) === trash.data.at(-1) && first.path.includes("/");
+    const path = isCut
+      ? first.path.split("/")[0]!
+      : group.length > 1
+        ? commonFolder(group.map((it) => it.path))
+        : first.path;
+    const amount = count(group.length, "file", "个文件");
     return (
       <li key={first.revision} className="flex items-start gap-2 py-2 pr-2 pl-4">
         <div className="min-w-0 flex-1">
-          {group.length === 1 ? (
+          {path === first.path ? (
             name(first)
           ) : (
             <details>
               <summary className="py-1 wrap-anywhere pointer-coarse:py-3">
-                {path}/ <span className="text-dim">{count(group.length, "file", "个文件")}</span>
+                {path}/ <span className="text-dim">{isCut ? t(`${amount} or more`, `至少 ${amount}`) : amount}</span>
               </summary>
               <ul className="pl-4">
                 {group.map((file) => (

@@ -6,7 +6,7 @@ import { useRef, useState, type DragEvent, type ReactNode } from "react";
 import type { NamedFile } from "../api/client";
 import { useChoices } from "../api/queries";
 import { count, size } from "../format";
-import { t } from "../preferences";
+import { language, t } from "../preferences";
 import { projectName } from "../shell/projects";
 import { Button, IconButton } from "../ui/controls";
 import { Notice } from "../ui/states";
@@ -89,23 +89,27 @@ export function UploadStatus({ project }: { project: string }): ReactNode {
   const [upload, start] = [useUpload(project), useStart(project, "")];
   if (!upload) return null;
   const { files, bytes, sentFiles, sentBytes, added, replaced, unchanged, skipped, failed } = upload;
+  // Many small files take time too, so their number counts as much as their size.
+  const part = (sentFiles / (files || 1) + sentBytes / (bytes || 1)) / 2;
   if (upload.isRunning)
     return (
       <div className="flex shrink-0 items-center gap-3 border-t px-4 py-2">
         <div className="flex min-w-0 flex-1 flex-col gap-1.5">
           <p className="flex flex-wrap justify-between gap-x-3 tabular-nums">
             {t(
-              `Uploading: ${sentFiles} of ${count(files, "file", "")}`,
-              `正在上传：${sentFiles} / ${count(files, "", "个文件")}`,
+              `Uploading: ${sentFiles.toLocaleString(language)} of ${count(files, "file", "")}`,
+              `正在上传：${sentFiles.toLocaleString(language)} / ${count(files, "", "个文件")}`,
             )}
             <span className="text-dim">{`${size(sentBytes)} / ${size(bytes)}`}</span>
           </p>
-          <progress
+          <div
+            role="progressbar"
             aria-label={t("Upload", "上传")}
-            value={sentBytes + sentFiles}
-            max={bytes + files}
-            className="h-2 w-full accent-accent"
-          />
+            aria-valuenow={Math.round(100 * part)}
+            className="h-2 overflow-hidden rounded-full bg-hover"
+          >
+            <div className="h-full min-w-1 bg-accent" style={{ width: `${100 * part}%` }} />
+          </div>
         </div>
         <Button onClick={() => upload.stopping.abort()}>{t("Stop", "停止")}</Button>
       </div>

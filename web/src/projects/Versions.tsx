@@ -47,27 +47,29 @@ export function Versions({
             {content && ` · ${size(content.size)}`}
           </p>
         </div>
-        {content && revision !== shown.revision && (
-          <Button
-            kind="quiet"
-            aria-label={t("Open ", "打开") + name}
-            onClick={() => citations.open({ path, revision })}
-          >
-            {t("Open", "打开")}
-          </Button>
-        )}
-        {content && differs && details && mayWrite(details) && (
-          <Button
-            kind="quiet"
-            icon={Undo2}
-            aria-label={t("Restore ", "恢复") + name}
-            disabled={restore.isPending}
-            onClick={() => restore.mutate(version)}
-          >
-            {t("Restore", "恢复")}
-          </Button>
-        )}
-        {content && <DownloadLink source={projectFile(project, path, revision)} />}
+        <div className="flex items-center">
+          {content && revision !== shown.revision && (
+            <Button
+              kind="quiet"
+              aria-label={t("Open ", "打开") + name}
+              onClick={() => citations.open({ path, revision })}
+            >
+              {t("Open", "打开")}
+            </Button>
+          )}
+          {content && differs && details && mayWrite(details) && (
+            <Button
+              kind="quiet"
+              icon={Undo2}
+              aria-label={t("Restore ", "恢复") + name}
+              disabled={restore.isPending}
+              onClick={() => restore.mutate(version)}
+            >
+              {t("Restore", "恢复")}
+            </Button>
+          )}
+          {content && <DownloadLink source={projectFile(project, path, revision)} />}
+        </div>
       </li>
     );
   };

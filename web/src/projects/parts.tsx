@@ -5,7 +5,8 @@ import { useEffect, useState, type ComponentProps, type ReactNode } from "react"
 import { Link } from "wouter";
 
 import { url } from "../api/client";
-import { useSignIn } from "../api/queries";
+import { useGet, useSignIn } from "../api/queries";
+import type { Summary } from "../api/types";
 import { documentKind } from "../documents/kinds";
 import { ago, moment } from "../format";
 import { t } from "../preferences";
@@ -32,12 +33,19 @@ export function When({ at, className }: { at: string; className?: string }): Rea
 /** Another member's thread is theirs alone, so it is no link. */
 export function Author({ version: { author, thread } }: { version: FileVersion }): ReactNode {
   const isMine = useSignIn().data?.email === author;
+  const threads = useGet<Summary[]>("/api/v1/threads?limit=1000", {
+    enabled: isMine && Boolean(thread),
+    staleTime: 30_000,
+  });
+  const title = threads.data?.find(({ id }) => id === thread)?.title;
   if (author === "folder") return t("The followed folder", "同步的文件夹");
   if (!thread) return isMine ? t("You", "你") : author;
   if (!isMine) return t(`The agent of ${author}`, `${author} 的智能体`);
   return (
     <Link href={url`/app/threads/${thread}`} className="link">
-      {t("The agent, in this thread", "智能体（查看会话）")}
+      {title
+        ? t(`The agent, in “${title}”`, `智能体，会话“${title}”`)
+        : t("The agent, in a thread", "智能体（查看会话）")}
     </Link>
   );
 }

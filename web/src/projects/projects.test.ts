@@ -31,7 +31,7 @@ test("a relative link in a project's file stays in the project, and a thread's f
 
 test("a passage is found on the page that has most of it", () => {
   const page = (...texts: string[]) => ({
-    lines: texts.map((text) => ({ text, left: 0, top: 0, width: 1, height: 1 })),
+    lines: texts.map((text, top) => ({ text, left: 0, top, width: 1, height: 1 })),
   });
   const pages = [
     page("Contents", "Termination", "1"),
@@ -40,6 +40,8 @@ test("a passage is found on the page that has most of it", () => {
   const found = locate(pages, { text: "## Termination\n\nEither party may give fifty days’ notice. 1" });
   expect([found?.page, found?.lines.length]).toEqual([2, 3]);
   expect(locate(pages, { text: "Something else" })).toBeUndefined();
+  const cells = page("华东", "950", "华南").lines.map((line, left) => ({ ...line, left, top: left >> 1 }));
+  expect(locate([{ lines: cells }], { text: "| 华东 | 950 |" })?.lines).toEqual(cells.slice(0, 2));
   expect(locate(pages, { page: 1 })).toEqual({ page: 1, lines: [] });
 });
 

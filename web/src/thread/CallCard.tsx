@@ -9,7 +9,7 @@ import { documentKind } from "../documents/kinds";
 import { documentUrl } from "../documents/requests";
 import { duration } from "../format";
 import { Code } from "../markdown/Code";
-import { ExternalLink } from "../markdown/Markdown";
+import { ExternalLink, Markdown } from "../markdown/Markdown";
 import { pathInThread } from "../markdown/syntax";
 import { t } from "../preferences";
 import { CitationContext, pathInProject } from "../projects/citations";
@@ -24,6 +24,8 @@ import { taskStanding, useThread, type Situation } from "./state";
 import { Todos } from "./Todos";
 
 const SHOWN_CHANGES = 12;
+/** The link with which `project_search` begins each passage. */
+const CITED_HIT = /^(\[[^\]\n]*\]\(\/mnt\/user-data\/project\/[^ )\n]+\))(?: under:)?/m;
 
 /** `output` is what it has printed so far. */
 export const CallCard = memo(function CallCard({
@@ -171,6 +173,7 @@ function Result({ call, given }: { call: Call; given: Arguments }): ReactNode {
         </div>
       );
     if (viewed && !isDocument && result?.images) return picture(sourceUrl(sourceOf(viewed)));
+    if (tool === "project_search" && CITED_HIT.test(text)) return <ProjectHits text={text} />;
     if (!hits.length) return text && <Listing className="max-h-80 bg-side">{asPrinted(text)}</Listing>;
     return (
       <ol className="space-y-3 p-3">
@@ -201,6 +204,25 @@ function Result({ call, given }: { call: Call; given: Arguments }): ReactNode {
         </Button>
       </div>
     </>
+  );
+}
+
+/** Each link opens its passage. The passages are the files' words, and stay plain text. */
+function ProjectHits({ text }: { text: string }): ReactNode {
+  return (
+    <div tabIndex={0} className="max-h-80 overflow-auto px-3 pt-3">
+      {text.split(CITED_HIT).map((part, index) =>
+        index % 2 ? (
+          <Markdown key={index} text={part} />
+        ) : (
+          part && (
+            <p key={index} className="mb-3 text-[13px] wrap-anywhere whitespace-pre-wrap">
+              {part.trim()}
+            </p>
+          )
+        ),
+      )}
+    </div>
   );
 }
 

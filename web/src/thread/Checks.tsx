@@ -44,6 +44,14 @@ export function Assurance({ checks }: { checks: Check[] }): ReactNode {
 
 const shortPath = (path: string): string => path.replace("/mnt/user-data/", "");
 
+/** A citation's subject is a link, in which spaces and brackets are escaped. */
+function readable(subject: string): string {
+  const unescaped = (code: string): string => String.fromCharCode(parseInt(code.slice(1), 16));
+  return shortPath(
+    subject.startsWith("/mnt/user-data/project/") ? subject.replace(/%(2[023589]|3[CEF]|5[B-D])/g, unescaped) : subject,
+  );
+}
+
 /** The evidence of a document's check says how much was examined, and then lists the faults that were let pass. */
 function examined(evidence = ""): string {
   const chinese = evidence
@@ -86,7 +94,8 @@ export function Checks({ checks, unchecked = [] }: { checks: Check[]; unchecked?
               className={`mt-0.5 shrink-0 ${passed ? "text-good" : "text-bad"}`}
             />
             <div className="min-w-0 flex-1 wrap-anywhere">
-              <span className="text-dim">{KINDS[kind]}</span> {shortPath(subject)}
+              <span className="text-dim">{KINDS[kind]}</span>{" "}
+              {kind === "source" ? readable(subject) : shortPath(subject)}
               {passed && kind === "review" && <p className="text-dim">{evidence}</p>}
               {passed && (kind === "formulas" || kind === "layout") && <p className="text-dim">{examined(evidence)}</p>}
               {!passed && evidence && <Listing className="mt-1 max-h-40 rounded-lg bg-side">{evidence}</Listing>}
