@@ -31,9 +31,10 @@ import { useConversion } from "./requests";
 
 const FIRST_CELL = { row: 0, column: 0 };
 
-export function Workbook({ source }: { source: Source }): ReactNode {
+/** It opens at `firstSheet`, if it has a sheet of that name. */
+export function Workbook({ source, firstSheet }: { source: Source; firstSheet?: string }): ReactNode {
   const grid = useConversion<Schema["Grid"]>("cells", source);
-  const [chosen, choose] = useState<string>();
+  const [chosen, choose] = useState(firstSheet && encodeURIComponent(firstSheet));
   const [isDrawn, setDrawn] = useState(false);
   const tabOf = (sheet: Schema["GridSheet"]): { id: string; name: ReactNode; content: ReactNode } => ({
     // The name becomes part of an element's id, which can have no spaces.

@@ -8,6 +8,8 @@ type Line = Schema["TextLine"];
 export interface Sought {
   page?: number;
   text?: string;
+  /** Of a workbook, the name of the sheet. */
+  sheet?: string;
 }
 
 export interface Located {

@@ -114,7 +114,7 @@ export function Preview(props: Props): ReactNode {
     const media = { src: sourceUrl(source, { version }), onError: () => setBroken(true) };
     if (view === "changes") return <Changes source={source} />;
     if (view === "browser") return <BrowserViewer source={source} page={sought?.page} />;
-    if (kindOfDocument === "workbook") return <Workbook source={source} />;
+    if (kindOfDocument === "workbook") return <Workbook source={source} firstSheet={sought?.sheet} />;
     if (kindOfDocument) return <Pages source={source} sought={sought} />;
     if (kind === "opaque" || isBroken) return opaque;
     if (kind === "image")

@@ -74,7 +74,10 @@ export function Passage({ source, citation, onRead, showPage }: Props): ReactNod
   useEffect(() => {
     if (!cited?.line) return;
     const passage = cited.lines.slice(from - cited.first_line, to - cited.first_line + 1).join("\n");
-    onRead({ page: cited.page ?? undefined, text: first ? passage : undefined });
+    const headings = cited.lines
+      .slice(0, from - cited.first_line + 1)
+      .map((line) => /^## Sheet(?: \(hidden\))?: (.+)/.exec(line)?.[1]);
+    onRead({ page: cited.page ?? undefined, text: first ? passage : undefined, sheet: headings.findLast(Boolean) });
   }, [cited, first, from, to, onRead]);
 
   const scroller = useRef<HTMLDivElement>(null);
