@@ -105,6 +105,8 @@ pub enum Command {
     Memory {
         #[command(subcommand)]
         command: MemoryCommand,
+        #[command(flatten)]
+        scope: MemoryScope,
     },
     /// Make and manage jobs that run by themselves, and see how each firing ended
     Schedule {
@@ -394,6 +396,16 @@ pub enum ImportCommand {
 fn mapping(text: &str) -> Result<(String, Owner), String> {
     let (id, owner) = text.split_once('=').ok_or("expected ID=EMAIL")?;
     Ok((id.trim().into(), owner.parse::<Owner>().map_err(|error| error.to_string())?))
+}
+
+#[derive(Args)]
+pub struct MemoryScope {
+    /// Your own memory within this project, and not your personal memory
+    #[arg(long, global = true, value_name = "NAME")]
+    pub project: Option<String>,
+    /// With --project, the facts that its members share
+    #[arg(long, global = true)]
+    pub shared: bool,
 }
 
 #[derive(Subcommand)]

@@ -103,14 +103,16 @@ impl App {
     }
 
     pub(super) async fn delete(&self, id: &ThreadId) -> Result<()> {
-        self.execute(&self.thread(id).await?, Command::Delete).await?;
+        let thread = self.thread(id).await?;
+        let (memories, project) = (thread.memories().await?, thread.project().await?.filter(|it| !it.is_default()));
+        self.execute(&thread, Command::Delete).await?;
         let mut words = format!("Deleted thread {id}.");
-        let (facts, source) =
-            (self.runner.store.memories(&self.global.user).facts(false).await?, format!("thread:{id}"));
+        let (facts, source) = (memories.facts(false).await?, format!("thread:{id}"));
         let learned: Vec<&str> =
             facts.iter().filter(|fact| fact.source == source).map(|fact| fact.id.as_str()).collect();
         if !learned.is_empty() {
-            let forget = self.command(&[&["memory", "forget"], &learned[..]].concat());
+            let scope: Vec<&str> = project.iter().flat_map(|project| ["--project", &project.name]).collect();
+            let forget = self.command(&[&["memory", "forget"], &learned[..], &scope].concat());
             words += &format!(" The facts that were learned from it stay. To forget them: {forget}");
         }
         self.report(&words, json!({"thread": id, "deleted": true}));

@@ -22,22 +22,24 @@ use tokio_util::sync::CancellationToken;
 use super::{App, text_or_stdin};
 use crate::{
     Exit,
-    args::MemoryCommand,
+    args::{MemoryCommand, MemoryScope},
     display::{self, Live, Mode, day},
 };
 
 const LISTED_FAULTS: usize = 20;
 
 impl App {
-    pub(super) async fn memory(&self, command: MemoryCommand) -> anyhow::Result<Exit> {
+    pub(super) async fn memory(&self, command: MemoryCommand, scope: MemoryScope) -> anyhow::Result<Exit> {
         let live = Live::new(Mode::Lines, None);
-        let exit = self.manage_memory(command, &live).await;
+        let exit = self.manage_memory(command, scope, &live).await;
         live.settle();
         Ok(exit?)
     }
 
-    async fn manage_memory(&self, command: MemoryCommand, live: &Live) -> Result<Exit> {
-        let (memories, on_delta) = (self.runner.store.memories(&self.global.user), live.statuses());
+    async fn manage_memory(&self, command: MemoryCommand, scope: MemoryScope, live: &Live) -> Result<Exit> {
+        let MemoryScope { project, shared } = scope;
+        let memories = self.runner.store.find_memories(&self.global.user, project.as_deref(), shared).await?;
+        let on_delta = live.statuses();
         // Jobs that a killed run left are done first, so that their facts are shown and cannot return once forgotten.
         if let MemoryCommand::List { .. }
         | MemoryCommand::Search { .. }
@@ -58,12 +60,23 @@ impl App {
                 if self.global.json { display::json(&saved) } else { display::out(&saved.fact.id) }
             }
             MemoryCommand::Forget { all: true, .. } => {
-                memories.clear_everywhere().await?;
-                self.report("Forgot all facts and turns.", json!({"forgotten": "all"}));
+                let words = match &project {
+                    None => memories.clear_everywhere().await.map(|()| "Forgot all facts and turns.".into()),
+                    Some(name) if shared => {
+                        memories.clear().await.map(|()| format!("Forgot the facts shared in {name}."))
+                    }
+                    Some(name) => memories.clear().await.map(|()| format!("Forgot your facts and turns in {name}.")),
+                };
+                self.report(&words?, json!({"forgotten": "all"}));
             }
             MemoryCommand::Forget { conversation: Some(name), .. } => {
-                self.runner.memory.store_turns(&memories).await?;
-                if !memories.forget_conversation(&name).await? {
+                // A thread's name is enough to find it, in whichever project it is.
+                let mut was_found = false;
+                for memories in if project.is_some() { vec![memories] } else { memories.with_projects().await? } {
+                    self.runner.memory.store_turns(&memories).await?;
+                    was_found |= memories.forget_conversation(&name).await?;
+                }
+                if !was_found {
                     return Err(Error::Usage(format!("memory has no conversation `{name}`")));
                 }
                 self.report(&format!("Forgot the turns of {name}."), json!({"forgotten": [name]}));
@@ -81,6 +94,9 @@ impl App {
                 return Ok(self.report_imported(&imported));
             }
             MemoryCommand::Export { out } => self.export_memory(&memories, out.as_deref()).await?,
+            MemoryCommand::On | MemoryCommand::Off if project.is_some() => {
+                return Err(Error::Usage("memory is switched for all your projects; leave `--project` out".into()));
+            }
             MemoryCommand::On | MemoryCommand::Off => {
                 let is_on = matches!(command, MemoryCommand::On);
                 memories.switch(is_on).await?;
@@ -194,7 +210,9 @@ impl App {
             file.flush()
         };
         write().map_err(|source| Error::Write { path: out.into(), source })?;
-        let (facts, turns) = (export.facts.len(), export.turns.len());
+        let scopes = || [&export].into_iter().chain(export.projects.values());
+        let (facts, turns): (usize, usize) =
+            (scopes().map(|it| it.facts.len()).sum(), scopes().map(|it| it.turns.len()).sum());
         let words =
             format!("Wrote {} and {} to {}.", text::count(facts, "fact"), text::count(turns, "turn"), out.display());
         self.report(&words, json!({"facts": facts, "turns": turns}));

@@ -95,7 +95,7 @@ pub async fn dispatch(
             let exit = app.skills(command);
             sync_skills(&app.runner, &app.global.user).await.map_err(Into::into).and(exit)
         }
-        Command::Memory { command } => app.memory(command).await,
+        Command::Memory { command, scope } => app.memory(command, scope).await,
         Command::Project { command } => app.project(command).await,
         Command::Schedule { command } => app.schedule(command).await,
         Command::Webhook { command } => done(app.webhook(command).await),

@@ -3,6 +3,7 @@ mod facts;
 mod forgetting;
 mod imports;
 mod learning;
+mod projects;
 mod search;
 mod tools;
 
