@@ -58,7 +58,7 @@ pub use crate::{
     gate::offload,
     hooks::{DynHooks, Hooks},
     meter::Meter,
-    registry::{Subagent, Task, TaskKey, TaskRegistry},
+    registry::{BatchState, Subagent, Task, TaskKey, TaskRegistry},
     rights::{CallPermit, Rights, is_in_scope},
     run::{Halt, Run},
     session::{Session, blocking, images, source},

@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use chital_protocol::{
-    AgentId, Approval, Assignment, CallId, Effect, Event, FilePath, Outcome, Record, Seat, Seq, TaskResult,
+    AgentId, Approval, Assignment, BatchEstimate, BatchSpec, CallId, Effect, Event, FilePath, Outcome, Record, Seat,
+    Seq, TaskResult,
 };
 
 use crate::Meter;
@@ -18,13 +19,29 @@ pub struct TaskRegistry {
     open: BTreeSet<TaskKey>,
     /// The tasks whose results have not been reported to the agent that delegated them.
     unreported: BTreeSet<TaskKey>,
+    /// The tasks that calls have delegated. A batch's items are not among them, so that no list of these grows with it.
+    delegated: BTreeSet<TaskKey>,
     members: BTreeMap<AgentId, Subagent>,
+    /// The lead's batches, the oldest first.
+    batches: Vec<BatchState>,
+}
+
+/// A batch, as the newest call that has worked on it left it. Its items' results are those of their tasks.
+#[derive(Clone, Debug, PartialEq)]
+pub struct BatchState {
+    pub spec: BatchSpec,
+    pub call: CallId,
+    /// The event with which that call began the batch.
+    pub started: Seq,
+    pub estimate: Option<BatchEstimate>,
+    /// Whether the lead has been told how the batch stands since then.
+    pub is_reported: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Task {
     pub assignment: Assignment,
-    /// The call that delegated the task, or None if Chital created it.
+    /// The call that delegated the task, or None if Chital created it, as it does for a batch's items.
     pub call: Option<CallId>,
     /// The event that assigned the task, and its index among that event's tasks.
     pub assigned: (Seq, usize),
@@ -57,6 +74,13 @@ pub struct Subagent {
     pub doing: Option<(u32, String)>,
 }
 
+impl BatchState {
+    /// The batch's name among the tasks that a result reports on. No task of a model's can have it.
+    pub fn report_id(&self) -> String {
+        format!("batch:{}", self.spec.id)
+    }
+}
+
 impl Task {
     /// The prefix of a review task's id. A model's task ids cannot contain a colon.
     pub const REVIEW: &str = "review:";
@@ -82,10 +106,33 @@ impl TaskRegistry {
 
     /// The tasks that an agent has delegated, the oldest first.
     pub fn given_by(&self, giver: AgentId) -> Vec<&Task> {
-        let all = self.tasks.range((giver, String::new())..).take_while(|(key, _)| key.0 == giver);
-        let mut tasks: Vec<&Task> = all.map(|(_, task)| task).filter(|task| task.call.is_some()).collect();
-        tasks.sort_by_key(|task| task.assigned);
+        let keys = self.delegated.range((giver, String::new())..).take_while(|key| key.0 == giver);
+        self.in_order(keys).into_iter().map(|(_, task)| task).collect()
+    }
+
+    /// The tasks that any agent has delegated, by agent and then the oldest first.
+    pub fn delegated(&self) -> Vec<(AgentId, &Task)> {
+        let mut tasks: Vec<_> = self.in_order(self.delegated.iter()).into_iter().map(|(key, it)| (key.0, it)).collect();
+        tasks.sort_by_key(|(giver, _)| *giver);
         tasks
+    }
+
+    pub fn batches(&self) -> &[BatchState] {
+        &self.batches
+    }
+
+    pub fn batch(&self, id: &str) -> Option<&BatchState> {
+        self.batches.iter().find(|batch| batch.spec.id == id)
+    }
+
+    /// The batch of which the sub-agent has an item, if it has one.
+    pub fn batch_of(&self, agent: AgentId) -> Option<&BatchState> {
+        self.batch(BatchSpec::of_task(&self.member(agent)?.task.1)?)
+    }
+
+    /// Whether the sub-agent has an item, and has made no call, so that it cannot have changed a file.
+    pub fn is_item_without_calls(&self, agent: AgentId) -> bool {
+        self.member(agent).is_some_and(|it| it.doing.is_none() && BatchSpec::of_task(&it.task.1).is_some())
     }
 
     /// The tasks without a result, the oldest first.
@@ -109,6 +156,7 @@ impl TaskRegistry {
 
     pub fn has_tasks_of(&self, giver: AgentId, call: CallId) -> bool {
         self.given_by(giver).iter().any(|task| task.call == Some(call))
+            || giver.is_lead() && self.batches.iter().any(|batch| batch.call == call)
     }
 
     pub fn is_unreported(&self, giver: AgentId, id: &str) -> bool {
@@ -176,8 +224,23 @@ impl TaskRegistry {
                 for (index, assignment) in tasks.iter().cloned().enumerate() {
                     let key = key(&assignment.id);
                     self.tasks.insert(key.clone(), Task::new(assignment, *call, (*seq, index)));
+                    self.delegated.extend(call.map(|_| key.clone()));
                     self.reopen(key);
                 }
+            }
+            Event::BatchStarted { call, batch, .. } => {
+                let spec = (**batch).clone();
+                let new = BatchState { spec, call: *call, started: *seq, estimate: None, is_reported: false };
+                match self.batches.iter_mut().find(|known| known.spec.id == batch.id) {
+                    // The same call has run again, after a pause or a crash.
+                    Some(known) if known.call == *call => {}
+                    Some(known) => *known = new,
+                    None => self.batches.push(new),
+                }
+            }
+            Event::BatchEstimated { call, estimate } => {
+                let own = self.batches.iter_mut().filter(|batch| batch.call == *call);
+                own.for_each(|batch| batch.estimate = Some(estimate.clone()));
             }
             Event::TaskMessaged { call, task, text } => {
                 if let Some(messaged) = self.tasks.get_mut(&key(task)) {
@@ -195,6 +258,8 @@ impl TaskRegistry {
             }
             Event::TasksReported { tasks } | Event::CallFinished { effect: Some(Effect::Reported(tasks)), .. } => {
                 tasks.iter().for_each(|id| _ = self.unreported.remove(&key(id)));
+                let batches = self.batches.iter_mut().filter(|batch| tasks.contains(&batch.report_id()));
+                batches.for_each(|batch| batch.is_reported = true);
             }
             Event::AgentStarted { parent, task, subagent_type, seat, writes } => {
                 let task = (*parent, task.clone());

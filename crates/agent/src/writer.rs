@@ -201,6 +201,8 @@ impl ThreadWriter {
         }
         // A scan that began while we waited for the lock has already seen all of our changes.
         let is_due = self.scans_begun.load(Ordering::SeqCst) == asked && self.workspace.may_have_changed();
+        // A batch may have an item for each of thousands of files, so the items must not each scan them all.
+        let is_due = is_due && !self.with_state(|shared| shared.registry.is_item_without_calls(agent));
         let (changes, blobs) = if is_due { self.scan().await? } else { Default::default() };
 
         let is_alone = !self.with_state(|shared| shared.registry.has_open());

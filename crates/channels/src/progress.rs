@@ -175,6 +175,7 @@ impl Activity {
                 activity.lead_seq = items.last().map_or(0, |item| item.seq);
             }
             activity.calls.extend(items.iter().rev().find_map(|item| match &item.body {
+                ItemBody::Call(call) if let Some(batch) = &call.batch => Some(format!("{} {batch}", call.tool)),
                 ItemBody::Call(call) => Some(format!("{} {}", call.tool, text::gist(&call.arguments, 70))),
                 _ => None,
             }));

@@ -58,6 +58,17 @@ impl Recall {
         Self { memory, memories, seen_messages: Arc::default() }
     }
 
+    /// The texts of those facts that hold whatever the subject, with constraints and corrections first.
+    pub async fn standing_facts(memories: &Memories, ids: &[String]) -> Result<Vec<String>> {
+        let mut standing = Vec::new();
+        for id in ids {
+            standing.extend(facts::current_in_view(memories, id).await?.map(|(fact, _)| fact));
+        }
+        standing.retain(|fact| facts::ALWAYS_RELEVANT.contains(&fact.category.as_str()));
+        standing.sort_by_key(|fact| !["constraint", "correction"].contains(&fact.category.as_str()));
+        Ok(standing.into_iter().map(|fact| fact.text).unique().collect())
+    }
+
     /// `known_ids` has the ids of the facts that are in the conversation already.
     async fn recall(
         &self,

@@ -8,9 +8,9 @@ use serde_with::skip_serializing_none;
 use strum::VariantNames;
 
 use crate::{
-    ActiveSkill, AgentId, Answer, Approval, Assignment, CallId, Change, Check, Content, Contract, Cost, Decision,
-    Effort, ErrorCode, FilePath, Given, Hash, Image, MountSpec, Receipt, Reply, ReviewMode, Seat, Seq, TaskResult,
-    TestRun, ToolResult, Unchecked, Usage, Wait,
+    ActiveSkill, AgentId, Answer, Approval, Assignment, BatchEstimate, BatchSpec, CallId, Change, Check, Content,
+    Contract, Cost, Decision, Effort, ErrorCode, FilePath, Given, Hash, Image, MountSpec, Receipt, Reply, ReviewMode,
+    Seat, Seq, TaskResult, TestRun, ToolResult, Unchecked, Usage, Wait,
 };
 
 /// A committed event.
@@ -122,8 +122,13 @@ pub enum Event {
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         unsure: bool,
     },
-    /// An agent delegated tasks. Without a `call`, Chital created the task, to review the run or judge a goal.
+    /// An agent delegated tasks. Without a `call`, Chital created the task: to review the run, to judge a goal, or for
+    /// an item of a batch.
     TasksAssigned { call: Option<CallId>, tasks: Vec<Assignment> },
+    /// A call began a batch, or took it up again. Of its items, so many had completed by then, or failed in this call.
+    BatchStarted { call: CallId, batch: Box<BatchSpec>, completed: u32, failed: u32 },
+    /// The first items of the call's batch have ended.
+    BatchEstimated { call: CallId, estimate: BatchEstimate },
     /// A sub-agent's first event.
     AgentStarted { parent: AgentId, task: String, subagent_type: String, seat: Seat, writes: Option<Vec<String>> },
     /// A message for the task's sub-agents, delivered at their next step. It reopens a task that has ended.

@@ -2,6 +2,7 @@
 //!
 //! Internal: the Rust API may change. The serialised form of [`Event`] is stored data and `--json` output, so it only grows.
 
+mod batch;
 mod chat;
 mod code;
 mod delivery;
@@ -27,6 +28,7 @@ pub mod text;
 pub mod transcript;
 mod wait;
 
+pub use batch::{BatchEstimate, BatchItem, BatchProgress, BatchSpec, ItemFailure};
 pub use chat::Address;
 pub use code::ErrorCode;
 pub use delivery::{

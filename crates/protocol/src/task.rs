@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{AgentId, Allowance, Contract, FilePath, Limits, Tally};
+use crate::{AgentId, Allowance, BatchItem, Contract, FilePath, Limits, Tally};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -33,6 +33,9 @@ pub struct Assignment {
     /// How many agents do the task in parallel. If there are several, `decide` picks the result.
     pub runs: u32,
     pub decide: Decide,
+    /// Set if the task is one item of a batch, which then has its prompt and its contract.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub item: Option<BatchItem>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

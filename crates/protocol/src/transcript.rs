@@ -9,9 +9,11 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::{
-    AgentId, Answer, Assignment, CallId, Change, Contract, Effect, Event, FilePath, Image, Outcome, Record, Seq,
-    StepId, ToolResult, Verdict,
+    AgentId, Answer, Assignment, BatchProgress, BatchSpec, CallId, Change, Contract, Effect, Event, FilePath, Image,
+    ItemFailure, Outcome, Record, Seq, StepId, TaskResult, TaskStatus, ToolResult, Verdict, text,
 };
+
+const LISTED_FAILURES: usize = 20;
 
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 pub struct Item {
@@ -68,6 +70,9 @@ pub struct Call {
     pub changes: Vec<Change>,
     /// The tasks that the call delegated.
     pub tasks: Vec<Assignment>,
+    /// The call's batch. Its items are only counted here, however many there are.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub batch: Option<BatchProgress>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
@@ -91,6 +96,8 @@ pub struct Transcript {
 struct OpenItems {
     message: Option<Item>,
     calls: Vec<Item>,
+    /// The names of the batches' items that are under way, by their tasks' ids.
+    item_names: HashMap<String, String>,
 }
 
 impl Transcript {
@@ -143,7 +150,7 @@ impl Transcript {
                     let call = Call::new(CallId::at(*step, index), &name, &made.name, &made.arguments);
                     item(format!("{}{}", agent.prefix(), call.call), ItemBody::Call(Box::new(call)))
                 });
-                *open = OpenItems { message: None, calls: calls.collect() };
+                *open = OpenItems { calls: calls.collect(), ..OpenItems::default() };
 
                 let has_words = !reply.text.trim().is_empty() || !reply.reasoning.trim().is_empty();
                 let (text, reasoning) = (reply.text.clone(), reply.reasoning.clone());
@@ -167,6 +174,23 @@ impl Transcript {
                 call.started_at = Some(*at);
             }),
             Event::TasksAssigned { call: Some(call), tasks } => open.change(*call, |call| call.tasks = tasks.clone()),
+            Event::TasksAssigned { call: None, tasks } => {
+                let items = tasks.iter().filter(|task| task.item.is_some());
+                open.item_names.extend(items.map(|task| (task.id.clone(), task.description.clone())));
+                Vec::new()
+            }
+            Event::BatchStarted { call, batch, completed, failed } => open.change(*call, |call| {
+                let (id, output, total) = (batch.id.clone(), batch.output.clone(), batch.total);
+                let earlier = call.batch.take().unwrap_or_default();
+                call.batch =
+                    Some(BatchProgress { id, output, total, completed: *completed, failed: *failed, ..earlier });
+            }),
+            Event::BatchEstimated { call, estimate } => open.change(*call, |call| {
+                call.batch.iter_mut().for_each(|batch| batch.estimate = Some(estimate.clone()));
+            }),
+            Event::TaskEnded { task, result } if let Some(batch) = BatchSpec::of_task(task) => {
+                open.end_item(batch, task, result)
+            }
             Event::CallFinished { call, result, effect, changes } => open.change(*call, |call| {
                 if call.state != CallState::Denied {
                     call.state = CallState::Finished;
@@ -179,7 +203,6 @@ impl Transcript {
             // These are the loop's own bookkeeping.
             Event::PolicySet { .. }
             | Event::Copied { .. }
-            | Event::TasksAssigned { .. }
             | Event::TasksReported { .. }
             | Event::WaitStarted { .. }
             | Event::WaitCursorMoved { .. }
@@ -201,6 +224,27 @@ impl OpenItems {
         }
         vec![item.clone()]
     }
+
+    /// Counts an item's result in the open call of its batch, and returns that call.
+    fn end_item(&mut self, batch: &str, task: &str, result: &TaskResult) -> Vec<Item> {
+        let name = self.item_names.remove(task).unwrap_or_else(|| task.into());
+        let count = |item: &mut Item| {
+            let ItemBody::Call(call) = &mut item.body else { return None };
+            let progress = call.batch.as_mut().filter(|it| it.id == batch && call.result.is_none())?;
+            match result.status {
+                TaskStatus::Cancelled => return None,
+                TaskStatus::Completed => progress.completed += 1,
+                _ => {
+                    progress.failed += 1;
+                    let reason = text::one_line(&result.summary, 300);
+                    progress.failures.push(ItemFailure { item: name.clone(), reason, agent: result.by });
+                    progress.failures.truncate(LISTED_FAILURES);
+                }
+            }
+            Some(item.clone())
+        };
+        self.calls.iter_mut().find_map(count).into_iter().collect()
+    }
 }
 
 impl Call {
@@ -218,6 +262,7 @@ impl Call {
             effect: None,
             changes: Vec::new(),
             tasks: Vec::new(),
+            batch: None,
         }
     }
 }

@@ -18,6 +18,9 @@ use crate::{
 const REVIEW_TOOLS: [&str; 9] =
     ["bash", "python", "jobs", "ls", "glob", "grep", "read_file", "view_image", "web_fetch"];
 
+/// The tools that a batch's item gets, unless the call asks for more. They keep the thousands of requests short.
+const ITEM_TOOLS: [&str; 7] = ["ls", "glob", "grep", "read_file", "view_image", "web_search", "web_fetch"];
+
 pub struct AgentFactory {
     pub runner: Arc<Runner>,
     pub environment: Arc<Environment>,
@@ -70,7 +73,8 @@ impl AgentFactory {
                 shared.registry.with_ancestors(id).map(|(_, it)| it.subagent_type.clone()).collect();
             let writes = shared.registry.member(id).map_or(Some(Vec::new()), |member| member.writes.clone());
             let task = shared.registry.task_of(id);
-            (names, writes, task.is_some_and(|task| task.call.is_none()), task.is_some_and(Task::is_review))
+            let is_judge = task.is_some_and(|task| task.call.is_none() && task.assignment.item.is_none());
+            (names, writes, is_judge, task.is_some_and(Task::is_review))
         });
         let depth = names.len();
         let types = names.iter().map(|name| self.runner.config.agent_type(name).map_err(Error::agent_unknown));
@@ -82,6 +86,17 @@ impl AgentFactory {
         if is_review {
             let tools = Some(REVIEW_TOOLS.map(String::from).into());
             types.push(AgentType { tools, skills: Some(Vec::new()), ..AgentType::default() });
+        }
+        match self.environment.writer.with_state(|shared| Some(shared.registry.batch_of(id)?.spec.reads_only)) {
+            Some(true) => {
+                let tools = Some(ITEM_TOOLS.map(String::from).into());
+                types.push(AgentType { tools, skills: Some(Vec::new()), ..AgentType::default() });
+            }
+            Some(false) => {
+                let disallowed_tools = Some(chital_team::TOOL_NAMES.map(String::from).into());
+                types.push(AgentType { disallowed_tools, ..AgentType::default() });
+            }
+            None => {}
         }
         let name = names.drain(..).next().unwrap_or_default();
         let model = self.runner.model_for(&self.models, &name)?;

@@ -85,7 +85,10 @@ impl Hooks for Quota {
         }
         self.progress.lock().stored = Some(stored);
         // A user who was over their quota may have made room since.
-        let is_usable = |used: &u64| stored < MEASURED_EVERY_BYTES && last.is_none() && *used < self.limit;
+        // Sub-agents may start by the thousand, so they share a measurement however much the thread has stored.
+        let is_lead = run.session.id().is_lead();
+        let is_usable =
+            |used: &u64| (stored < MEASURED_EVERY_BYTES || !is_lead) && last.is_none() && *used < self.limit;
         let used = match self.recent_total(&owner).filter(is_usable) {
             Some(used) => used,
             None => self.measure(&owner).await?,
@@ -93,6 +96,9 @@ impl Hooks for Quota {
         if used >= self.limit {
             let reason = format!("storage is full: {}. Then resume the run", self.advice(used));
             return Err(Halt::failed(ErrorCode::QuotaSpent, reason));
+        }
+        if run.session.writer().with_state(|shared| shared.registry.is_item_without_calls(run.session.id())) {
+            return Ok(());
         }
         if used > self.limit / 5 * 4 && !std::mem::replace(&mut self.progress.lock().has_warned_of_quota, true) {
             run.session.tell(Delta::Warning(format!("storage is nearly full: {}", self.advice(used))));

@@ -6,6 +6,8 @@ use chital_sandbox::Installed;
 #[derive(Default)]
 pub(crate) struct SystemPrompt {
     pub is_lead: bool,
+    /// Whether the agent only reads one item of a batch. Its prompt is short, since it is sent thousands of times.
+    pub is_for_item: bool,
     /// This and the next three are empty, or begin with the line breaks that separate them from the text before.
     pub persona: String,
     /// The line on the project's folder, which lean mode leaves out.
@@ -20,6 +22,9 @@ pub(crate) struct SystemPrompt {
 
 impl SystemPrompt {
     pub fn full(&self) -> String {
+        if self.is_for_item {
+            return prompt!("item", persona = self.persona, sections = self.sections);
+        }
         let list = |names: &[String]| if names.is_empty() { "none".into() } else { names.join(", ") };
         let installed = self.installed.as_ref().map(|Installed { programs, modules, .. }| {
             format!("\n{}", prompt!("installed", programs = list(programs), modules = list(modules)))

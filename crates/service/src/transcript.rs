@@ -56,7 +56,8 @@ impl TranscriptReader {
         if matches!(record.event, Event::Rewound { .. }) {
             self.transcript = Transcript::default();
         }
-        if !self.transcript.knows(record.agent) {
+        // Looking for the earlier events of an agent that has none would read the whole journal.
+        if !self.transcript.knows(record.agent) && !matches!(record.event, Event::AgentStarted { .. }) {
             let (earlier, _) = newest_steps(&self.thread, record.agent, record.seq - 1, 1).await?;
             earlier.iter().for_each(|record| drop(self.transcript.apply(record)));
         }

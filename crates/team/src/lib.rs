@@ -5,7 +5,9 @@
 //!
 //! Internal: the API may change.
 
+mod batch;
 mod brief;
+mod constraints;
 mod plan;
 mod report;
 mod request;
@@ -28,6 +30,8 @@ use serde::Deserialize;
 
 use crate::waiting::Wait;
 pub use crate::{
+    batch::FOR_EACH,
+    constraints::Constraints,
     request::resolve_write_paths,
     tools::{TOOL_NAMES, tools},
     updates::TeamUpdates,
@@ -65,6 +69,8 @@ pub struct SubagentType {
     pub description: String,
     pub writes: Option<Vec<String>>,
     pub budget: Limits,
+    /// What one step may add to the prompt of its model.
+    pub step_bytes: usize,
 }
 
 /// What the scheduler needs from the runtime.

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use chital_agent::{Task, ThreadState};
-use chital_protocol::{AgentId, Assignment, TaskStatus, text};
+use chital_protocol::{AgentId, Assignment, BatchSpec, TaskStatus, text};
 use itertools::Itertools;
 
 use crate::TeamConfig;
@@ -45,8 +45,11 @@ pub fn tasks_to_assign(
     }
     let open = existing.iter().filter(|task| task.result.is_none()).map(|task| &task.assignment);
     check_acyclic(fresh.iter().chain(open).collect())?;
-    let started = state.registry.members().rev().take_while(|(_, member)| member.started > state.run_began).count();
-    let unstarted = state.registry.open().into_iter().filter(|(_, task)| task.members.is_empty());
+    // A batch has a limit of its own, so its items do not count.
+    let started = state.registry.members().rev().take_while(|(_, member)| member.started > state.run_began);
+    let started = started.filter(|(_, member)| BatchSpec::of_task(&member.task.1).is_none()).count();
+    let unstarted =
+        state.registry.open().into_iter().filter(|(_, task)| task.members.is_empty() && task.assignment.item.is_none());
     let planned: u32 = unstarted.map(|(_, task)| &task.assignment).chain(&fresh).map(|task| task.runs).sum();
     let total = started + planned as usize;
     let most = config.max_per_run;

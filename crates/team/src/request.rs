@@ -16,7 +16,7 @@ const MAX_RETRIES: u32 = 5;
 const MAX_RUNS: u32 = 9;
 
 /// The arguments of `task`, and one task of `plan`. Only `plan` offers `id` and `after`.
-#[derive(Deserialize, JsonSchema)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[schemars(!deny_unknown_fields)]
 pub struct TaskInput {
@@ -43,6 +43,17 @@ pub struct TaskInput {
 }
 
 impl TaskInput {
+    /// The task that each item of a batch gets.
+    pub fn for_items(
+        prompt: String,
+        schema: Value,
+        subagent_type: Option<String>,
+        writes: Option<Vec<String>>,
+        retries: u32,
+    ) -> Self {
+        Self { prompt, schema: Some(schema), subagent_type, writes, retries: Some(retries), ..Self::default() }
+    }
+
     pub fn assignment(self, id: String, delegation: &Delegation, context: &ToolContext) -> Result<Assignment, String> {
         let Self { prompt, subagent_type, writes, retries, timeout, runs, .. } = &self;
         let (runs, retries) = (runs.unwrap_or(1), retries.unwrap_or(0));
@@ -91,6 +102,7 @@ impl TaskInput {
             retries,
             runs,
             decide: self.decide.unwrap_or_default(),
+            item: None,
         })
     }
 
@@ -147,9 +159,10 @@ pub fn resolve_write_paths(workspace: &Workspace, paths: &[String]) -> Result<Ve
 }
 
 /// Models write `outputs/a.md` to mean the outputs area. Resolved in the workspace, it would deliver nothing.
-fn real_path(workspace: &Workspace, path: &str) -> Result<String, String> {
+pub fn real_path(workspace: &Workspace, path: &str) -> Result<String, String> {
     let first = path.trim_start_matches("./").split('/').next().unwrap_or_default();
-    let means_area = ["outputs", "workspace"].contains(&first) && workspace.is_folder(first).is_none();
+    let means_area =
+        ["outputs", "workspace", "uploads", "project"].contains(&first) && workspace.is_folder(first).is_none();
     workspace.real_path(&if means_area { format!("../{path}") } else { path.into() }).map_err(|error| error.to_string())
 }
 

@@ -9,7 +9,7 @@ use std::{
 };
 
 use chital_agent::{AgentState, Error, Halt, Result, Run, Session, ThreadState};
-use chital_protocol::{AgentId, Approval, Budget, CallId, ErrorCode, Event, InboxMessage, Outcome};
+use chital_protocol::{AgentId, Approval, Budget, CallId, ErrorCode, Event, InboxMessage, Outcome, Seq};
 use chital_store::Batch;
 use futures::{
     FutureExt, StreamExt,
@@ -138,7 +138,9 @@ impl Team {
         factory: &dyn SubagentFactory,
         stop: CancellationToken,
     ) -> Result<()> {
-        let records = if is_new { Vec::new() } else { self.writer.thread().records_of(id).await? };
+        let started = self.writer.with_state(|state| state.registry.member(id).map_or(0, |member| member.started));
+        let records =
+            if is_new { Vec::new() } else { self.writer.thread().records_in(Some(id), started..=Seq::MAX).await? };
         let mut session = Session::new(self.writer.clone(), AgentState::fold(&records, id));
         drop(records);
         let agent = match factory.agent(id).await {
@@ -150,7 +152,7 @@ impl Team {
         };
         let has_brief = session.state().run.is_some();
         let message =
-            if has_brief { None } else { brief::message(&self.writer, id, updates::max_results_bytes(&agent)).await };
+            if has_brief { None } else { brief::message(&self.writer, id, updates::max_results_bytes(&agent)).await? };
         // A sub-agent that is resumed after it had ended gets its full limits again.
         let limits = self.writer.with_state(|state| {
             let is_renewed = !has_brief || state.registry.member(id)?.is_over();

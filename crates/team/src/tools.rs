@@ -7,12 +7,13 @@ use chital_agent::{Arguments, Concurrency, Task, ThreadState, Tool, ToolContext,
 use chital_policy::Action;
 use chital_protocol::{Assignment, Effect, Event, TaskStatus, ToolSpec, text};
 use chital_store::Batch;
+use chital_tools::documents::Converter;
 use itertools::Itertools;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::{SubagentType, Team, plan, report, request::TaskInput, waiting::Wait};
+use crate::{SubagentType, Team, batch::ForEach, plan, report, request::TaskInput, waiting::Wait};
 
 pub const TOOL_NAMES: [&str; 3] = ["task", "plan", "tasks"];
 
@@ -32,9 +33,16 @@ enum Kind {
 
 struct TeamTool(Kind, Arc<Delegation>);
 
-pub fn tools(team: Arc<Team>, agent_types: Vec<SubagentType>, may_run_commands: bool) -> Vec<Arc<dyn Tool>> {
+/// With a `converter`, the tools include `for_each`, which only the lead may have.
+pub fn tools(
+    team: Arc<Team>,
+    agent_types: Vec<SubagentType>,
+    may_run_commands: bool,
+    converter: Option<Arc<Converter>>,
+) -> Vec<Arc<dyn Tool>> {
     let delegation = Arc::new(Delegation { team, agent_types, may_run_commands });
-    [Kind::Task, Kind::Plan, Kind::Tasks].map(|kind| Arc::new(TeamTool(kind, delegation.clone())) as _).into()
+    let tools = [Kind::Task, Kind::Plan, Kind::Tasks].map(|kind| Arc::new(TeamTool(kind, delegation.clone())) as _);
+    tools.into_iter().chain(converter.map(|converter| Arc::new(ForEach { delegation, converter }) as _)).collect()
 }
 
 #[async_trait]

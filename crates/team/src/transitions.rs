@@ -78,6 +78,7 @@ impl TaskView<'_> {
         } else if !self.state.registry.has_finished(agent) {
             SeatStatus::Pending(self.can_resume(agent, member).then_some(Transition::Resume(agent)))
         } else if matches!(member.outcome, Some(Outcome::Done { .. } | Outcome::Blocked { .. }))
+            && !has_skipped_its_item(self.task, member)
             || attempts.len() > self.task.assignment.retries as usize
         {
             SeatStatus::Finished(agent)
@@ -125,10 +126,20 @@ pub fn attempts<'a>(state: &'a ThreadState, task: &Task, seat: Seat) -> Vec<(Age
     members.filter(|(_, member)| member.seat == seat).collect()
 }
 
+/// Whether the agent of an item that it had to read itself has answered without a call, and so has made its answer up.
+fn has_skipped_its_item(task: &Task, member: &Subagent) -> bool {
+    task.assignment.item.as_ref().is_some_and(|item| item.text.is_none())
+        && member.doing.is_none()
+        && matches!(member.outcome, Some(Outcome::Done { .. }))
+}
+
 /// The result of an attempt that has ended.
 pub fn result_of(state: &ThreadState, task: &Task, agent: AgentId) -> TaskResult {
     let member = state.registry.member(agent);
     let (status, summary) = match member.and_then(|member| member.outcome.clone()) {
+        _ if member.is_some_and(|member| has_skipped_its_item(task, member)) => {
+            (TaskStatus::Failed, prompt!("item_not_read"))
+        }
         Some(Outcome::Done { answer }) => (TaskStatus::Completed, answer),
         Some(Outcome::OverBudget { budget: Budget::Time, summary }) => (TaskStatus::TimedOut, summary),
         Some(Outcome::OverBudget { summary, .. }) => (TaskStatus::OverBudget, summary),
@@ -136,7 +147,9 @@ pub fn result_of(state: &ThreadState, task: &Task, agent: AgentId) -> TaskResult
         Some(Outcome::Blocked { reason }) => (TaskStatus::Blocked, reason),
         _ => (TaskStatus::Cancelled, String::new()),
     };
-    let is_json = task.assignment.contract.schema.is_some() || member.is_some_and(|member| member.seat == Seat::Judge);
+    let is_json = task.assignment.contract.schema.is_some()
+        || task.assignment.item.is_some()
+        || member.is_some_and(|member| member.seat == Seat::Judge);
     let data = (is_json && status == TaskStatus::Completed).then(|| chital_delivery::json_in(&summary).ok()).flatten();
     TaskResult { summary, data, ..state.result(task, status, Some(agent)) }
 }

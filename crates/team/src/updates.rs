@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use chital_agent::{
-    Halt, Hooks, Next, Run,
+    Halt, Hooks, Next, Run, TaskKey,
     hooks::{Inbox, share_bytes},
     prompt,
 };
-use chital_protocol::{Event, Outcome};
+use chital_protocol::{BatchSpec, Event, Outcome};
+use chital_store::Batch;
 
-use crate::{Team, report, waiting::Wait};
+use crate::{Team, batch, report, waiting::Wait};
 
 const MAX_NOTICE_BYTES: usize = 60_000;
 
@@ -28,8 +29,14 @@ impl Hooks for TeamUpdates {
             deliver_updates(run).await?;
             let (agent, writer) = (run.session.id(), run.session.writer());
             let open = writer.with_state(|state| state.registry.outstanding(agent));
-            if open.is_empty() || run.session.state().next() != Next::Finish {
+            if run.session.state().next() != Next::Finish {
                 return Ok(());
+            }
+            if open.is_empty() {
+                // A batch that a message has paused may have left items under way, and nothing waits for those.
+                let is_own_item = |(giver, id): &TaskKey| *giver == agent && BatchSpec::of_task(id).is_some();
+                let events = writer.with_state(|state| state.cancel_tasks(is_own_item, &prompt!("item_abandoned")));
+                return Ok(run.session.commit_batch(Batch { events, ..Batch::default() }).await?);
             }
             run.unless_stopped(self.0.wait(Wait::new(agent, open))).await?;
             Inbox.before_finish(run).await?;
@@ -53,11 +60,14 @@ async fn deliver_updates(run: &mut Run<'_>) -> Result<(), Halt> {
     if !events.is_empty() && run.session.state().next() == Next::Finish {
         events.push(Event::notice(&prompt!("answer_again")));
     }
+    if agent.is_lead() {
+        events.extend(writer.with_state(batch::report_cut_off));
+    }
     if !ended.is_empty() {
         let (results, tasks) = report::describe(&writer, agent, &ended, max_results_bytes(run.agent)).await;
         events.extend([Event::TasksReported { tasks }, Event::notice(&prompt!("results_arrived", results = results))]);
         // A long result may have been saved to a file, which has to be committed too.
-        return Ok(run.session.commit_with_files(chital_store::Batch::of(agent, events)).await?);
+        return Ok(run.session.commit_with_files(Batch::of(agent, events)).await?);
     }
     Ok(run.session.commit(events).await?)
 }

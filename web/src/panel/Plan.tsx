@@ -133,7 +133,23 @@ export function SubAgent({ id, situation }: { id: string; situation: Situation }
   const send = useAction((form: HTMLFormElement) =>
     sendOnce(thread, "steer", { text: valuesOf(form)("text"), agent: id }).then(() => form.reset()),
   );
-  if (!task) return <Plan situation={situation} />;
+  const back = (
+    <IconButton icon={ArrowLeft} label={t("The whole plan", "完整计划")} onClick={() => show({ panel: "plan" })} />
+  );
+  if (!task && followed.isLoaded && !followed.items.length) return <Plan situation={situation} />;
+  // The agent of a batch's item has a transcript, but no task in the plan.
+  if (!task)
+    return (
+      <>
+        <div className="flex h-11 shrink-0 items-center gap-2 border-b pr-3 pl-2">
+          {back}
+          <h2 className="truncate font-medium">{t(`Sub-agent ${id}`, `子智能体 ${id}`)}</h2>
+        </div>
+        <Transcript situation={situation} followed={followed} agent={id}>
+          <div className="py-3" />
+        </Transcript>
+      </>
+    );
   const { agents, result } = task;
   const status = taskStanding(task, situation);
   const { mail, seq } = situation.details;
@@ -144,7 +160,7 @@ export function SubAgent({ id, situation }: { id: string; situation: Situation }
   return (
     <>
       <div className="flex h-11 shrink-0 items-center gap-2 border-b pr-3 pl-2">
-        <IconButton icon={ArrowLeft} label={t("The whole plan", "完整计划")} onClick={() => show({ panel: "plan" })} />
+        {back}
         <h2 className="truncate font-medium">{task.description || task.id}</h2>
         <p className="mr-auto shrink-0 text-xs text-dim">{task.subagent_type}</p>
         {agents.length > 1 && (

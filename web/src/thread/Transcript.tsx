@@ -16,6 +16,7 @@ import {
 import type { Item } from "../api/types";
 import { t } from "../preferences";
 import { IconButton } from "../ui/controls";
+import { Batch } from "./Batch";
 import { CallCard, Tasks } from "./CallCard";
 import type { Followed } from "./follow";
 import { useFound } from "./found";
@@ -133,6 +134,7 @@ export function Transcript({
           isAtWork={!row.result && situation.status === "running"}
         />
         {row.tasks.length > 0 && <Tasks call={row} situation={situation} />}
+        {row.batch && <Batch call={row} batch={row.batch} />}
       </>
     );
   return (

@@ -3,7 +3,7 @@
 import { useEffect, useState } from "react";
 
 import { api, query, threadUrl } from "../api/client";
-import type { Item, Schema } from "../api/types";
+import type { Item, Schema, ThreadEvent } from "../api/types";
 import { LEAD, withItem } from "./items";
 
 const FRAME_MS = 40;
@@ -48,6 +48,11 @@ const UNREAD: Followed = {
 
 type Page = Omit<Schema["TranscriptPage"], "items"> & { items: Item[] };
 
+/** A batch's items are not in the plan, so their thousands of events must not each have it read again. */
+function changesPlan(event?: ThreadEvent): boolean {
+  return !!event && "task" in event && !event.task.startsWith("item:");
+}
+
 /** The stream has the items of all agents. Those of others than `agent` only tell of the plan and the files. */
 function afterItem(state: Followed, agent: string, item: Item): Followed {
   const next = { ...state };
@@ -55,7 +60,7 @@ function afterItem(state: Followed, agent: string, item: Item): Followed {
   if (item.agent === agent) next.items = withItem(state.items, item);
   if (item.agent === LEAD && (item.kind === "reply" || item.kind === "call" || event?.type === "run_stopped"))
     next.draft = NO_DRAFT;
-  if (event || (item.kind === "call" && item.tasks.length)) next.planSeq = state.seq;
+  if (changesPlan(event) || (item.kind === "call" && item.tasks.length)) next.planSeq = state.seq;
   const changes = item.kind === "call" ? item.changes : event?.type === "files_changed" ? event.changes : [];
   if (changes.length) {
     const paths = ["", ...changes.map(({ path }) => path)];

@@ -171,7 +171,13 @@ impl Screen {
         for (style, line) in lines {
             aside(style.for_stderr().apply_to(harmless(&line)));
         }
+        let batch = self.transcript.batches().min_by_key(|batch| &batch.id);
+        let batch = batch.map(|it| (it.to_string(), it.completed + it.failed, it.total));
         match &record.event {
+            Event::RunStopped { .. } if record.agent.is_lead() => {}
+            _ if let Some((status, done, total)) = batch.filter(|_| io::stderr().is_terminal()) => {
+                self.delta(AgentId::LEAD, Delta::Progress { status, done: done.into(), total: total.into() });
+            }
             _ if !record.agent.is_lead() => self.spin("Sub-agents are at work"),
             Event::TaskEnded { .. } | Event::CallStarted { .. } => self.spin("Running"),
             Event::RunStarted { .. }

@@ -3,8 +3,8 @@
 use std::collections::{HashMap, HashSet};
 
 use chital_protocol::{
-    AgentId, Answer, CallId, Change, Check, CheckKind, Compaction, Effect, Entry, Event, FilePath, LeftOut, Outcome,
-    Record, Seat, StepId, TaskStatus, ThreadId, Verdict, text,
+    AgentId, Answer, BatchProgress, BatchSpec, CallId, Change, Check, CheckKind, Compaction, Effect, Entry, Event,
+    FilePath, LeftOut, Outcome, Record, Seat, StepId, TaskStatus, ThreadId, Verdict, text,
     transcript::{self, Call, CallState, Item, ItemBody},
 };
 use console::Style;
@@ -39,6 +39,10 @@ struct Shown {
     /// The calls that were started since the last result before them.
     together: Vec<CallId>,
     has_result: bool,
+    /// Whether the agent has an item of a batch.
+    is_item: bool,
+    /// The batches of the calls that are open.
+    batches: HashMap<CallId, BatchProgress>,
 }
 
 pub type Line = (Style, String);
@@ -50,6 +54,11 @@ impl Transcript {
 
     pub fn lines(&mut self, record: &Record) -> Vec<Line> {
         self.items.apply(record).iter().flat_map(|item| self.item_lines(item)).collect()
+    }
+
+    /// How far the lead's open batches have come.
+    pub fn batches(&self) -> impl Iterator<Item = &BatchProgress> {
+        self.shown.get(&AgentId::LEAD).into_iter().flat_map(|shown| shown.batches.values())
     }
 
     /// The lines for what is new in the item.
@@ -88,7 +97,13 @@ impl Transcript {
             }
             ItemBody::Event { event } => {
                 changes = event.changes();
+                shown.is_item |=
+                    matches!(&**event, Event::AgentStarted { task, .. } if BatchSpec::of_task(task).is_some());
+                let is_counted = shown.is_item && !is_in_focus;
                 lines = match &**event {
+                    // A batch's items are too many to have lines of their own, unless one needs the person.
+                    Event::RunStopped { outcome } if is_counted && !outcome.waits_for_a_person() => Vec::new(),
+                    Event::AgentStarted { .. } | Event::Checked { .. } if is_counted => Vec::new(),
                     Event::RunStopped { outcome }
                         if agent != self.focus
                             && let Some(news) = self.reason_for_stopping(agent, outcome) =>
@@ -234,6 +249,29 @@ impl Transcript {
 }
 
 impl Shown {
+    /// What is new in a call's batch: its estimate, its failures, and each further tenth of its items.
+    fn batch_lines(&mut self, call: &Call) -> Vec<Line> {
+        let Some(batch @ BatchProgress { id, .. }) = &call.batch else { return Vec::new() };
+        let before = match call.result {
+            Some(_) => self.batches.remove(&call.call),
+            None => self.batches.insert(call.call, batch.clone()),
+        };
+        let mut lines = Vec::new();
+        for failure in batch.failures.iter().skip(before.as_ref().map_or(0, |before| before.failures.len())) {
+            let line = format!("-- {id}: {} failed: {}", failure.item, failure.reason);
+            lines.push((Style::new().yellow(), text::one_line(&line, 2 * LINE_CHARS)));
+        }
+        let estimate = batch.estimate.as_ref().filter(|_| before.as_ref().is_none_or(|it| it.estimate.is_none()));
+        lines.extend(estimate.map(|estimate| (Style::new().yellow(), format!("-- {id}: {estimate}"))));
+        let tenth = |it: &BatchProgress| 10 * (it.completed + it.failed) / it.total.max(1);
+        if call.result.is_some() {
+            lines.push((Style::new().green(), format!("-- {id}: {batch}, in {}", batch.output)));
+        } else if before.is_none_or(|before| tenth(&before) < tenth(batch) && tenth(batch) < 10) {
+            lines.push((Style::new().dim(), format!("-- {id}: {batch}")));
+        }
+        lines
+    }
+
     /// Of an agent that is not in focus, only starts and errors are shown.
     fn call_lines(&mut self, call: &Call, detail: Detail, is_in_focus: bool) -> Vec<Line> {
         let dim = Style::new().dim();
@@ -256,6 +294,7 @@ impl Shown {
                 if detail == Detail::Full { call.arguments.clone() } else { text::gist(&call.arguments, LINE_CHARS) };
             lines.push((Style::new().cyan(), format!("[{}] {} {arguments}", call.step, call.tool).trim_end().into()));
         }
+        lines.extend(self.batch_lines(call));
         self.has_result |= call.result.is_some();
         let Some(result) = call.result.as_ref().filter(|result| is_in_focus || result.is_error) else { return lines };
         match &call.effect {
@@ -265,6 +304,11 @@ impl Shown {
                         .iter()
                         .map(|todo| (dim.clone(), format!("    {}", text::one_line(&todo.to_string(), LINE_CHARS)))),
                 );
+            }
+            // The second line of a batch's report says why it stopped early.
+            _ if call.batch.is_some() && result.is_error && detail != Detail::Full => {
+                let reason = result.text.lines().nth(1).unwrap_or(&result.text);
+                lines.push((Style::new().red(), format!("    {}", text::one_line(reason, 2 * LINE_CHARS))));
             }
             Some(Effect::Skill(skill)) if detail != Detail::Full => {
                 lines.push((dim, format!("-- skill: {}", skill.name)))

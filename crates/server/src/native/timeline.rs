@@ -8,7 +8,7 @@ use axum::{
 };
 use chital_protocol::{AgentId, Assignment, FilePath, FileVersion, Receipt, StepId, TaskResult, ThreadId, Todo};
 use chital_service::{
-    AppliedMount, Command, Task, ThreadState,
+    AppliedMount, Command, Task,
     audit::AuditEntry,
     history::{FileDiff, History},
     store::{Spent, activity::Day},
@@ -72,15 +72,14 @@ struct PlannedTask {
 
 async fn plan(call: Call, (): ()) -> Result<Json<Plan>> {
     let view = call.service().view(call.thread()?).await?;
-    let ThreadState { registry, last_agent, .. } = &view.shared;
     let planned = |given_by, Task { assignment, members, result, .. }: Task| PlannedTask {
         given_by,
         assignment,
         agents: members,
         result,
     };
-    let given = |giver| registry.given_by(giver).into_iter().map(move |task| planned(giver, task.clone()));
-    let tasks = (0..=last_agent.0).map(AgentId).flat_map(given).collect();
+    let tasks =
+        view.shared.registry.delegated().into_iter().map(|(giver, task)| planned(giver, task.clone())).collect();
     Ok(Json(Plan { todos: view.lead.todos.clone(), tasks }))
 }
 
