@@ -104,13 +104,14 @@ def measure(kind: str, count: int, folder: Path) -> dict[str, float]:
     model.shutdown()
     assert status == 0, model.summary
 
-    [table] = folder.glob("home/threads/t.*/outputs/results.csv")
+    [table] = folder.glob("home/threads/t.*/user-data/outputs/results.csv")
     assert [int(row.rsplit(",", 1)[1]) for row in table.read_text().splitlines()[1:]] == list(range(count))
     halves = [model.asked[:before], model.asked[before:]]
     first_half, second_half = (1000 * (half[-1][0] - half[0][0]) / len(half) for half in halves)
     return {
         "ms an item, first half": first_half,
         "ms an item, second half": second_half,
+        "ms of processor time an item, after the kill": 1000 * (usage.ru_utime + usage.ru_stime) / len(halves[1]),
         "s from resume to the next item": halves[1][0][0] - resumed_at,
         "items asked twice": sum(times - 1 for times in Counter(number for _, number in model.asked).values()),
         "bytes for the lead": len(model.summary.encode()),
