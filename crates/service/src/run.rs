@@ -5,10 +5,23 @@ use std::{pin::pin, sync::Arc, task::Poll};
 use chital_agent::{ThreadWriter, timeline};
 use chital_protocol::{ErrorCode, Outcome};
 use chital_runner::{Error, Result, Runner, Worker};
-use chital_store::{Thread, runs::Run};
+use chital_store::{
+    Thread,
+    runs::Run,
+    tables::{self, Stored, Table},
+};
 use futures::FutureExt;
+use serde::{Deserialize, Serialize};
 
-use crate::{Caller, HostFiles, RunRequest, Service, chats, personal, queue, schedules, uploads};
+use crate::{Caller, HostFiles, Role, RunRequest, Service, chats, personal, queue, schedules, uploads};
+
+/// Marks a thread that a caller of `chital mcp` can read.
+#[derive(Serialize, Deserialize)]
+struct McpTask {}
+
+impl Stored for McpTask {
+    const TABLE: Table = tables::MCP_TASKS;
+}
 
 /// A request with everything that is needed to execute it.
 pub(crate) struct Job<'a> {
@@ -64,12 +77,18 @@ impl Service {
         if !runner.context.is_group_visible {
             self.enter_project(&mut runner, job.thread, &job.caller.client).await?;
         }
-        runner.context.may_schedule = job.queued.is_none_or(|run| run.about[schedules::TAG].is_null());
+        runner.context.may_schedule =
+            job.queued.is_none_or(|run| run.about[schedules::TAG].is_null()) && !self.is_mcp_task(job.thread).await?;
         if runner.context.is_served {
             runner.context.timezone =
                 job.request.timezone.clone().or(personal::timezone(&runner, job.thread.owner()).await?);
         }
         Ok(runner)
+    }
+
+    /// The role counts as well, since a task's first run is queued before its thread is marked.
+    async fn is_mcp_task(&self, thread: &Thread) -> Result<bool> {
+        Ok(self.role == Role::Private || thread.table::<McpTask>().get(thread.id().as_str()).await?.is_some())
     }
 
     /// Drops `work` when the service drains. That looks like a crash in the journal, so it waits until no call is in

@@ -393,6 +393,19 @@ async def test_a_groups_thread_never_learns_of_private_schedules(world):
     assert last_request(world).count("There are no schedules.") == 2
 
 
+async def test_a_groups_schedule_is_listed_in_no_other_chat(world):
+    world.chital.config["permissions"] = {"tools": {"allow": ["schedule"]}}
+    world.model.scripts = {
+        "Remind": [call("schedule", action="create", prompt="Stand up", cron="0 0 1 1 *", timezone="UTC")],
+        "What is scheduled": [call("schedule", action="list")],
+    }
+    await world.start()
+    await world.ask("Remind us", "Done.", place=TEAM)
+    assert "Scheduled, to report in this chat" in last_request(world)
+    await world.ask("What is scheduled?", "Done.")
+    assert "There are no schedules." in last_request(world)
+
+
 async def test_an_approval_spells_out_what_a_chat_would_hide(world):
     world.model.scripts = {"Publish": [bash("touch 'a\u202eb\u200b'")]}
     await world.start()

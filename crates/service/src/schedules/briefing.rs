@@ -4,7 +4,7 @@
 use async_trait::async_trait;
 use chital_agent::{Arguments, Halt, Hooks, Run, Tool, ToolContext, ToolError, ToolOutput};
 use chital_protocol::{AgentId, Event, Owner, ToolSpec, prompt, text};
-use chital_store::{Batch, Store};
+use chital_store::{Batch, Store, projects::Project};
 use itertools::Itertools;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -110,11 +110,26 @@ impl Briefing {
 
     /// The schedule may have been pointed at a group or moved since `earlier`, and what was said then is not for here.
     async fn may_tell_of(&self, earlier: &Firing, schedule: &Schedule) -> Result<bool, Halt> {
-        Ok(match (earlier.find_thread(&self.store, &self.owner).await?, schedule.reports_to_group()) {
-            (Some(thread), true) => chats::is_group_visible(&thread).await.unwrap_or(false),
-            (Some(thread), false) => schedule.is_in(thread.project().await?.as_ref()),
-            (None, _) => false,
-        })
+        Ok(self.place_of(earlier).await?.is_some_and(|place| place.is_that_of(schedule)))
+    }
+
+    /// None if the firing's thread has been deleted.
+    async fn place_of(&self, firing: &Firing) -> chital_store::Result<Option<Place>> {
+        let Some(thread) = firing.find_thread(&self.store, &self.owner).await? else { return Ok(None) };
+        let is_group_visible = chats::is_group_visible(&thread).await.unwrap_or(false);
+        Ok(Some(Place { project: thread.project().await?, is_group_visible }))
+    }
+}
+
+/// Where a firing has run.
+struct Place {
+    project: Option<Project>,
+    is_group_visible: bool,
+}
+
+impl Place {
+    fn is_that_of(&self, schedule: &Schedule) -> bool {
+        if schedule.reports_to_group() { self.is_group_visible } else { schedule.is_in(self.project.as_ref()) }
     }
 }
 
@@ -167,6 +182,8 @@ impl Tool for Briefing {
         let (Input { notes, stop }, Self { store, owner, firing }) = (arguments.parse()?, self);
         let stop = stop.filter(|why| !why.trim().is_empty());
         let schedule = super::find(store, owner, &firing.schedule).await?.ok_or("the schedule has been deleted")?;
+        let place = self.place_of(firing).await?.filter(|place| place.is_that_of(&schedule));
+        let place = place.ok_or("the schedule has moved to another project or chat, so this run cannot change it")?;
         if notes.is_none() && stop.is_none() {
             return Err("give `notes`, `stop` or both".into());
         }
@@ -181,6 +198,10 @@ impl Tool for Briefing {
             );
         }
         amend(store, owner, &schedule.id, |schedule| {
+            // It may have moved since it was read.
+            if !place.is_that_of(schedule) {
+                return;
+            }
             if let Some(notes) = &notes {
                 schedule.notes = Some(notes.clone()).filter(|notes| !notes.trim().is_empty());
             }

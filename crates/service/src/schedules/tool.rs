@@ -1,10 +1,10 @@
 //! The tool with which an agent makes and manages the schedules of its thread's project.
 
 use async_trait::async_trait;
-use chital_agent::{Arguments, Halt, Hooks, Run, Tool, ToolContext, ToolError, ToolOutput};
+use chital_agent::{Arguments, Halt, Hooks, Run, Tool, ToolContext, ToolError, ToolOutput, timeline};
 use chital_policy::Action;
-use chital_protocol::{Choice, Owner, PROJECT_MOUNT, ToolSpec, prompt, text};
-use chital_runner::{AgentBuilder, DeclaredTool, Extension, Runner};
+use chital_protocol::{AgentId, Choice, Event, Owner, PROJECT_MOUNT, ToolSpec, prompt, text};
+use chital_runner::{AgentBuilder, DeclaredTool, Extension, Runner, extensions::mentions::mentions};
 use chital_store::{Thread, projects::Project};
 use itertools::Itertools;
 use schemars::JsonSchema;
@@ -151,6 +151,25 @@ impl Tool for ScheduleTool {
     }
 }
 
+/// A firing takes its prompt for the user's words, so a mention there opens that thread to it.
+async fn check_mentions(prompt: &str, thread: &Thread) -> Result<(), ToolError> {
+    let mut unknown = mentions(prompt);
+    if !unknown.is_empty() {
+        let records = thread.records_of(AgentId::LEAD).await?;
+        for record in timeline::lineage(&records) {
+            if let Event::Custom { name, data } = &record.event
+                && name == "threads_mentioned"
+            {
+                unknown.retain(|id| data["threads"].as_array().into_iter().flatten().all(|it| it["id"] != id.as_str()));
+            }
+        }
+    }
+    match unknown.first() {
+        Some(id) => Err(format!("the user has not mentioned the thread {id} here, so `prompt` may not").into()),
+        None => Ok(()),
+    }
+}
+
 impl ScheduleTool {
     /// The schedules of the thread's project, or if a group can read the thread, those that report to that group.
     async fn visible_from(&self, thread: &Thread, project: Option<&Project>) -> Result<Vec<Schedule>, ToolError> {
@@ -158,7 +177,7 @@ impl ScheduleTool {
         let group = chats::asked_in(thread).await?.filter(|it| it.address.is_group).map(|chat| chat.id());
         all.retain(|schedule| match self.runner.context.is_group_visible {
             true => group.is_some() && schedule.report_to.as_ref().map(Chat::id) == group,
-            false => schedule.is_in(project) || schedule.is_in(None),
+            false => schedule.is_in(project) && (project.is_some() || !schedule.reports_to_group()),
         });
         Ok(all)
     }
@@ -193,6 +212,7 @@ impl ScheduleTool {
             .into());
         }
         let prompt = saved_files::rewrite_prompt(input.prompt.unwrap_or_default(), &files, context)?;
+        check_mentions(&prompt, thread).await?;
         let title = text::one_line(if name.trim().is_empty() { &prompt } else { &name }, 60);
         let mut schedule = Schedule {
             report_to: chats::asked_in(thread).await?.map(|chat| Chat { answers: None, ..chat }),

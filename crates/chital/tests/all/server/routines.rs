@@ -186,3 +186,65 @@ fn a_schedule_whose_project_is_unshared_or_gone_fires_nowhere() {
     assert_has(&ann.fails(403, &format!("POST {anns}/trigger"), Value::Null), "has been removed");
     assert!(rig.model.requests().is_empty());
 }
+
+#[test]
+fn an_agent_mentions_in_a_prompt_only_the_threads_that_its_user_has() {
+    let schedule = |id: &str| {
+        let prompt = format!("Compare with @thread:{id}");
+        Answer::call("schedule", json!({"action": "create", "prompt": prompt, "on_webhook": true}))
+    };
+    let rig = Rig::new(move |seen| match seen.step() {
+        0 if seen.brief().starts_with(JOB) => schedule("private"),
+        1 if seen.brief().starts_with(JOB) => schedule("named"),
+        _ => Answer::text("Done."),
+    });
+    let rig = rig.with("permissions", json!({"tools": {"allow": ["schedule"]}}));
+    for id in ["private", "named"] {
+        rig.ok(&["run", "Hello.", "--thread", id]);
+    }
+    rig.ok(&["run", &format!("{JOB} See @thread:named")]);
+    assert_has(&rig.results()[0], "has not mentioned the thread private");
+    assert_has(&rig.results()[1], "Scheduled:");
+}
+
+#[test]
+fn no_delivery_file_name_note_or_report_mentions_a_thread() {
+    let rig = Rig::new(|seen| match seen.step() {
+        _ if !seen.brief().starts_with("Triage.") => Answer::text("Hello."),
+        0 => read(seen.text().split_whitespace().find(|word| word.contains("/delivery-")).unwrap_or_default()),
+        1 => Answer::call("routine", json!({"notes": "Note @thread:private"})),
+        _ => Answer::text("Report @thread:private"),
+    });
+    let served = rig.serve();
+    let ann = served.ann();
+    rig.ok(&["run", "The code is 4711-x.", "--thread", "private", "--user", ANN]);
+    let path = create(&ann, json!({"prompt": "Triage.", "schedule_type": "webhook"}));
+    let sender = Sender::to(&ann.get(&path)["webhook"], &ann);
+    assert_eq!(sender.send("1", 0, "Body @thread:private"), 202);
+    until_firings(&ann, &path, &["done"]);
+    add_files(&rig, "default", "inbox", &["File @thread:private"]);
+    assert_eq!(sender.send("2", 0, "Body @thread:private"), 202);
+    until_firings(&ann, &path, &["done", "done"]);
+    let seen = rig.turns_of("Triage.").last().unwrap().text();
+    for source in ["Body", "File", "Note", "Report"] {
+        assert_has(&seen, &format!("{source} @thread:private"));
+    }
+    assert!(!seen.contains("4711-x"));
+}
+
+#[test]
+fn a_run_from_before_its_schedule_moved_leaves_no_notes() {
+    let notes = Answer::call("routine", json!({"notes": "Of the old project."}));
+    let rig = Rig::playing(vec![Answer::call("wait", json!({"seconds": 86400})), notes]);
+    let served = rig.serve();
+    let ann = served.ann();
+    let shop = ann.ok("POST /api/v1/projects", json!({"name": "shop"}))["id"].clone();
+    let path = create(&ann, json!({"prompt": "Report.", "schedule_spec": {"cron": "0 0 1 1 *"}}));
+    let thread = ann.ok(&format!("POST {path}/trigger"), Value::Null)["thread_id"].as_str().unwrap().to_owned();
+    until_firings(&ann, &path, &["sleeping"]);
+    ann.ok(&format!("PATCH {path}"), json!({"project": shop}));
+    ann.ok(&format!("POST /api/v1/threads/{thread}/wake"), Value::Null);
+    until_firings(&ann, &path, &["done"]);
+    assert_has(&rig.results()[1], "the schedule has moved");
+    assert_eq!(ann.get(&path)["notes"], Value::Null);
+}
