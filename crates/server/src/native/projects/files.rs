@@ -85,7 +85,9 @@ async fn upload(call: Call, (Query(to), parts): (Query<Destination>, Upload)) ->
     let (project, folder) = (project(&call).await?, paths::checked_folder(&to.folder).map_err(Error::invalid)?);
     project.require(ProjectRole::Write)?;
     let received = uploads::read_files(&call, parts, || Ok(files::temporary(&call.runner)?)).await?;
-    let files = received.into_iter().map(|(name, file)| (paths::join(&folder, &name), file.into_file())).collect();
+    // Browsers and curl send a quotation mark in a file's name as `%22`.
+    let path_of = |name: &str| paths::join(&folder, &name.replace("%22", "\""));
+    let files = received.into_iter().map(|(name, file)| (path_of(&name), file.into_file())).collect();
     with_emails(&call, call.service().save_project_files(&project, files).await?).await
 }
 
