@@ -45,5 +45,8 @@ test("a batch shows its progress, its estimate and its failures, and survives a 
   await button("Redo the failed ones").click();
   await expect.poll(() => page.getByRole("textbox", { name: "Message" }).inputValue()).toContain("batch b1");
   await button(/row 8 there is no such firm/).click();
-  await page.getByRole("region", { name: /^a\d+$/ }).getByText("BLOCKED: there is no such firm.").waitFor();
+  await page
+    .getByRole("region", { name: /^a\d+$/ })
+    .getByText("BLOCKED: there is no such firm.")
+    .waitFor();
 });

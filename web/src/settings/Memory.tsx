@@ -18,6 +18,8 @@ const AT_ONCE = 100;
 type Scope = { project?: string; shared?: boolean };
 
 function Source({ source }: { source: string }): ReactNode {
+  // The first admin's data is stored under this name, and not under their address.
+  if (source === "member:default") return t("Added by the first admin", "由首位管理员添加");
   if (source.startsWith("member:")) return t(`Added by ${source.slice(7)}`, `由 ${source.slice(7)} 添加`);
   if (source.startsWith("thread:"))
     return (
