@@ -10,6 +10,7 @@ use chital_protocol::{
     Effect, ToolSpec, Verdict,
     search::{self, Words},
 };
+use itertools::Itertools;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -61,6 +62,10 @@ impl Tool for ToolSearch {
     async fn call(&self, arguments: Arguments, context: ToolContext) -> Result<ToolOutput, ToolError> {
         let Input { query } = arguments.parse()?;
         let own: Vec<_> = self.built_in.iter().filter(|(_, summary)| context.is_lean || summary.is_some()).collect();
+        // As keywords, a name such as `for_each` would match nearly every description.
+        let words = || query.split([' ', ',', '`']).filter(|word| !word.is_empty());
+        let is_list_of_names = words().all(|word| own.iter().any(|(spec, _)| spec.name == word));
+        let query = if is_list_of_names { format!("select:{}", words().join(",")) } else { query };
         let (mut names, notes) = self.remote.as_ref().map(|remote| remote.search(&query)).unwrap_or_default();
         let found = search::find(own.iter().copied(), &query, |(spec, summary)| Words {
             name: &spec.name,

@@ -75,3 +75,15 @@ fn under_a_default_of_deny_the_project_is_closed() {
     assert_has(&rig.run(&[])[0], "default: deny");
     assert!(!rig.model.turns()[0].text().contains("private.txt"));
 }
+
+#[test]
+fn a_tool_on_demand_is_loaded_by_its_name_alone_and_is_listed_if_it_cannot_be_loaded() {
+    let rig = Rig::playing(vec![Answer::call("tool_search", json!({"query": "project_instructions"}))]);
+    assert_has(&rig.run(&[])[0], "You can now call: project_instructions");
+    assert!(!rig.results()[0].contains("project_search"), "{:?}", rig.results());
+    assert!(!rig.model.turns()[0].tool_names().contains(&"project_instructions".into()));
+
+    let rig = Rig::playing(vec![]).with("permissions", json!({"tools": {"deny": ["tool_search"]}}));
+    rig.run(&[]);
+    assert!(rig.model.turns()[0].tool_names().contains(&"project_instructions".into()));
+}
