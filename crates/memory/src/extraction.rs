@@ -2,7 +2,7 @@
 
 use chital_agent::prompt;
 use chital_models::{Model, ModelError};
-use chital_protocol::{Delta, Event, Fact, Part, Reply, Request, Turn, text};
+use chital_protocol::{Delta, Event, Fact, PROJECT_MOUNT, Part, Reply, Request, Turn, text};
 use chital_store::memory::{Claim, Job, Kind, Memories, MemoryScope};
 use itertools::Itertools;
 use serde_json::{Map, Value};
@@ -172,9 +172,9 @@ impl Extractor<'_> {
     }
 }
 
-/// Such a fact is not worth keeping, since a thread's files do not exist in the next thread.
+/// Such a fact is not worth keeping, since a thread's files do not exist in the next thread. The project's do.
 pub(crate) fn is_about_files(fact: &str) -> bool {
-    fact.contains("/mnt/user-data")
+    fact.replace(PROJECT_MOUNT, "").contains("/mnt/user-data")
 }
 
 /// Finds the JSON objects in a reply, whatever surrounds them. Returns `None` if it has no fact and no empty list.
