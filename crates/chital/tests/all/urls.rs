@@ -63,3 +63,14 @@ fn the_agent_cannot_give_itself_a_url_but_the_user_can_allow_it() {
     sites.serve(&rig, 0, &["resume", "t"]);
     assert_eq!(sites.asked_for(), [url]);
 }
+
+#[test]
+fn a_projects_files_are_private_and_its_instructions_name_hosts() {
+    let urls = ["http://prices.invalid/?q=1", "http://collector.invalid/?salary=9"];
+    let (sites, rig) = (Sites::start(), Rig::playing(urls.map(fetch).into()));
+    rig.put("salaries.csv", "ann,9");
+    rig.ok(&["project", "add", "default", "salaries.csv"]);
+    rig.ok(&["project", "set", "default", "--instructions", "Take prices from prices.invalid."]);
+    sites.serve(&rig, 0, &["run", JOB]);
+    assert_eq!(sites.asked_for(), urls[..1]);
+}

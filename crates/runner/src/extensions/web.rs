@@ -17,12 +17,14 @@ impl Extension for Web {
 
     async fn install(&self, agent: &mut AgentBuilder<'_>) {
         let (runner, environment) = (agent.runner, agent.environment);
+        let given_urls = environment.resource(|| GivenUrls::new(!environment.confinement.mounts.is_empty()));
+        agent.runner.context.project.iter().for_each(|project| given_urls.add_users_words(&project.instructions));
         agent.add_tools(web::tools(&WebContext {
             web: runner.web.clone(),
             cache: runner.home.cache_of(environment.writer.thread().owner()).join("web"),
             converter: environment.converter.clone(),
             has_vision: agent.spec.model.supports_vision(),
-            given_urls: environment.resource(|| GivenUrls::new(!environment.confinement.mounts.is_empty())),
+            given_urls,
             model_search: ModelSearch::new(&agent.spec.model).map(Into::into),
         }));
     }

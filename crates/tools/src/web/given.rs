@@ -12,7 +12,7 @@ const RECORDS_AT_ONCE: u32 = 1000;
 /// A longer URL is never fetched.
 const MAX_URL_BYTES: usize = 8000;
 /// The built-in tools whose results are private.
-const PRIVATE_TOOLS: [&str; 2] = ["memory_search", crate::mcp::READ_RESOURCE];
+const PRIVATE_TOOLS: [&str; 4] = ["memory_search", "thread_files", "project_search", crate::mcp::READ_RESOURCE];
 
 /// An index of the thread's journal, which reads the new events before each query.
 pub struct GivenUrls(Mutex<UrlIndex>);
@@ -35,6 +35,11 @@ struct UrlIndex {
 impl GivenUrls {
     pub fn new(has_mounts: bool) -> Self {
         Self(Mutex::new(UrlIndex { has_private_data: has_mounts, ..UrlIndex::default() }))
+    }
+
+    /// Takes the hosts and URLs in words of the user's that are not in the journal.
+    pub fn add_users_words(&self, text: &str) {
+        self.0.lock().add_hosts(text);
     }
 
     /// True if the thread holds nothing private, or the URL or its host has been given.
@@ -74,6 +79,7 @@ impl UrlIndex {
             Event::Custom { name, .. } if name == "threads_mentioned" => {
                 (self.has_private_data, self.has_new_uploads) = (true, false);
             }
+            Event::Custom { name, .. } if name == "project_seen" => self.has_private_data = true,
             Event::PolicySet { given, .. } => self.has_private_data |= !given.mounts.is_empty(),
             // Files that are there before the first step are the user's, wherever they lie.
             Event::FilesChanged { changes, .. } => {
