@@ -22,7 +22,7 @@ pub fn announced(session: &Session, agent: AgentId, call: CallId, tool: &str, ar
         "bash" | "python" | "jobs" => ToolKind::Execute,
         "read_file" | "ls" | "view_image" => ToolKind::Read,
         "write_file" | "str_replace" => ToolKind::Edit,
-        "glob" | "grep" | "search_history" | "memory_search" | "tool_search" => ToolKind::Search,
+        "glob" | "grep" | "search_history" | "memory_search" | "project_search" | "tool_search" => ToolKind::Search,
         "web_search" | "image_search" | "web_fetch" => ToolKind::Fetch,
         "write_todos" | "plan" | "task" | "tasks" => ToolKind::Think,
         _ => ToolKind::Other,

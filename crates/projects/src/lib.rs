@@ -43,6 +43,10 @@ fn is_executable(meta: &Meta) -> bool {
     meta.mode & 0o100 != 0
 }
 
+pub fn file_mode(is_executable: bool) -> u32 {
+    if is_executable { 0o755 } else { 0o644 }
+}
+
 fn wait<T>(work: impl Future<Output = chital_store::Result<T>>) -> io::Result<T> {
     tokio::runtime::Handle::current().block_on(work).map_err(io::Error::other)
 }

@@ -58,7 +58,10 @@ pub async fn tidy(runner: &Runner) -> Result<()> {
 /// Counts the size of the working folder towards its user's quota. If that fails, the last figure stands.
 pub async fn note_size(home: &Home, thread: &Thread) {
     let folder = home.working_folder(thread);
-    let bytes = blocking(move || chital_sandbox::measure(vec![folder])).await;
+    // The project's files count towards the quota of its owner, and not once more for each copy.
+    let measure = |folder| chital_sandbox::measure(vec![folder]);
+    let bytes =
+        blocking(move || measure(folder.clone()).saturating_sub(measure(Workspace::project_folder(&folder)))).await;
     let _ = thread.set_size(ExternalPart::WorkingFolder, bytes).await;
 }
 

@@ -228,10 +228,12 @@ impl Workspace {
     }
 
     /// Prepares a working folder that is not open, so that a copy of the project's files can be moved into it.
+    /// Fails if it has files of the project already.
     pub fn make_room_for_project(root: &Path) -> io::Result<()> {
         fs::DirBuilder::new().recursive(true).mode(0o700).create(root)?;
         Dir::open(root, None)?.ensure_folder(AREAS.as_bytes())?;
-        Self::delete(&Self::project_folder(root))
+        fs::remove_dir(Self::project_folder(root))
+            .or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
     }
 
     /// Returns false only if no file in the project's folder can have changed since this was last reset.

@@ -108,11 +108,12 @@ impl Checkout {
         self.index.files.is_empty() && self.top().and_then(|top| top.names()).is_ok_and(|names| names.is_empty())
     }
 
-    /// Trusts an [empty](Self::is_empty) folder, without the cost of storing its index.
+    /// Whether the folder is [empty](Self::is_empty), and so has nothing to save. What is put in it from now on is kept
+    /// through a crash.
     pub fn trust_if_empty(&mut self) -> bool {
         let is_empty = self.is_empty();
-        self.is_trusted |= is_empty;
-        is_empty
+        self.is_trusted = self.is_trusted || is_empty && self.save_index().is_ok();
+        is_empty && self.is_trusted
     }
 
     /// The revision up to which all changes have been fetched.

@@ -10,7 +10,7 @@ use chital_store::projects::Project;
 use chital_workspace::{Dir, Kind};
 
 use super::{Checkout, Tracked};
-use crate::{PAGE, Stamp, paths, wait};
+use crate::{PAGE, Stamp, file_mode, paths, wait};
 
 /// File times move in ticks. After this pause, any change to a fetched file gives it another stamp, so the next scan need
 /// not read all those files again.
@@ -92,7 +92,7 @@ fn write(top: &Dir, project: &Project, version: &FileVersion, content: Content) 
     let mut names = version.path.split('/');
     let name = names.next_back().unwrap_or_default().as_bytes();
     let folder = top.folder(b".")?.ensure_folders(names)?;
-    folder.put_file(name, if version.is_executable { 0o755 } else { 0o644 }, &folder, |file| {
+    folder.put_file(name, file_mode(version.is_executable), &folder, |file| {
         let pieces = wait(project.blobs().pieces(content))?;
         pieces.into_iter().try_for_each(|piece| file.write_all(&wait(project.blobs().blob(piece))?))
     })?;

@@ -5,36 +5,38 @@
 
 use std::{
     fs, io,
+    os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
     time::Duration,
 };
 
-use chital_workspace::Workspace;
+use chital_workspace::{Kind, Walk, Workspace};
 
 use super::{Checkout, INDEX};
+use crate::{file_mode, is_executable};
 
 /// Beyond this many spare copies of one project, a copy is deleted instead of being kept.
 const MAX_SPARES: usize = 4;
+const FOLDER_MODE: u32 = 0o755;
+/// A spare copy is a folder with the index, and with the files under this name.
 const FILES: &str = "files";
+/// Where such a folder lies in a working folder while it is packed or unpacked.
+const IN_TRANSIT: &str = "project-spare";
 
-/// Moves a copy from `spares` into the working folder, unless that has one. If that fails, all files are fetched.
+/// Moves a copy from `spares` into a working folder that has none. If that fails, all files are fetched.
 pub fn take(spares: &Path, working_folder: &Path) {
-    let folder = Workspace::project_folder(working_folder);
-    if working_folder.join(INDEX).exists() {
+    let (folder, index) = (Workspace::project_folder(working_folder), working_folder.join(INDEX));
+    let mut spares = list(spares).peekable();
+    if spares.peek().is_none() || Workspace::make_room_for_project(working_folder).is_err() {
         return;
     }
-    let claimed = working_folder.join("project-spare");
-    if Workspace::make_room_for_project(working_folder).is_err() {
-        return;
-    }
-    for spare in list(spares) {
-        let _ = Workspace::delete(&claimed);
-        if fs::rename(spare, &claimed).is_ok() {
-            let _ = fs::rename(claimed.join(FILES), &folder)
-                .and_then(|()| fs::rename(claimed.join(INDEX), working_folder.join(INDEX)));
-            let _ = Workspace::delete(&claimed);
-            return;
-        }
+    let in_transit = working_folder.join(IN_TRANSIT);
+    let _ = Workspace::delete(&in_transit);
+    if spares.any(|spare| fs::rename(spare, &in_transit).is_ok()) {
+        // The index comes last. With an old one, the new files could be taken for the agent's changes.
+        let _ = fs::remove_file(&index);
+        let _ = fs::rename(in_transit.join(FILES), &folder).and_then(|()| fs::rename(in_transit.join(INDEX), index));
+        let _ = Workspace::delete(&in_transit);
     }
 }
 
@@ -55,10 +57,10 @@ impl Checkout {
         if !changes.changed.is_empty() || !changes.deleted.is_empty() || self.index.files.is_empty() {
             return Ok(());
         }
+        self.reset_modes()?;
         self.discard(changes)?;
         self.save_index()?;
-        let (folder, packed) =
-            (Workspace::project_folder(&self.working_folder), self.working_folder.join("project-spare"));
+        let (folder, packed) = (Workspace::project_folder(&self.working_folder), self.working_folder.join(IN_TRANSIT));
         Workspace::delete(&packed)?;
         fs::create_dir(&packed)?;
         // The index goes first. Without it, what is left in the working folder is not taken for the agent's changes.
@@ -69,6 +71,27 @@ impl Checkout {
             && fs::create_dir_all(spares).is_ok()
             && fs::rename(&packed, spares.join(format!("{:x}", fastrand::u64(..)))).is_ok();
         if is_kept { Ok(()) } else { Workspace::delete(&packed) }
+    }
+
+    /// A project stores only whether a file is executable, so no other permission may pass to the next thread.
+    fn reset_modes(&self) -> io::Result<()> {
+        let (top, mut outcome) = (self.top()?, Ok(()));
+        top.set_mode(FOLDER_MODE)?;
+        top.walk(&mut |entry| {
+            let wanted =
+                if entry.meta.kind == Kind::Folder { FOLDER_MODE } else { file_mode(is_executable(&entry.meta)) };
+            outcome = match entry.meta.kind {
+                _ if entry.meta.mode == wanted => Ok(()),
+                Kind::Folder => entry.dir.folder(entry.name).and_then(|folder| folder.set_mode(wanted)),
+                Kind::File => entry
+                    .dir
+                    .file(entry.name)
+                    .and_then(|(file, _)| file.set_permissions(fs::Permissions::from_mode(wanted))),
+                Kind::Symlink | Kind::Special => Ok(()),
+            };
+            if outcome.is_ok() { Walk::Enter } else { Walk::Stop }
+        })?;
+        outcome
     }
 }
 

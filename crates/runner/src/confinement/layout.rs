@@ -32,6 +32,8 @@ pub struct Plan {
     pub config: SandboxConfig,
     /// The paths of the mounts in memory.
     pub in_memory: Vec<String>,
+    /// The size of the project's files, which leave the agent's own share of the disk as it is.
+    pub project_mb: u32,
 }
 
 impl Plan {
@@ -77,7 +79,7 @@ impl Plan {
         let own = mounts.iter().filter(|mount| mount.writable && mount.kind != MountKind::Host);
         let (in_memory, on_disk): (Vec<_>, Vec<_>) = own.partition(|mount| self.in_memory.contains(&mount.at));
         let folders = on_disk.iter().map(|mount| mount.host.clone()).collect();
-        let mut quotas = vec![Quota { folders, megabytes: self.config.disk_mb.get() }];
+        let mut quotas = vec![Quota { folders, megabytes: self.config.disk_mb.get().saturating_add(self.project_mb) }];
         for mount in in_memory {
             quotas.push(Quota { folders: vec![mount.host.clone()], megabytes: self.config.scratch_mb.get() });
         }

@@ -192,6 +192,7 @@ impl Confinement {
             user: self.user,
             config: launcher.config.clone(),
             in_memory: in_memory.map(|mount| mount.path.clone()).collect(),
+            project_mb: runner.context.project.as_ref().map_or(0, |project| (project.file_bytes / 1_000_000) as u32),
         };
         let grants = writer.with_state(|shared| shared.grants.clone());
         let egress = Arc::new(network::EgressPolicy::new(policy, indexes, Some(thread.clone()), grants, client));

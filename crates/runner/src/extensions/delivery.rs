@@ -65,11 +65,7 @@ impl CheckRunner for Environment {
     }
 
     async fn project_text(&self, file: &FileVersion, run: &Run<'_>) -> Option<String> {
-        let bytes = self.project.project()?.blobs().read(file.content?).await.ok()?;
-        match Document::new(&file.path, bytes.clone()).await {
-            Some(document) => run.unless_stopped(self.converter.text(&document)).await.ok()?.ok(),
-            None => chital_workspace::encoding::decode(&bytes).ok().map(|(text, _)| text),
-        }
+        run.unless_stopped(self.project.text_of(file)).await.ok()?
     }
 
     async fn examine(

@@ -5,14 +5,16 @@ use chital_protocol::{Delta, ProjectRole, prompt, text};
 
 use crate::{
     AgentBuilder, DeclaredTool, Extension, Result, RunSetup,
-    projects::{INSTRUCTIONS_TOOL, InstructionsTool, SaveAfterCalls, ShowProjectFiles},
+    projects::{INSTRUCTIONS_TOOL, InstructionsTool, SEARCH_TOOL, SaveAfterCalls, SearchTool, ShowProjectFiles},
 };
 
 pub struct Projects;
 
 impl Extension for Projects {
     fn tools(&self) -> Vec<DeclaredTool> {
-        vec![DeclaredTool::asked(INSTRUCTIONS_TOOL)]
+        let mut tools = DeclaredTool::allowed(&[SEARCH_TOOL]);
+        tools.push(DeclaredTool::asked(INSTRUCTIONS_TOOL));
+        tools
     }
 
     async fn prepare_run(&self, run: &mut RunSetup<'_>) -> Result<()> {
@@ -37,6 +39,11 @@ impl Extension for Projects {
         if !project.instructions.trim().is_empty() {
             let section = prompt!("project_instructions", instructions = project.instructions.trim());
             agent.prompt.persona += &format!("\n\n{section}");
+        }
+        // A search shows what the files hold, so it is only for an agent that may read them.
+        if agent.may_use("read_file") && agent.has_large_window() && (is_lead || project.file_count > 0) {
+            let (runner, environment) = (agent.factory.runner.clone(), agent.environment.clone());
+            agent.add_tool(SearchTool { runner, environment, project: project.clone() });
         }
         if may_write {
             agent.add_hooks(SaveAfterCalls(agent.environment.project.clone()));

@@ -61,6 +61,11 @@ impl ProjectFolder {
         self.runner.context.project.as_ref()
     }
 
+    /// The text of a version of one of its files, if it can be read.
+    pub(crate) async fn text_of(&self, file: &FileVersion) -> Option<String> {
+        self.runner.project_text(self.project()?, file).await.ok()
+    }
+
     /// Whether a rule names a path within the folder.
     pub(crate) fn has_rules(&self) -> bool {
         self.has_rules

@@ -17,7 +17,8 @@ use serde_json::json;
 
 use crate::{Environment, Error, Result};
 
-/// The custom event that records up to which revision the lead knows the project.
+/// The custom event that records up to which revision the lead knows the project. `web_fetch` takes it as a sign of
+/// private data.
 const SEEN: &str = "project_seen";
 const MAX_LINES: usize = 40;
 const MAX_NAME_CHARS: usize = 120;

@@ -3,6 +3,7 @@
 mod folder;
 mod instructions;
 mod listing;
+mod search_tool;
 mod settings;
 
 use std::{io, path::PathBuf};
@@ -19,6 +20,7 @@ pub(crate) use self::{
     folder::{SaveAfterCalls, adopt_spare_copy},
     instructions::{InstructionsTool, NAME as INSTRUCTIONS_TOOL},
     listing::ShowProjectFiles,
+    search_tool::{NAME as SEARCH_TOOL, SearchTool},
 };
 use crate::{Error, Result, Runner, quota};
 

@@ -31,3 +31,22 @@ fn a_quotation_must_be_in_the_passage_that_is_cited_for_it() {
         assert_has(&objection(&answer).unwrap_or_else(|| panic!("{answer}")), why);
     }
 }
+
+#[test]
+fn a_hit_comes_with_a_link_that_passes_the_checks_and_none_is_of_a_file_that_a_rule_hides() {
+    let rig = Rig::new(|seen| match seen.results().first() {
+        None => Answer::call("project_search", json!({"query": "when is payment due"})),
+        Some(hits) => Answer::text(format!("It says \"{TERMS}\" ({}).", hits.split(" under").next().unwrap())),
+    });
+    let rig = rig.with("permissions", json!({"filesystem": {"read": {"deny": [format!("{PROJECT}/hr/**")]}}}));
+    rig.keep("default", "hr/pay.md", "Payment of salaries is due on the first. Payment is due.");
+    rig.keep("default", "合同 (2026).md", format!("# Acme\n\n{TERMS}\n"));
+    let hits = &rig.run(&[])[0];
+    assert!(
+        hits.starts_with("[合同 (2026).md](/mnt/user-data/project/合同%20%282026%29.md#r2-L")
+            && !hits.contains("salaries"),
+        "{hits}"
+    );
+    let checks = &rig.events("checked")[0]["checks"];
+    assert_eq!((&checks[0]["kind"], &checks[0]["passed"]), (&json!("quotation"), &json!(true)), "{checks}");
+}

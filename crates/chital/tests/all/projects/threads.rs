@@ -30,6 +30,14 @@ fn what_one_thread_keeps_the_next_one_is_shown_and_can_use() {
 }
 
 #[test]
+fn a_fact_may_point_to_a_file_of_the_project() {
+    let fact = format!("Memos start from {PROJECT}/memo.md");
+    let rig = Rig::playing(vec![Answer::call("memory_add", json!({"content": fact}))]);
+    rig.ok(&["run", JOB]);
+    assert_eq!(rig.json(&["memory", "list"])[0]["text"], fact);
+}
+
+#[test]
 fn another_project_another_user_and_a_thread_without_a_project_get_nothing() {
     let rig = Rig::playing(vec![bash(format!("ls -A {PROJECT}; touch {PROJECT}/new"))]);
     rig.keep("default", "private.txt", "private");
@@ -194,7 +202,7 @@ fn what_a_reboot_has_damaged_is_fetched_again_and_not_saved() {
 #[test]
 fn threads_pass_one_copy_on_and_leave_nothing_else_in_it() {
     let leave = format!(
-        "cd {PROJECT}; stat -c %i a.txt; ls -A; mkdir -p empty __pycache__; touch __pycache__/x; ln -sf a.txt l"
+        "cd {PROJECT}; stat -c %i,%a a.txt; ls -A; chmod 400 a.txt; mkdir -p empty __pycache__; touch __pycache__/x; ln -sf a.txt l"
     );
     let rig = Rig::playing(vec![bash(leave)]);
     rig.keep("default", "a.txt", "a");
@@ -243,4 +251,14 @@ fn changes_for_which_there_is_no_room_are_not_passed_off_as_saved() {
         .with("storage", json!({"max_user_mb": 2}));
     assert_has(&rig.run(&[])[0], "are NOT saved: there is no room for 3.0 MB more");
     assert_eq!(rig.kept("default"), [""; 0]);
+}
+
+#[test]
+fn what_a_call_had_moved_into_an_empty_project_when_it_was_killed_is_kept() {
+    let rig = Rig::playing(vec![bash(format!("echo work > a.txt; mv a.txt {PROJECT}; touch moved; sleep 60"))]);
+    let running = rig.start(&["run", JOB, "--thread", "t"]);
+    wait_until("the file is moved", || rig.working("user-data/workspace/moved").exists());
+    drop(running);
+    rig.ok(&["resume", "t"]);
+    assert_eq!(rig.kept_text("default", "a.txt"), "work\n");
 }
