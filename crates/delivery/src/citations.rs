@@ -6,7 +6,8 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use chital_agent::{Result, ThreadState, ThreadWriter, blocking, pattern, timeline};
 use chital_protocol::{
-    ActionKind, AgentId, Area, Decision, Effect, Entry, Event, FilePath, InboxMessage, Record, Reply, Verdict, text,
+    ActionKind, AgentId, Area, Decision, Effect, Entry, Event, FilePath, InboxMessage, PROJECT_MOUNT, Record, Reply,
+    Verdict, text,
 };
 use itertools::Itertools;
 use regex::Regex;
@@ -133,8 +134,10 @@ impl Citations {
             (thread.files.get(&path).is_none() && !beginnings.into_iter().any(is_there)).then(|| path.mounted())
         };
         let mount = format!("{}/", Area::MOUNT);
+        // The project's files are not among the thread's, and a link to one has a check of its own.
+        let is_the_threads = |rest: &&str| !format!("{mount}{}", text::head(rest, 20)).starts_with(PROJECT_MOUNT);
         let paths: BTreeSet<String> =
-            self.prose.split(&mount).skip(1).take(MAX_CITATIONS).filter_map(missing).collect();
+            self.prose.split(&mount).skip(1).filter(is_the_threads).take(MAX_CITATIONS).filter_map(missing).collect();
         cited.extend(paths.into_iter().map(|path| (path, false)));
         cited.truncate(MAX_CITATIONS);
         cited

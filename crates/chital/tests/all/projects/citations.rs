@@ -49,4 +49,5 @@ fn a_hit_comes_with_a_link_that_passes_the_checks_and_none_is_of_a_file_that_a_r
     );
     let checks = &rig.events("checked")[0]["checks"];
     assert_eq!((&checks[0]["kind"], &checks[0]["passed"]), (&json!("quotation"), &json!(true)), "{checks}");
+    assert_eq!(rig.json(&["receipt", "t"])["unopened"], json!([]));
 }
