@@ -162,7 +162,7 @@ impl App {
             display::json(&details);
             return Ok(());
         }
-        let ProjectDetails { summary, instructions, settings, members } = details;
+        let ProjectDetails { summary, instructions, settings, members, .. } = details;
         let (files, size) = (text::count(summary.files, "file"), text::size(summary.bytes));
         display::out(&format!(
             "{}: {files}, {size}; {} with all versions",

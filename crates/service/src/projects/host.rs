@@ -1,6 +1,7 @@
 //! A project's files that come from this machine: added once, or taken over from a folder that it follows.
 
 use std::{
+    io,
     path::{Path, PathBuf},
     time::{Duration, Instant},
 };
@@ -72,7 +73,11 @@ impl Service {
     pub async fn catch_up_with_folder(&self, project: Project, warn: &(dyn Fn(&str) + Sync)) -> Result<Project> {
         match self.follow(&project.id, Duration::ZERO).await {
             Ok(Some(_)) => return Ok(project.refreshed().await?),
-            Ok(None) => {}
+            Ok(None) => {
+                self.folder_problem(&project)
+                    .await?
+                    .inspect(|why| warn(&format!("the project is behind its folder: {why}")));
+            }
             Err(error) if error.is_usage() => warn(&format!("the project is behind its folder: {error}")),
             Err(error) => return Err(error),
         }
@@ -86,15 +91,25 @@ impl Service {
         let runner = self.runner();
         let (seen_file, exclusions) =
             (runner.project_caches().join(&project.id).join("followed.json"), exclusions(&runner));
-        let look = move || match folder.canonicalize() {
-            // The path was real when an admin chose it. A link in its place could lead anywhere.
-            Ok(real) if real == folder => Followed::look(&folder, &seen_file, quiet, &exclusions)
+        let look = move || match check_reachable(&folder) {
+            Ok(()) => Followed::look(&folder, &seen_file, quiet, &exclusions)
                 .map_err(|error| Error::Usage(format!("cannot follow {}: {error}", folder.display()))),
-            _ => Ok(None),
+            Err(_) => Ok(None),
         };
         let Some(followed) = blocking(look).await? else { return Ok(None) };
         runner.check_project_room(&project, followed.bytes()).await?;
         blocking(move || followed.apply(&project)).await.map(Some).map_err(unwrapped)
+    }
+
+    /// Why this machine cannot take files over from the project's followed folder just now.
+    pub(super) async fn folder_problem(&self, project: &Project) -> Result<Option<String>> {
+        let Some(folder) = ProjectSettings::of(project)?.follow else { return Ok(None) };
+        let check =
+            move || check_reachable(&folder).map_err(|error| format!("cannot follow {}: {error}", folder.display()));
+        if let Err(why) = blocking(check).await {
+            return Ok(Some(why));
+        }
+        Ok(self.runner().check_project_room(project, 1).await.err().map(|error| error.to_string()))
     }
 
     /// One round of a server's following. Large folders are looked at less often, so that this takes little of its time.
@@ -134,6 +149,14 @@ pub(super) fn checked_folder(runner: &Runner, folder: &Path) -> Result<PathBuf> 
         return Err(refuse(&"it lies in Chital's own state"));
     }
     chital_workspace::check_upload(&real).map(|_| real).map_err(|error| refuse(&error))
+}
+
+fn check_reachable(folder: &Path) -> io::Result<()> {
+    // The path was real when an admin chose it. A link in its place could lead anywhere.
+    if folder.canonicalize()? != folder {
+        return Err(io::Error::other("a link has taken its place"));
+    }
+    folder.read_dir().map(drop)
 }
 
 fn exclusions(runner: &Runner) -> Exclusions {

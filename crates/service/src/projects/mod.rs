@@ -49,6 +49,8 @@ pub struct ProjectDetails {
     pub settings: ProjectSettings,
     /// The users, other than the owner, with whom it is shared.
     pub members: Vec<Member>,
+    /// Why no files arrive from the followed folder just now.
+    pub folder_problem: Option<String>,
 }
 
 #[derive(Debug, Serialize, JsonSchema)]
@@ -72,7 +74,8 @@ impl Service {
             members.push(Member { email: self.email_of(&member).await?, role });
         }
         let (summary, settings) = (self.project_summary(project).await?, ProjectSettings::of(project)?);
-        Ok(ProjectDetails { summary, instructions: project.instructions.clone(), settings, members })
+        let folder_problem = self.folder_problem(project).await?;
+        Ok(ProjectDetails { summary, instructions: project.instructions.clone(), settings, members, folder_problem })
     }
 
     async fn project_summary(&self, project: &Project) -> Result<ProjectSummary> {

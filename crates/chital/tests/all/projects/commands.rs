@@ -109,6 +109,8 @@ fn a_project_follows_a_folder_and_keeps_what_was_changed_in_the_project() {
     // A disk that is not mounted looks like a folder that is missing or empty.
     fs::rename(rig.path("inbox"), rig.path("elsewhere")).unwrap();
     assert_eq!(rig.kept("p").len(), 4);
+    assert_has(&rig.ok(&["project", "list", "p"]).err, "the project is behind its folder: cannot follow");
+    assert_has(rig.json(&["project", "show", "p"])["folder_problem"].as_str().unwrap(), "No such file");
     fs::create_dir(rig.path("inbox")).unwrap();
     assert_eq!(rig.kept("p").len(), 4);
 }
