@@ -40,6 +40,8 @@ pub struct Setup {
     pub owner: Owner,
     /// What the command line asks of every run. It has no message.
     pub request: RunRequest,
+    /// The id of the project that `request` names.
+    pub project: Option<String>,
     /// Each task's outputs are copied to a folder in this one.
     pub out: Option<PathBuf>,
     /// The real paths of the folders from which the caller may attach files.

@@ -82,7 +82,8 @@ impl Tasks {
         if self.unfinished.lock().len() >= MAX_UNFINISHED {
             return Err(Refusal(format!("{MAX_UNFINISHED} tasks are unfinished. Wait for one, or cancel one.")));
         }
-        let mut grants = Grants { given: request.given.clone(), folders: Vec::new() };
+        let mut grants =
+            Grants { given: request.given.clone(), folders: Vec::new(), project: self.setup.project.clone() };
         grants.folders = self.folders_of_mentioned(&message, &grants).await?;
         let request = self.request_for(&message, &grants).await?;
         request.check_for_new_thread(&service.runner_for(owner).await?, &HostFiles::default()).await?;
@@ -239,7 +240,10 @@ impl Tasks {
         let grants = service.store.table::<Grants>().of(owner).all().await?;
         let grants: HashMap<_, _> = grants.into_iter().map(|row| (row.id, row.value)).collect();
         let mut all = service.store.threads(owner).await?;
-        all.retain(|summary| grants.get(&summary.id).is_some_and(|grants| grants.are_within(&self.setup)));
+        all.retain(|summary| {
+            let now_in = summary.project.as_ref().map(|project| &project.id);
+            grants.get(&summary.id).is_some_and(|grants| grants.are_within(&self.setup, now_in))
+        });
         Ok(all)
     }
 
@@ -248,11 +252,14 @@ impl Tasks {
     async fn folders_of_mentioned(&self, message: &Message, grants: &Grants) -> Result<Vec<PathBuf>> {
         let mut folders = Vec::new();
         for id in mentions(message.text.as_deref().unwrap_or_default()) {
-            let Grants { given, folders: used } = self.find(id.as_str()).await?.grants.value;
+            let Grants { given, folders: used, project } = self.find(id.as_str()).await?.grants.value;
             if given.mounts.iter().any(|mount| !grants.given.mounts.contains(mount))
                 || given.hosts.iter().any(|host| !grants.given.hosts.contains(host))
+                || project.is_some() && project != grants.project
             {
-                return Err(Refusal(format!("Task `{id}` has mounts or hosts that this one lacks. Start a new task.")));
+                return Err(Refusal(format!(
+                    "Task `{id}` has mounts, hosts or a project that this one lacks. Start a new task."
+                )));
             }
             folders.extend(used);
         }
@@ -268,6 +275,7 @@ impl Tasks {
             contract: message.contract.clone(),
             effort: message.effort,
             given: grants.given.clone(),
+            project: grants.project.clone(),
             ..self.setup.request.clone()
         };
         match request.objection_to_checks(&self.setup.service.runner_for(&self.setup.owner).await?).await? {

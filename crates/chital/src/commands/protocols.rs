@@ -57,6 +57,7 @@ pub(super) async fn mcp(
         owner: owner.clone(),
         // Memory holds the user's other conversations, and would take the caller's words for theirs.
         request: RunRequest { without_memory: true, ..options.request() },
+        project: service.requested_project(&owner, &options.request()).await?.map(|project| project.id),
         out: out_folder(&options)?,
         folders: folders.iter().map(|folder| granted(folder)).collect::<Result<_>>()?,
         elicits,

@@ -473,6 +473,24 @@ async def test_the_caller_gets_only_what_was_granted(chital, model):
     assert len(json.loads(await chital.run("threads", "--json"))) == 5
 
 
+async def test_a_task_in_a_project_is_only_for_a_caller_that_is_granted_it(chital, model):
+    await chital.run("project", "create", "legal", "--instructions", "Cite the clause.")
+    async with connected(chital) as caller:
+        bare, moved = await caller.start("x"), await caller.start("y")
+        await caller.wait(bare, "done")
+        await caller.wait(moved, "done")
+    await chital.run("project", "move", moved, "legal")
+    async with connected(chital, "--project", "legal") as caller:
+        inside = await caller.start("z")
+        await caller.wait(inside, "done")
+        assert "Cite the clause." in json.dumps(model.requests[-1])
+        assert "a project that" in await caller.refusal("send_message", task_id=bare, message=f"See @thread:{inside}")
+    async with connected(chital) as caller:
+        assert [it["task_id"] for it in (await caller.call("list_tasks"))["tasks"]] == [bare]
+        for task in [inside, moved]:
+            assert "no task" in await caller.refusal("send_message", task_id=task, message="Read")
+
+
 async def test_bad_calls_get_clear_errors(chital):
     async with connected(chital) as caller:
         for tool, arguments, words in [

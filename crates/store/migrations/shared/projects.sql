@@ -48,8 +48,13 @@ CREATE TABLE project_versions (
 );
 CREATE INDEX project_versions_by_path ON project_versions (project, path, revision);
 CREATE UNIQUE INDEX project_files ON project_versions (project, path) WHERE is_newest;
+CREATE INDEX project_versions_by_hash ON project_versions (project, hash);
 CREATE INDEX project_versions_by_thread ON project_versions (author, thread, seq) WHERE thread IS NOT NULL;
 
 -- NULL is the owner's default project, and an empty text is no project at all.
 ALTER TABLE threads ADD COLUMN project TEXT;
 CREATE INDEX threads_by_project ON threads (project, owner, active_at) WHERE project IS NOT NULL;
+
+-- The caller of an MCP task gets a project only if it is granted one.
+ALTER TABLE mcp_tasks ADD COLUMN project TEXT;
+UPDATE threads SET project = '' WHERE key IN (SELECT root FROM mcp_tasks);

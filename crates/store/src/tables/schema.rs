@@ -134,7 +134,7 @@ pub const FEEDBACK: Table =
     Table::new("feedback", Thread, &[("rating", Integer), ("comment", Text), ("created_at", Text)]);
 pub const DELEGATIONS: Table = Table::new("delegations", Thread, &[("user", Text)]);
 pub const EDITOR_SESSIONS: Table = Table::new("editor_sessions", Thread, &[("cwd", Text), ("mount", Json)]);
-pub const MCP_TASKS: Table = Table::new("mcp_tasks", Thread, &[("given", Json), ("folders", Json)]);
+pub const MCP_TASKS: Table = Table::new("mcp_tasks", Thread, &[("given", Json), ("folders", Json), ("project", Text)]);
 pub const MCP_EXPORTS: Table = Table::new("mcp_exports", Thread, &[("folder", Text), ("seq", Integer)]);
 pub const GROUP_THREADS: Table = Table::new("group_threads", Thread, &[]);
 pub const CHAT_REQUESTS: Table =

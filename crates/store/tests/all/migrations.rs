@@ -109,6 +109,16 @@ async fn every_kind_of_note_moves_into_its_table() {
 }
 
 #[tokio::test]
+async fn a_thread_moves_into_the_default_project_unless_it_is_the_task_of_an_mcp_caller() {
+    let site = released().await;
+    site.sql("INSERT INTO threads (key, owner, id, created_at, status) VALUES (8, 'default', 'task', 1, 'done')").await;
+    site.sql("INSERT INTO notes VALUES ('default', 'mcp_task', 'task', 8, 1000, '{}')").await;
+    let store = site.open().await.unwrap();
+    let project_of = async |name| store.find(&Owner::default(), &id(name)).await.unwrap().project().await.unwrap();
+    assert!(project_of("t").await.unwrap().is_default() && project_of("task").await.is_none());
+}
+
+#[tokio::test]
 async fn a_message_that_was_queued_in_the_inbox_becomes_a_run() {
     let site = released().await;
     let queued = quoted(&json!({"type": "queue", "text": "然后 'this'"}));
