@@ -119,9 +119,16 @@ impl Handler<'_> {
             return Ok(say!(chat, "Projects are private. Write to me directly.", "项目是私有的，请直接私聊我。"));
         }
         let projects = self.bridge.store.projects(&self.owner).await?;
-        if let Some(project) = projects.iter().find(|project| project.name.to_lowercase() == wanted.to_lowercase()) {
-            self.new_thread(Some(project).filter(|project| !project.is_default())).await?;
-            let name = literal(&project.name);
+        // Anyone can share a project of any name, so one of another's is only ever picked together with its owner.
+        let name_of = |it: &Project| match it.owner == self.owner {
+            true => it.name.clone(),
+            false => format!("{}/{}", it.owner.as_str(), it.name),
+        };
+        let names: Vec<String> = projects.iter().map(name_of).collect();
+        let exact = names.iter().position(|name| name == wanted);
+        if let Some(at) = exact.or_else(|| names.iter().position(|name| name.to_lowercase() == wanted.to_lowercase())) {
+            self.new_thread(projects.get(at).filter(|project| !project.is_default())).await?;
+            let name = literal(&names[at]);
             return Ok(say!(
                 chat,
                 "Your next message begins a thread in {name}.",
@@ -132,10 +139,10 @@ impl Handler<'_> {
             Some(thread) => thread.project().await?.map(|project| project.id),
             None => projects.first().map(|default| default.id.clone()),
         };
-        let line = |it: &Project| {
-            format!("- {}{}\n", literal(&it.name), if current.as_ref() == Some(&it.id) { " ✓" } else { "" })
+        let line = |(it, name): (&Project, &String)| {
+            format!("- {}{}\n", literal(name), if current.as_ref() == Some(&it.id) { " ✓" } else { "" })
         };
-        let list: String = projects.iter().map(line).collect();
+        let list: String = projects.iter().zip(&names).map(line).collect();
         Ok(say!(chat, "`/project NAME` picks one of these:\n\n{list}", "发送 `/项目 名称` 选择：\n\n{list}"))
     }
 
@@ -180,9 +187,11 @@ impl Handler<'_> {
         // If this thread has no work, the user means a task from before /new, or a schedule's.
         if !has_stopped {
             let all = self.bridge.store.threads_with_open_runs().await?;
-            for thread in all.iter().filter(|thread| *thread.owner() == self.owner) {
+            let sleeping = self.bridge.store.sleeping_threads(&self.owner).await?;
+            for thread in all.iter().filter(|thread| *thread.owner() == self.owner).chain(&sleeping) {
                 let chat = |run: &Run| RunRequest::of(run).ok()?.report_to.map(|chat| chat.id());
-                if thread.open_runs(1).await?.first().and_then(chat) == Some(self.chat.id()) {
+                let run = thread.open_runs(1).await?.pop().or(thread.last_started_run().await?);
+                if run.as_ref().and_then(chat) == Some(self.chat.id()) {
                     has_stopped |= self.cancel(thread).await?;
                 }
             }
