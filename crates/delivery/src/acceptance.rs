@@ -37,6 +37,8 @@ pub trait CheckRunner: Send + Sync {
     /// Extracts a document's text. Returns `None` if the document cannot be read.
     async fn text_of(&self, document: Vec<u8>, name: &str, run: &Run<'_>) -> Option<String>;
     fn project(&self) -> Option<&Project>;
+    /// The version of one of the project's files that the agent has, which may not be the newest.
+    async fn project_revision(&self, path: &str) -> Option<i64>;
     /// The text of one of the project's files, whose lines citations count. Returns `None` if it cannot be read.
     async fn project_text(&self, file: &FileVersion, run: &Run<'_>) -> Option<String>;
     /// Recalculates or draws a document. An error says what it is due to, and why.

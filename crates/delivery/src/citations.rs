@@ -210,6 +210,10 @@ impl<'a> Accesses<'a> {
                 let attached = uploads.iter().map(FilePath::mounted).filter(|path| is_image(path));
                 self.code.extend(attached.map(|path| path + "\n"));
             }
+            Event::TasksAssigned { tasks, .. } => {
+                let given = tasks.iter().filter_map(|task| task.item.as_ref().filter(|item| item.text.is_some()));
+                self.read.extend(given.filter_map(|item| item.path.as_deref()));
+            }
             Event::Previewed { whole, .. } => self.read.extend(whole.iter().map(String::as_str)),
             Event::Judged { decision, .. } => self.record_host(decision),
             _ => {}

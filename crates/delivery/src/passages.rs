@@ -69,7 +69,10 @@ async fn load(run: &Run<'_>, check_runner: &dyn CheckRunner, citation: &Citation
     };
     let version = match citation.revision {
         Some(revision) => project.version(revision).await?.filter(|version| version.path == citation.path),
-        None => project.file(&citation.path).await?,
+        None => match check_runner.project_revision(&citation.path).await {
+            Some(revision) if let Some(version) = project.version(revision).await? => Some(version),
+            _ => project.file(&citation.path).await?,
+        },
     };
     let Some((content, version)) = version.and_then(|version| Some((version.content?, version))) else {
         let is_folder = !project.files(citation.path.trim_end_matches('/'), "", 1).await?.is_empty();

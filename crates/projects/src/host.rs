@@ -12,7 +12,10 @@ use chital_store::projects::{Author, Project};
 use chital_workspace::{Dir, Kind, Meta, SnapshotRules, Walk, Withheld, encoding, ignored_credentials};
 use serde::{Deserialize, Serialize};
 
-use crate::{MAX_FILES, PAGE, Saver, Stamp, checkout::Unsaved, is_executable, paths, read_json, wait, write_json};
+use crate::{
+    DatedRevision, MAX_FILES, PAGE, Saver, Stamp, checkout::Unsaved, is_executable, paths, read_json, unstored_bytes,
+    wait, write_json,
+};
 
 /// Other writers get their turn after this many files, or about this many bytes.
 const BATCH_FILES: usize = 500;
@@ -118,6 +121,11 @@ impl Listing {
         self.files.values().map(|(_, meta)| meta.size).sum()
     }
 
+    /// How much of that the project has not stored yet.
+    pub fn unstored_bytes(&self, project: &Project) -> io::Result<u64> {
+        unstored_bytes(project, &self.top, self.files.values().map(|(below, _)| &**below))
+    }
+
     /// Saves the files in batches, each of which is atomic. `progress` is told how many are done.
     pub fn add_to(self, project: &Project, progress: &dyn Fn(usize)) -> io::Result<Added> {
         self.save(project, &Author::User, progress)
@@ -177,7 +185,8 @@ fn save_file(
 
 /// A project's followed folder, and what differs in it since this machine last looked.
 pub struct Followed {
-    listing: Listing,
+    /// The files that are new or have changed.
+    pub listing: Listing,
     /// The folder's paths, if some that the project has from it may have gone.
     present: Option<HashSet<String>>,
     seen: Seen,
@@ -188,21 +197,30 @@ pub struct Followed {
 #[derive(Default, Serialize, Deserialize)]
 struct Seen {
     folder: PathBuf,
+    /// The project's newest change at that time.
+    as_of: Option<DatedRevision>,
     stamps: BTreeMap<String, Option<Stamp>>,
 }
 
 impl Followed {
     /// Returns None if nothing has changed. A file that has changed within `quiet` is left for a later look, since it
     /// may still be being written.
-    pub fn look(folder: &Path, seen_file: &Path, quiet: Duration, exclusions: &Exclusions) -> io::Result<Option<Self>> {
+    pub fn look(
+        project: &Project,
+        folder: &Path,
+        seen_file: &Path,
+        quiet: Duration,
+        exclusions: &Exclusions,
+    ) -> io::Result<Option<Self>> {
         let mut listing = Listing::of_folder(folder, "", exclusions)?;
-        let seen = read_json::<Seen>(seen_file).filter(|seen| seen.folder == folder);
+        let seen = read_json::<Seen>(seen_file)
+            .filter(|seen| seen.folder == folder && seen.as_of.is_none_or(|it| it.is_in(project)));
         let has_lost_files =
             seen.as_ref().is_none_or(|seen| seen.stamps.keys().any(|path| !listing.files.contains_key(path)));
         // A folder that is empty may be a disk that is not mounted.
         let is_believable = listing.is_complete && !listing.files.is_empty();
         let present = (has_lost_files && is_believable).then(|| listing.files.keys().cloned().collect::<HashSet<_>>());
-        let mut seen = seen.unwrap_or_else(|| Seen { folder: folder.into(), stamps: BTreeMap::new() });
+        let mut seen = seen.unwrap_or_else(|| Seen { folder: folder.into(), ..Seen::default() });
         seen.stamps.retain(|path, _| present.as_ref().is_none_or(|present| present.contains(path)));
         let settled_by = SystemTime::now() - quiet;
         listing.files.retain(|path, (_, meta)| {
@@ -218,12 +236,8 @@ impl Followed {
         Ok(Some(Self { listing, present, seen, seen_file: seen_file.into() }))
     }
 
-    pub fn bytes(&self) -> u64 {
-        self.listing.bytes()
-    }
-
     /// Saves the changes. A file that has left the folder goes to the trash, unless it was changed in the project.
-    pub fn apply(self, project: &Project) -> io::Result<Added> {
+    pub fn apply(mut self, project: &Project) -> io::Result<Added> {
         let mut deleted = Vec::new();
         if let Some(present) = &self.present {
             let (mut saver, mut after) = (Saver::lock(project, Author::FollowedFolder)?, String::new());
@@ -236,8 +250,12 @@ impl Followed {
             }
             deleted = saver.commit()?;
         }
+        // What is left out on purpose is no news. A file that could not be saved is, and is tried again.
+        self.listing.skipped.clear();
         let mut added = self.listing.save(project, &Author::FollowedFolder, &|_| {})?;
         added.versions.extend(deleted);
+        self.seen.stamps.extend(added.skipped.iter().map(|file| (file.path.clone(), None)));
+        self.seen.as_of = DatedRevision::of(project, wait(project.refreshed())?.revision)?;
         self.seen_file.parent().map_or(Ok(()), std::fs::create_dir_all)?;
         write_json(&self.seen_file, &self.seen).map(|()| added)
     }

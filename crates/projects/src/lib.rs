@@ -14,7 +14,8 @@ mod saver;
 
 use std::io;
 
-use chital_workspace::Meta;
+use chital_store::projects::Project;
+use chital_workspace::{Dir, Meta};
 use serde::{Deserialize, Serialize};
 
 pub use crate::{checkout::Checkout, saver::Saver};
@@ -37,6 +38,31 @@ impl Stamp {
     fn if_settled(meta: &Meta) -> Option<Self> {
         meta.is_settled(std::time::SystemTime::now()).then(|| Self::of(meta))
     }
+}
+
+/// A revision with its time. A cache stores one, since a database that is restored from a backup gives out the later
+/// revisions again.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+struct DatedRevision(i64, i64);
+
+impl DatedRevision {
+    fn of(project: &Project, revision: i64) -> io::Result<Option<Self>> {
+        Ok(wait(project.version(revision))?.map(|version| Self(revision, version.at.timestamp_millis())))
+    }
+
+    fn is_in(self, project: &Project) -> bool {
+        Self::of(project, self.0).is_ok_and(|stored| stored == Some(self))
+    }
+}
+
+/// The size of those files whose content the project has not stored yet. This reads them all.
+fn unstored_bytes<'a>(project: &Project, top: &Dir, paths: impl Iterator<Item = &'a [u8]>) -> io::Result<u64> {
+    let mut bytes = 0;
+    for (file, meta) in paths.flat_map(|path| top.file_at(path)).filter(|(_, meta)| meta.size <= MAX_FILE_BYTES) {
+        let Ok(content) = chital_workspace::hash(file, meta.size) else { continue };
+        bytes += if wait(project.has_stored(content))? { 0 } else { meta.size };
+    }
+    Ok(bytes)
 }
 
 fn is_executable(meta: &Meta) -> bool {

@@ -1,7 +1,15 @@
 //! Merging two changes to one text file, by lines.
 
-/// Larger files are not merged, since comparing them can take quadratic time.
+use std::time::{Duration, Instant};
+
+use similar::{Algorithm, DiffTag};
+
+/// Larger files are not merged.
 pub const MAX_BYTES: u64 = 1_000_000;
+/// Merging takes time by the square of the lines that one side has removed and added, and it holds the project's lock.
+const MAX_CHANGED_LINES: usize = 5000;
+/// After this long, the lines that are left to compare all count as changed.
+const COUNTING_TIME: Duration = Duration::from_secs(1);
 
 /// Returns None if the changes touch the same lines, or if a version is not text in an encoding that extends ASCII.
 pub fn merge(base: &[u8], ours: &[u8], theirs: &[u8]) -> Option<Vec<u8>> {
@@ -12,7 +20,17 @@ pub fn merge(base: &[u8], ours: &[u8], theirs: &[u8]) -> Option<Vec<u8>> {
     if !is_text || !are_alike {
         return None;
     }
-    diffy::merge_bytes(base, ours, theirs).ok().or_else(|| both_appended(base, ours, theirs))
+    both_appended(base, ours, theirs).or_else(|| {
+        let are_close = [ours, theirs].iter().all(|it| changed_lines(base, it) <= MAX_CHANGED_LINES);
+        are_close.then(|| diffy::merge_bytes(base, ours, theirs).ok())?
+    })
+}
+
+fn changed_lines(old: &[u8], new: &[u8]) -> usize {
+    let [old, new] = [old, new].map(|text| text.split(|byte| *byte == b'\n').collect::<Vec<_>>());
+    let steps =
+        similar::capture_diff_slices_deadline(Algorithm::Myers, &old, &new, Some(Instant::now() + COUNTING_TIME));
+    steps.iter().filter(|it| it.tag() != DiffTag::Equal).map(|it| it.old_range().len() + it.new_range().len()).sum()
 }
 
 /// Two threads often add lines to the end of one log or table. Neither then contradicts the other.
@@ -39,6 +57,8 @@ mod tests {
     fn changes_to_one_line_and_to_files_that_are_not_text_conflict() {
         assert_eq!(merged("price 1\n", "price 2\n", "price 3\n"), None);
         assert_eq!(merged("", "{}\n", "[]\n"), None);
+        let (old, new) = ("old\n".repeat(MAX_CHANGED_LINES), "new\n".repeat(MAX_CHANGED_LINES));
+        assert_eq!(merged(&format!("a\nb\n{old}"), &format!("a\nb\n{new}"), &format!("A\nb\n{old}")), None);
         assert_eq!(merged("a\0\nb\nc\n", "A\0\nb\nc\n", "a\0\nb\nC\n"), None);
     }
 }

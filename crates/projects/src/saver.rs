@@ -20,6 +20,8 @@ pub struct Saver {
     blobs: Vec<Blob>,
     blob_bytes: usize,
     changes: BTreeMap<String, FileChange>,
+    /// Versions that one of the changes replaces at once.
+    earlier_versions: Vec<FileChange>,
     /// How many files the project would have with the changes.
     file_count: u64,
 }
@@ -28,7 +30,15 @@ impl Saver {
     pub fn lock(project: &Project, author: Author) -> io::Result<Self> {
         let writer = wait(project.lock())?;
         let file_count = writer.project.file_count;
-        Ok(Self { writer, author, blobs: Vec::new(), blob_bytes: 0, changes: BTreeMap::new(), file_count })
+        Ok(Self {
+            writer,
+            author,
+            blobs: Vec::new(),
+            blob_bytes: 0,
+            changes: BTreeMap::new(),
+            earlier_versions: Vec::new(),
+            file_count,
+        })
     }
 
     pub fn project(&self) -> &Project {
@@ -102,6 +112,11 @@ impl Saver {
         Ok(())
     }
 
+    /// Keeps `content` in the history of a file that exists, just before the change that is [`set`](Self::set) for it.
+    pub fn add_earlier_version(&mut self, path: &str, content: Content, is_executable: bool) {
+        self.earlier_versions.push(FileChange { path: path.into(), content: Some(content), is_executable });
+    }
+
     pub fn pending_count(&self) -> usize {
         self.changes.len()
     }
@@ -110,7 +125,8 @@ impl Saver {
     /// whoever replays them has made room for the files.
     pub fn commit(&mut self) -> io::Result<Vec<FileVersion>> {
         self.store_blobs()?;
-        let mut changes: Vec<FileChange> = std::mem::take(&mut self.changes).into_values().collect();
+        let mut changes = std::mem::take(&mut self.earlier_versions);
+        changes.extend(std::mem::take(&mut self.changes).into_values());
         changes.sort_by_key(|change| change.content.is_some());
         if changes.is_empty() { Ok(Vec::new()) } else { wait(self.writer.commit(changes, &self.author)) }
     }

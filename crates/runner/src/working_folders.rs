@@ -22,7 +22,9 @@ pub(crate) async fn make_current(home: &Home, journal: &Journal) -> Result<()> {
     let (folder, mark) = (home.working_folder(thread), thread.folder_mark().await?);
     let own = fs::read_to_string(folder.join(MARK)).ok().filter(|own| Some(own) == mark.as_ref());
     if own.is_none() {
-        Workspace::distrust_at(&folder).map_err(Error::writing(&folder))?;
+        Workspace::distrust_at(&folder)
+            .and_then(|()| chital_projects::checkout::distrust_at(&folder))
+            .map_err(Error::writing(&folder))?;
     }
     let new = own.clone().map_or_else(|| chital_config::secret(16), Ok)?;
     make_private(&folder).and_then(|()| fs::write(folder.join(MARK), &new)).map_err(Error::writing(&folder))?;

@@ -48,7 +48,7 @@ impl Service {
         };
         left_out.extend(session.writer().with_state(|shared| left_out_of(&shared.files)));
         let after = thread.lineage().await?;
-        let changes = thread.project_changes_after(0).await?.into_iter();
+        let changes = thread.all_project_changes().await?.into_iter();
         let is_rewound = |seq: Seq| before.contains(seq) && !after.contains(seq);
         let project_changes: Vec<FileVersion> = changes.filter(|(seq, _)| is_rewound(*seq)).map(|(_, it)| it).collect();
         if !project_changes.is_empty() {

@@ -179,7 +179,13 @@ export function Files({ project }: { project: Project }): ReactNode {
           {t("Trash", "回收站")}
         </Link>
       </div>
-      {project.settings.follow && !folder && (
+      {project.folder_problem && (
+        <Notice tone="bad">
+          {t("No files arrive from the followed folder: ", "目前无法从同步的文件夹获取文件：")}
+          {project.folder_problem}
+        </Notice>
+      )}
+      {project.settings.follow && !project.folder_problem && !folder && (
         <Notice>
           {t(
             `This project takes over the files of ${project.settings.follow} as they change.`,

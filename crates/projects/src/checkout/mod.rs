@@ -4,25 +4,29 @@
 //! remembers from which version each file came. [`Checkout::push`] saves what has changed since, and merges it with
 //! newer versions; [`Checkout::pull`] fetches those.
 
+mod fetch_log;
+mod open_files;
 mod pull;
 mod push;
 pub mod spares;
 
 use std::{
     collections::{BTreeMap, HashSet},
-    io,
+    fs, io,
     path::{Path, PathBuf},
 };
 
 use chital_protocol::{Content, FileVersion};
+use chital_store::projects::Project;
 use chital_workspace::{Dir, Kind, Meta, SnapshotRules, User, Walk, Workspace, boot_id};
 use serde::{Deserialize, Serialize};
 
+use self::fetch_log::FETCH_LOG;
 pub use self::{
     pull::Pull,
     push::{Pushed, Unsaved},
 };
-use crate::{MAX_FILES, Stamp, is_executable, paths, read_json, write_json};
+use crate::{DatedRevision, MAX_FILES, Stamp, is_executable, paths, read_json, unstored_bytes, write_json};
 
 /// The file in a working folder that holds the [`Index`].
 const INDEX: &str = "project.json";
@@ -33,11 +37,16 @@ pub struct Checkout {
     index: Index,
     /// Whether the folder's differences from the index are an agent's work, and not the traces of a reboot.
     is_trusted: bool,
+    /// Whether these may be other versions than the thread's agents have seen, as on another machine.
+    is_unfamiliar: bool,
     /// The files that could not be saved and have been reported, so that each is reported once.
     reported: HashSet<(Vec<u8>, String)>,
 }
 
+#[derive(Default)]
 pub struct Settings {
+    /// The id of the thread whose copy it is.
+    pub thread: String,
     /// The project's id, or nothing for a thread without a project, whose folder is kept empty.
     pub project: String,
     /// The user that the agent's commands run as, if it is not Chital's own.
@@ -57,6 +66,8 @@ struct Index {
     /// Every change up to this revision has been fetched.
     revision: i64,
     files: BTreeMap<String, Tracked>,
+    /// For a spare copy, the newest change that it has.
+    spare_as_of: Option<DatedRevision>,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -88,6 +99,17 @@ impl Changes {
     pub fn bytes(&self) -> u64 {
         self.changed.iter().map(|(_, meta)| meta.size).sum()
     }
+
+    /// The paths of the new and changed files that are not empty.
+    pub fn paths(&self) -> impl Iterator<Item = &str> {
+        self.changed.iter().filter(|(_, meta)| meta.size > 0).map(|(path, _)| &**path)
+    }
+}
+
+/// Makes the copy in a working folder that is not open lose its unsaved changes, as after a reboot.
+pub fn distrust_at(working_folder: &Path) -> io::Result<()> {
+    let file = working_folder.join(INDEX);
+    read_json::<Index>(&file).map_or(Ok(()), |index| write_json(&file, &Index { boot: String::new(), ..index }))
 }
 
 impl Checkout {
@@ -100,7 +122,15 @@ impl Checkout {
         let is_trusted = stored.as_ref().is_some_and(|it| !boot.is_empty() && it.boot == boot && it.inode == inode);
         let mut index = Index { project: settings.project.clone(), boot, inode, ..stored.unwrap_or_default() };
         index.files.values_mut().filter(|_| !is_trusted).for_each(|tracked| tracked.stamp = None);
-        Self { working_folder: working_folder.into(), settings, index, is_trusted, reported: HashSet::new() }
+        let is_unfamiliar = index.spare_as_of.take().is_some() || !is_trusted;
+        Self {
+            working_folder: working_folder.into(),
+            settings,
+            index,
+            is_trusted,
+            is_unfamiliar,
+            reported: HashSet::new(),
+        }
     }
 
     /// Whether the index and the folder are both empty. This takes only a few system calls.
@@ -126,8 +156,21 @@ impl Checkout {
         self.index.files.iter().map(|(path, tracked)| (&**path, tracked.content.size))
     }
 
+    /// The version from which the folder's file came.
+    pub fn revision_of(&self, path: &str) -> Option<i64> {
+        self.index.files.get(path).map(|tracked| tracked.revision)
+    }
+
+    /// How much of `changes` the project has not stored yet, as it has a file that was only moved.
+    pub fn unstored_bytes(&self, project: &Project, changes: &Changes) -> io::Result<u64> {
+        unstored_bytes(project, &self.top()?, changes.paths().map(str::as_bytes))
+    }
+
     /// Finds what an agent has changed. In a folder that is not trusted, it removes such differences instead.
     pub fn scan(&mut self) -> io::Result<Changes> {
+        if self.is_trusted {
+            self.replay_fetches()?;
+        }
         let changes = self.differences()?;
         if self.is_trusted {
             return Ok(changes);
@@ -214,7 +257,10 @@ impl Checkout {
     }
 
     fn save_index(&self) -> io::Result<()> {
-        write_json(&self.working_folder.join(INDEX), &self.index)
+        write_json(&self.working_folder.join(INDEX), &self.index)?;
+        // Mostly there is none. One that stays is only replayed once more.
+        let _ = fs::remove_file(self.working_folder.join(FETCH_LOG));
+        Ok(())
     }
 }
 

@@ -4,13 +4,15 @@ use std::io;
 
 use chital_protocol::{Content, FileVersion};
 use chital_store::projects::{Author, Project};
-use chital_workspace::{Dir, Kind};
+use chital_workspace::{Dir, Kind, Meta};
 
-use super::{Changes, Checkout, Tracked, pull::SETTLING};
+use super::{Changes, Checkout, Tracked, open_files::OpenFiles, pull::SETTLING};
 use crate::{MAX_FILE_BYTES, Saver, Stamp, is_executable, merge, paths, wait};
 
-/// How far back a file's history is searched for a version that the folder may hold without knowing it.
+/// How far back a file's history is searched for a version that the thread saved just before a crash.
 const RECENT_VERSIONS: u32 = 50;
+const IS_OPEN: &str =
+    "someone else has changed it too. Both changes are saved once the program that writes it has closed it";
 
 #[derive(Debug, Default)]
 pub struct Pushed {
@@ -35,6 +37,7 @@ pub struct Unsaved {
 struct Local {
     content: Content,
     is_executable: bool,
+    meta: Meta,
     stamp: Option<Stamp>,
 }
 
@@ -42,8 +45,8 @@ struct Local {
 enum Settlement {
     /// It holds what the project now holds.
     Track(Local),
-    /// The project now holds something else.
-    Fetch,
+    /// The project now holds something else, which replaces the file that was read there, if any.
+    Fetch(Option<Local>),
 }
 
 impl Checkout {
@@ -55,7 +58,8 @@ impl Checkout {
         if changes.changed.is_empty() && changes.deleted.is_empty() {
             return Ok(pushed);
         }
-        let (mut saver, mut settlements) = (Saver::lock(project, author)?, Vec::new());
+        self.is_unfamiliar = false;
+        let (mut saver, mut settlements, open) = (Saver::lock(project, author)?, Vec::new(), OpenFiles::default());
         for path in changes.deleted {
             let base = self.index.files.get(&path).map(|tracked| tracked.content);
             match saver.file(&path)? {
@@ -67,7 +71,7 @@ impl Checkout {
         for (path, _) in changes.changed {
             match read(&top, &path, &mut saver)? {
                 Ok(Some(local)) => {
-                    let settled = self.save(&path, local, &mut saver, &mut pushed)?;
+                    let settled = self.save(&path, local, &open, &mut saver, &mut pushed)?;
                     settlements.extend(settled.into_iter().map(|(path, settlement)| (path, Some(settlement))));
                 }
                 Ok(None) => {}
@@ -78,8 +82,14 @@ impl Checkout {
 
         let mut has_fetched = false;
         for (path, settlement) in settlements {
-            self.index.files.remove(&path);
+            let base = self.index.files.remove(&path);
+            let is_steady = |local: &Local| top.file_at(path.as_bytes()).is_ok_and(|(_, now)| now == local.meta);
             match (saver.file(&path)?, settlement) {
+                // What has been written since is merged by the next push, as a change to what was read.
+                (_, Some(Settlement::Fetch(Some(local)))) if !is_steady(&local) => {
+                    let (Local { content, is_executable, .. }, revision) = (local, base.map_or(0, |it| it.revision));
+                    self.index.files.insert(path, Tracked { revision, content, is_executable, stamp: None });
+                }
                 (Some(current), Some(Settlement::Track(local))) => {
                     self.index.files.extend(Tracked::of(&current, local.stamp).map(|tracked| (path, tracked)));
                 }
@@ -90,7 +100,7 @@ impl Checkout {
                         self.index.revision = self.index.revision.min(current.revision - 1);
                     }
                 }
-                (None, Some(Settlement::Fetch)) => {
+                (None, Some(Settlement::Fetch(_))) => {
                     top.parent_of(path.as_bytes()).and_then(|(folder, name)| folder.remove(name, Kind::File))?;
                 }
                 (None, _) => {}
@@ -107,6 +117,7 @@ impl Checkout {
         &mut self,
         path: &str,
         local: Local,
+        open: &OpenFiles,
         saver: &mut Saver,
         pushed: &mut Pushed,
     ) -> io::Result<Vec<(String, Settlement)>> {
@@ -123,18 +134,24 @@ impl Checkout {
             return Ok(vec![(path.into(), Settlement::Track(local))]);
         }
 
-        // After a crash, the folder may hold a version that was saved or fetched without the index learning of it.
-        let recent = wait(saver.project().versions(path, RECENT_VERSIONS))?;
-        let mut since_base = recent.iter().take_while(|it| base.is_none_or(|base| it.revision >= base.revision));
-        if is_contested && since_base.any(|version| version.content == Some(local.content)) {
-            return Ok(vec![(path.into(), Settlement::Fetch)]);
+        if open.contains(&local.meta) {
+            self.report(pushed, path.as_bytes(), IS_OPEN.into());
+            return Ok(Vec::new());
+        }
+        // A crash may have come after the thread saved this content, and before the index learnt of that.
+        let (recent, fetch) = (wait(saver.project().versions(path, RECENT_VERSIONS))?, Settlement::Fetch(Some(local)));
+        let mut since_base = recent.iter().take_while(|it| base.is_none_or(|base| it.revision > base.revision));
+        if is_contested && since_base.any(|it| it.content == Some(local.content) && self.has_saved(saver.project(), it))
+        {
+            return Ok(vec![(path.into(), fetch)]);
         }
         if let Some((base, theirs)) = base.zip(theirs)
             && let Some(merged) = merged(saver, [base.content, local.content, theirs])?
         {
+            saver.add_earlier_version(path, local.content, local.is_executable);
             saver.set(path, Some(merged), local.is_executable)?;
             pushed.merged.push(path.into());
-            return Ok(vec![(path.into(), Settlement::Fetch)]);
+            return Ok(vec![(path.into(), fetch)]);
         }
 
         let (taken, below) = path.split_at(obstacle.map_or(path.len(), |other| other.len()));
@@ -150,9 +167,13 @@ impl Checkout {
             }
             number += 1;
         };
+        if let Some(reason) = saver.refusal(&kept_at, local.content.size)? {
+            self.report(pushed, path.as_bytes(), format!("someone else has changed it too, and {reason}"));
+            return Ok(Vec::new());
+        }
         saver.set(&kept_at, Some(local.content), local.is_executable)?;
         pushed.conflicts.push((path.into(), kept_at.clone()));
-        Ok(vec![(kept_at, Settlement::Fetch), (path.into(), Settlement::Fetch)])
+        Ok(vec![(kept_at, Settlement::Fetch(None)), (path.into(), fetch)])
     }
 
     fn report(&mut self, pushed: &mut Pushed, path: &[u8], reason: String) {
@@ -176,7 +197,7 @@ fn read(top: &Dir, path: &str, saver: &mut Saver) -> io::Result<Result<Option<Lo
     let stamp = Stamp::if_settled(&meta);
     let content = saver.store(file, meta.size)?.map_err(|error| format!("it cannot be read: {error}"));
     let is_steady = top.file_at(path.as_bytes()).is_ok_and(|(_, now)| now == meta);
-    Ok(content.map(|content| is_steady.then_some(Local { content, is_executable: is_executable(&meta), stamp })))
+    Ok(content.map(|content| is_steady.then_some(Local { content, is_executable: is_executable(&meta), meta, stamp })))
 }
 
 /// Stores the merge of the base, our and their versions, if there is one.

@@ -10,10 +10,11 @@ use std::{
     time::Duration,
 };
 
+use chital_store::projects::Project;
 use chital_workspace::{Kind, Walk, Workspace};
 
-use super::{Checkout, INDEX};
-use crate::{file_mode, is_executable};
+use super::{Checkout, FETCH_LOG, INDEX, Index};
+use crate::{DatedRevision, file_mode, is_executable, read_json};
 
 /// Beyond this many spare copies of one project, a copy is deleted instead of being kept.
 const MAX_SPARES: usize = 4;
@@ -24,7 +25,7 @@ const FILES: &str = "files";
 const IN_TRANSIT: &str = "project-spare";
 
 /// Moves a copy from `spares` into a working folder that has none. If that fails, all files are fetched.
-pub fn take(spares: &Path, working_folder: &Path) {
+pub fn take(spares: &Path, project: &Project, working_folder: &Path) {
     let (folder, index) = (Workspace::project_folder(working_folder), working_folder.join(INDEX));
     let mut spares = list(spares).peekable();
     if spares.peek().is_none() || Workspace::make_room_for_project(working_folder).is_err() {
@@ -32,12 +33,13 @@ pub fn take(spares: &Path, working_folder: &Path) {
     }
     let in_transit = working_folder.join(IN_TRANSIT);
     let _ = Workspace::delete(&in_transit);
-    if spares.any(|spare| fs::rename(spare, &in_transit).is_ok()) {
+    let is_current = || read_json::<Index>(&in_transit.join(INDEX))?.spare_as_of.filter(|it| it.is_in(project));
+    if spares.any(|spare| fs::rename(spare, &in_transit).is_ok()) && is_current().is_some() {
         // The index comes last. With an old one, the new files could be taken for the agent's changes.
-        let _ = fs::remove_file(&index);
+        let _ = (fs::remove_file(&index), fs::remove_file(working_folder.join(FETCH_LOG)));
         let _ = fs::rename(in_transit.join(FILES), &folder).and_then(|()| fs::rename(in_transit.join(INDEX), index));
-        let _ = Workspace::delete(&in_transit);
     }
+    let _ = Workspace::delete(&in_transit);
 }
 
 /// Deletes the copies that no thread has taken for this long.
@@ -52,11 +54,13 @@ pub fn remove_unused(spares: &Path, longest: Duration) {
 
 impl Checkout {
     /// Moves the copy to `spares`, unless it has changes that are not saved. No sandbox may be running.
-    pub fn give_away(&mut self, spares: &Path) -> io::Result<()> {
+    pub fn give_away(&mut self, spares: &Path, project: &Project) -> io::Result<()> {
         let changes = self.scan()?;
         if !changes.changed.is_empty() || !changes.deleted.is_empty() || self.index.files.is_empty() {
             return Ok(());
         }
+        let newest = self.index.files.values().map(|tracked| tracked.revision).fold(self.index.revision, i64::max);
+        self.index.spare_as_of = DatedRevision::of(project, newest)?;
         self.reset_modes()?;
         self.discard(changes)?;
         self.save_index()?;

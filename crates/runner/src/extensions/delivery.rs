@@ -64,6 +64,10 @@ impl CheckRunner for Environment {
         self.project.project()
     }
 
+    async fn project_revision(&self, path: &str) -> Option<i64> {
+        self.project.revision_of(path).await
+    }
+
     async fn project_text(&self, file: &FileVersion, run: &Run<'_>) -> Option<String> {
         run.unless_stopped(self.project.text_of(file)).await.ok()?
     }

@@ -5,7 +5,9 @@ use chital_protocol::{Delta, ProjectRole, prompt, text};
 
 use crate::{
     AgentBuilder, DeclaredTool, Extension, Result, RunSetup,
-    projects::{INSTRUCTIONS_TOOL, InstructionsTool, SEARCH_TOOL, SaveAfterCalls, SearchTool, ShowProjectFiles},
+    projects::{
+        INSTRUCTIONS_TOOL, InstructionsTool, SEARCH_TOOL, SaveAfterCalls, SearchTool, ShowProjectFiles, seen_revision,
+    },
 };
 
 pub struct Projects;
@@ -21,7 +23,8 @@ impl Extension for Projects {
         let (project, environment) = (run.factory.runner.context.project.as_ref(), &run.factory.environment);
         // A call that is about to resume was written for the files as they were.
         let is_amid_step = run.message.is_none() && run.session.state().open_calls().next().is_some();
-        let what = if is_amid_step { Pull::NewFiles } else { Pull::Everything };
+        let seen = project.and_then(|project| seen_revision(run.session.state(), project));
+        let what = if is_amid_step { Pull::AsSeenAt(seen.unwrap_or(0)) } else { Pull::Everything };
         let pushed = environment.refresh_project(project, what, run.stop).await?;
         if !pushed.conflicts.is_empty() {
             let kept_at = text::list(pushed.conflicts.into_iter().map(|(_, kept_at)| kept_at));

@@ -12,7 +12,6 @@ use chital_protocol::{AgentId, Delta, FileVersion, ProjectRole, ToolCall, text};
 use chital_store::projects::{Author, Project};
 use itertools::Itertools;
 use parking_lot::Mutex;
-use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
 use super::unwrapped;
@@ -28,18 +27,21 @@ pub struct ProjectFolder {
     writer: Arc<ThreadWriter>,
     checkout: Arc<Mutex<Checkout>>,
     has_rules: bool,
+    /// What went wrong when changes were saved between calls. It is added to the next result.
+    unreported: Arc<Mutex<Vec<String>>>,
 }
 
 /// Gives a thread a copy that another thread has finished with. This must happen before its working folder is opened.
 pub(crate) async fn adopt_spare_copy(runner: &Runner, working_folder: &Path) {
     let Some(project) = runner.context.project.as_ref().filter(|project| project.file_count > 0) else { return };
-    let (spares, folder) = (runner.spare_copies(&project.id), working_folder.to_owned());
-    blocking(move || spares::take(&spares, &folder)).await;
+    let (spares, project, folder) = (runner.spare_copies(&project.id), project.clone(), working_folder.to_owned());
+    blocking(move || spares::take(&spares, &project, &folder)).await;
 }
 
 impl ProjectFolder {
     pub(crate) fn open(runner: &Arc<Runner>, writer: &Arc<ThreadWriter>, confinement: &Confinement) -> Self {
         let settings = checkout::Settings {
+            thread: writer.thread().id().to_string(),
             project: runner.context.project.as_ref().map(|project| project.id.clone()).unwrap_or_default(),
             owner: writer.workspace().owner(),
             rules: runner.config.snapshots.clone(),
@@ -53,7 +55,13 @@ impl ProjectFolder {
         };
         let has_rules = !settings.placeholders.is_empty();
         let checkout = Checkout::open(&runner.home.working_folder(writer.thread()), settings);
-        Self { runner: runner.clone(), writer: writer.clone(), checkout: Arc::new(Mutex::new(checkout)), has_rules }
+        Self {
+            runner: runner.clone(),
+            writer: writer.clone(),
+            checkout: Arc::new(Mutex::new(checkout)),
+            has_rules,
+            unreported: Arc::default(),
+        }
     }
 
     /// The project as it was when the folder was opened.
@@ -64,6 +72,12 @@ impl ProjectFolder {
     /// The text of a version of one of its files, if it can be read.
     pub(crate) async fn text_of(&self, file: &FileVersion) -> Option<String> {
         self.runner.project_text(self.project()?, file).await.ok()
+    }
+
+    /// The version from which the agents' copy of a file came.
+    pub(crate) async fn revision_of(&self, path: &str) -> Option<i64> {
+        let path = path.to_owned();
+        self.with_checkout(move |_, checkout| Ok(checkout.revision_of(&path))).await.ok()?
     }
 
     /// Whether a rule names a path within the folder.
@@ -100,7 +114,9 @@ impl ProjectFolder {
         stop: &CancellationToken,
     ) -> Result<Pushed> {
         let pushed = self.save_unless_refused().await?;
-        let Some(project) = project.filter(|_| self.is_behind(project)).cloned() else { return Ok(pushed) };
+        self.unreported.lock().extend(describe_problems(&pushed));
+        let is_due = matches!(what, Pull::AsSeenAt(_)) || self.is_behind(project);
+        let Some(project) = project.filter(|_| is_due).cloned() else { return Ok(pushed) };
         let stop = stop.clone();
         let pull = move |this: &Self, checkout: &mut Checkout| {
             let total = project.file_count.saturating_sub(checkout.files().count() as u64);
@@ -128,9 +144,9 @@ impl ProjectFolder {
         let Some(project) = self.runner.context.project.as_ref().filter(|_| gives_away && !is_empty) else {
             return Ok(());
         };
-        let spares = self.runner.spare_copies(&project.id);
+        let (spares, project) = (self.runner.spare_copies(&project.id), project.clone());
         // If this fails, the next thread only has to fetch more.
-        let _ = self.with_checkout(move |_, checkout| checkout.give_away(&spares)).await;
+        let _ = self.with_checkout(move |_, checkout| checkout.give_away(&spares, &project)).await;
         Ok(())
     }
 
@@ -141,8 +157,8 @@ impl ProjectFolder {
             let Some(project) = self.runner.context.project.as_ref().filter(|it| it.role >= ProjectRole::Write) else {
                 return checkout.discard(changes).map(|()| Pushed::default());
             };
-            let room = self.runner.check_project_room(project, changes.bytes());
-            Handle::current().block_on(room).map_err(io::Error::other)?;
+            self.runner
+                .check_room_for_new_content(project, changes.bytes(), || checkout.unstored_bytes(project, &changes))?;
             let (thread, seq) = (self.writer.thread().id().clone(), self.writer.last_seq());
             checkout.push(project, Author::Agent { thread, seq }, changes)
         });
@@ -163,41 +179,46 @@ pub(crate) struct SaveAfterCalls(pub ProjectFolder);
 
 impl Hooks for SaveAfterCalls {
     async fn after_call(&self, run: &Run<'_>, _: &ToolCall, concurrency: Concurrency, output: &mut ToolOutput) {
-        if concurrency == Concurrency::ReadOnly {
-            return;
-        }
-        let mut report = match self.0.save().await {
-            Ok(pushed) => describe(&pushed),
+        let mut lines = std::mem::take(&mut *self.0.unreported.lock());
+        let saved = if concurrency == Concurrency::ReadOnly { Ok(Pushed::default()) } else { self.0.save().await };
+        match saved {
+            Ok(pushed) => lines.extend(describe_versions(&pushed).into_iter().chain(describe_problems(&pushed))),
             // Halting would lose the call's result as well, and the next call tries again.
             Err(error) => {
                 run.session.tell(Delta::Warning(format!("changes to the project are not saved yet: {error}")));
-                prompt!("project_not_saved", why = error)
+                lines.push(prompt!("project_not_saved", why = error));
             }
-        };
-        if !report.is_empty() {
+        }
+        if !lines.is_empty() {
+            let mut report = lines.join("\n");
             run.agent.rights.mask(&mut report);
             output.result.text = format!("{}\n{report}", output.result.text.trim_end()).trim_start().into();
         }
     }
 }
 
-/// What an agent has to know about its saved changes, or nothing.
-fn describe(Pushed { versions, merged, conflicts, not_deleted, unsaved }: &Pushed) -> String {
-    let list = |paths: Vec<String>| text::first_few(paths.iter().map(|path| text::one_line(path, 200)), 10).join(", ");
+fn describe_versions(Pushed { versions, merged, conflicts, .. }: &Pushed) -> Vec<String> {
     let is_plain = |version: &&FileVersion| {
         !merged.contains(&version.path) && conflicts.iter().all(|(_, kept_at)| *kept_at != version.path)
     };
     let (saved, deleted): (Vec<_>, Vec<_>) = versions.iter().filter(is_plain).partition(|it| it.content.is_some());
-    let [saved, deleted] = [saved, deleted].map(|all| list(all.iter().map(|it| it.path.clone()).collect()));
-    let (merged, not_deleted) = (list(merged.clone()), list(not_deleted.clone()));
-    let mut lines = Vec::new();
-    lines.extend((!saved.is_empty()).then(|| prompt!("project_saved", files = saved)));
-    lines.extend((!deleted.is_empty()).then(|| prompt!("project_deleted", files = deleted)));
-    lines.extend((!merged.is_empty()).then(|| prompt!("project_merged", files = merged)));
-    lines.extend((!not_deleted.is_empty()).then(|| prompt!("project_not_deleted", files = not_deleted)));
+    let [saved, deleted] = [saved, deleted].map(|all| list(all.iter().map(|it| &it.path)));
+    let lines = [
+        saved.map(|files| prompt!("project_saved", files = files)),
+        deleted.map(|files| prompt!("project_deleted", files = files)),
+        list(merged.iter()).map(|files| prompt!("project_merged", files = files)),
+    ];
+    lines.into_iter().flatten().collect()
+}
+
+fn describe_problems(Pushed { conflicts, not_deleted, unsaved, .. }: &Pushed) -> Vec<String> {
+    let not_deleted = list(not_deleted.iter()).map(|files| prompt!("project_not_deleted", files = files));
     let conflicts = conflicts.iter().map(|(path, kept_at)| prompt!("project_conflict", path = path, kept_at = kept_at));
     let unsaved =
         unsaved.iter().map(|it| prompt!("project_left_out", path = text::one_line(&it.path, 200), why = it.reason));
-    lines.extend(text::first_few(conflicts, 10).chain(text::first_few(unsaved, 10)));
-    lines.join("\n")
+    not_deleted.into_iter().chain(text::first_few(conflicts, 10)).chain(text::first_few(unsaved, 10)).collect()
+}
+
+fn list<'a>(paths: impl ExactSizeIterator<Item = &'a String>) -> Option<String> {
+    (paths.len() > 0).then(|| text::first_few(paths.map(|path| text::one_line(path, 200)), 10).join(", "))
 }

@@ -8,7 +8,7 @@ use std::{
     },
 };
 
-use chital_agent::{Halt, Hooks, Run, prompt};
+use chital_agent::{AgentState, Halt, Hooks, Run, prompt};
 use chital_projects::{checkout::Pull, paths};
 use chital_protocol::{Event, FileVersion, PROJECT_MOUNT, Verdict, text};
 use chital_store::projects::Project;
@@ -29,6 +29,12 @@ struct Seen {
     revision: i64,
 }
 
+/// The revision up to which the lead has been shown the project's files.
+pub(crate) fn seen_revision(lead: &AgentState, project: &Project) -> Option<i64> {
+    let seen = Seen::deserialize(lead.custom.get(SEEN)?).ok()?;
+    (seen.project == project.id).then_some(seen.revision)
+}
+
 /// For the lead. It runs once the calls that an earlier process left open have finished, since those were written for
 /// the files as they were then.
 pub(crate) struct ShowProjectFiles {
@@ -44,8 +50,7 @@ impl ShowProjectFiles {
 
     async fn events(&self, run: &Run<'_>, is_resumed: bool) -> Result<Vec<Event>> {
         let project = if is_resumed { self.project.refreshed().await? } else { self.project.clone() };
-        let seen = run.session.state().custom.get(SEEN).and_then(|seen| Seen::deserialize(seen).ok());
-        let seen = seen.filter(|seen| seen.project == project.id).map(|seen| seen.revision);
+        let seen = seen_revision(run.session.state(), &project);
         if seen.unwrap_or(0) >= project.revision {
             return Ok(Vec::new());
         }

@@ -10,6 +10,7 @@ use std::{io, path::PathBuf};
 
 use chital_protocol::{ErrorCode, text};
 use chital_store::projects::Project;
+use tokio::runtime::Handle;
 
 pub use self::{
     folder::ProjectFolder,
@@ -19,7 +20,7 @@ pub use self::{
 pub(crate) use self::{
     folder::{SaveAfterCalls, adopt_spare_copy},
     instructions::{InstructionsTool, NAME as INSTRUCTIONS_TOOL},
-    listing::ShowProjectFiles,
+    listing::{ShowProjectFiles, seen_revision},
     search_tool::{NAME as SEARCH_TOOL, SearchTool},
 };
 use crate::{Error, Result, Runner, quota};
@@ -49,6 +50,19 @@ impl Runner {
             }
             checked => checked,
         }
+    }
+
+    /// Does that on a blocking thread for files of `bytes` in all. If there is no room for them, only those count whose
+    /// content is new, which `unstored` has to read them for.
+    pub fn check_room_for_new_content(
+        &self,
+        project: &Project,
+        bytes: u64,
+        unstored: impl FnOnce() -> io::Result<u64>,
+    ) -> io::Result<()> {
+        let check =
+            |bytes| Handle::current().block_on(self.check_project_room(project, bytes)).map_err(io::Error::other);
+        check(bytes).or_else(|_| check(unstored()?))
     }
 }
 

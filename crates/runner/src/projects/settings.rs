@@ -45,14 +45,25 @@ impl ProjectSettings {
 
     /// Whether these settings give access to something of the host's that `old` does not.
     pub fn widens(&self, old: &Self) -> bool {
+        // While something that an admin has granted stays, any rule may be what limits it.
+        self.grants_more_than(old) || self.grants_more_than(&Self::default()) && self.lifts_a_rule_of(old)
+    }
+
+    fn grants_more_than(&self, old: &Self) -> bool {
         let (mut new_rules, mut old_rules) = (self.rules(), old.rules());
         // Asking before a tool is used restricts. Asking about a host or a path could open what is otherwise closed.
         new_rules.tools.ask.clear();
-        let adds = |new: &[String], old: &[String]| new.iter().any(|rule| !old.contains(rule));
         let mut pairs = sections(&mut new_rules).into_iter().zip(sections(&mut old_rules));
-        pairs.any(|(new, old)| adds(&new.allow, &old.allow) || adds(&new.ask, &old.ask))
-            || self.mounts.iter().any(|mount| !old.mounts.contains(mount))
+        pairs.any(|(new, old)| has_others(&new.allow, &old.allow) || has_others(&new.ask, &old.ask))
+            || has_others(&self.mounts, &old.mounts)
             || self.follow.is_some() && self.follow != old.follow
+    }
+
+    fn lifts_a_rule_of(&self, old: &Self) -> bool {
+        let (mut new_rules, mut old_rules) = (self.rules(), old.rules());
+        let lifts_default = old_rules.default == Fallback::Deny && new_rules.default != Fallback::Deny;
+        let mut pairs = sections(&mut new_rules).into_iter().zip(sections(&mut old_rules));
+        lifts_default || pairs.any(|(new, old)| has_others(&old.deny, &new.deny) || has_others(&old.ask, &new.ask))
     }
 
     /// Fills in what a new thread's user has not chosen. A profile or an agent of their choice brings its own model.
@@ -93,6 +104,10 @@ impl ProjectSettings {
         }
         Permissions { default: if own.default == Fallback::Deny { Fallback::Deny } else { all.default }, ..all }
     }
+}
+
+fn has_others<T: PartialEq>(list: &[T], than: &[T]) -> bool {
+    list.iter().any(|item| !than.contains(item))
 }
 
 fn sections(permissions: &mut Permissions) -> [&mut Lists; 9] {
@@ -143,6 +158,14 @@ mod tests {
             let wider = settings(wider);
             assert!(wider.widens(&none) && !wider.widens(&wider) && !none.widens(&wider), "{wider:?}");
         }
+    }
+
+    #[test]
+    fn a_rule_that_may_limit_an_admins_mount_goes_only_with_it() {
+        let (mounts, rules) = (json!([{"path": "/mnt/x", "host": "/srv"}]), json!({"network": {"deny": ["*"]}}));
+        let limited = settings(json!({"mounts": mounts, "permissions": rules}));
+        assert!(settings(json!({"mounts": mounts})).widens(&limited));
+        assert!(!ProjectSettings::default().widens(&limited));
     }
 
     #[test]

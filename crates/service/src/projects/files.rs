@@ -136,9 +136,11 @@ pub async fn export(project: &Project, path: &str, revision: Option<i64>, out: &
         let files: Vec<_> =
             files.iter().filter_map(|it| Some((it.path.split_at(name_begins).1, it.content?, it))).collect();
         for (path, content, _) in &files {
-            if let Ok((file, meta)) = top.file_at(path.as_bytes())
-                && chital_workspace::hash(file, meta.size)? != *content
-            {
+            let is_in_the_way = match top.file_at(path.as_bytes()) {
+                Ok((file, meta)) => chital_workspace::hash(file, meta.size)? != *content,
+                Err(error) => error.kind() != io::ErrorKind::NotFound,
+            };
+            if is_in_the_way {
                 return Err(usage(format!(
                     "{} exists and differs; choose another folder",
                     folder.join(path).display()
@@ -149,7 +151,7 @@ pub async fn export(project: &Project, path: &str, revision: Option<i64>, out: &
             let mut names = path.split('/');
             let name = names.next_back().unwrap_or_default().as_bytes();
             let (folder, mode) =
-                (top.folder(b".")?.ensure_folders(names)?, if version.is_executable { 0o755 } else { 0o644 });
+                (top.folder(b".")?.ensure_folders(names)?, chital_projects::file_mode(version.is_executable));
             folder.put_file(name, mode, &folder, |file| source(*content, file))?;
         }
         Ok(files.into_iter().map(|(path, ..)| path.to_owned()).collect())

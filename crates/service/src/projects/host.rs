@@ -12,7 +12,7 @@ use chital_projects::{
     host::{Added, Exclusions, Followed, Listing},
     paths,
 };
-use chital_protocol::ProjectRole;
+use chital_protocol::{ProjectRole, text};
 use chital_runner::{
     Error, Result, Runner,
     confinement::{known_credentials, own_files},
@@ -51,9 +51,10 @@ impl Service {
         if let Some(path) = Listing::shared_path(&listing) {
             return Err(Error::Usage(format!("two of the files would both become {path}; add one with --to FOLDER")));
         }
-        runner.check_project_room(project, listing.iter().map(Listing::bytes).sum()).await?;
         let project = project.clone();
         let add = move || {
+            let unstored = || listing.iter().map(|part| part.unstored_bytes(&project)).sum();
+            runner.check_room_for_new_content(&project, listing.iter().map(Listing::bytes).sum(), unstored)?;
             let (total, mut done, mut all) = (listing.iter().map(Listing::file_count).sum(), 0, Added::default());
             for part in listing {
                 let count = part.file_count();
@@ -72,7 +73,11 @@ impl Service {
     /// server, this is done whenever the project is used.
     pub async fn catch_up_with_folder(&self, project: Project, warn: &(dyn Fn(&str) + Sync)) -> Result<Project> {
         match self.follow(&project.id, Duration::ZERO).await {
-            Ok(Some(_)) => return Ok(project.refreshed().await?),
+            Ok(Some(added)) => {
+                let left_out = added.skipped.iter().map(|it| format!("{} is not taken over: {}", it.path, it.reason));
+                text::first_few(left_out, 10).for_each(|line| warn(&line));
+                return Ok(project.refreshed().await?);
+            }
             Ok(None) => {
                 self.folder_problem(&project)
                     .await?
@@ -91,14 +96,20 @@ impl Service {
         let runner = self.runner();
         let (seen_file, exclusions) =
             (runner.project_caches().join(&project.id).join("followed.json"), exclusions(&runner));
-        let look = move || match check_reachable(&folder) {
-            Ok(()) => Followed::look(&folder, &seen_file, quiet, &exclusions)
-                .map_err(|error| Error::Usage(format!("cannot follow {}: {error}", folder.display()))),
-            Err(_) => Ok(None),
+        let follow = move || {
+            if check_reachable(&folder).is_err() {
+                return Ok(None);
+            }
+            let cannot = |error| io::Error::other(Error::Usage(format!("cannot follow {}: {error}", folder.display())));
+            let Some(followed) = Followed::look(&project, &folder, &seen_file, quiet, &exclusions).map_err(cannot)?
+            else {
+                return Ok(None);
+            };
+            let files = &followed.listing;
+            runner.check_room_for_new_content(&project, files.bytes(), || files.unstored_bytes(&project))?;
+            followed.apply(&project).map(Some)
         };
-        let Some(followed) = blocking(look).await? else { return Ok(None) };
-        runner.check_project_room(&project, followed.bytes()).await?;
-        blocking(move || followed.apply(&project)).await.map(Some).map_err(unwrapped)
+        blocking(follow).await.map_err(unwrapped)
     }
 
     /// Why this machine cannot take files over from the project's followed folder just now.

@@ -6,6 +6,7 @@ mod host;
 use std::sync::Arc;
 
 use chital_agent::blocking;
+use chital_projects::{Checkout, checkout::Settings};
 pub use chital_projects::{checkout::Unsaved, host::Added, paths};
 use chital_protocol::{AgentId, DEFAULT_PROJECT, Delta, ErrorCode, Given, Owner, Progress, ProjectRole, Status, text};
 pub use chital_runner::projects::{MAX_INSTRUCTION_BYTES, ProjectSettings};
@@ -136,8 +137,8 @@ impl Service {
         project.require(ProjectRole::Owner)?;
         let old = ProjectSettings::of(project).unwrap_or_default();
         if !caller.is_operator && new.widens(&old) {
-            let why =
-                "only an admin may give a project folders of the host, or rules other than `deny` and `tools.ask`";
+            let why = "only an admin may give a project folders of the host, or rules other than `deny` and `tools.ask`, \
+                 or remove a rule from a project that has those";
             return Err(Error::Refused(ErrorCode::Forbidden, why.into()));
         }
         let mut runner = self.runner_for(&project.owner).await?;
@@ -161,7 +162,7 @@ impl Service {
         Ok(project.set_settings(&serde_json::to_value(new)?).await?)
     }
 
-    pub async fn share_project(&self, project: &Project, user: &Owner, role: ProjectRole) -> Result<()> {
+    pub async fn share_project(self: &Arc<Self>, project: &Project, user: &Owner, role: ProjectRole) -> Result<()> {
         project.require(ProjectRole::Owner)?;
         refuse_if_default(project, "shared")?;
         let member = self.store.accounts().owner_of(user).await?;
@@ -174,32 +175,60 @@ impl Service {
         } else if project.members().await?.len() >= MAX_MEMBERS {
             format!("a project has at most {MAX_MEMBERS} members")
         } else {
-            return Ok(project.share(&member, role).await?);
+            let is_demoted = project.members().await?.iter().any(|(other, old)| *other == member && *old > role);
+            let threads = if is_demoted { project.threads(Some(&member)).await? } else { Vec::new() };
+            return self.take_access(&threads, project.share(&member, role)).await;
         };
         Err(Error::Usage(problem))
     }
 
     /// Takes a member out of a project. Their threads stay theirs, without a project.
-    pub async fn unshare_project(&self, project: &Project, user: &Owner) -> Result<()> {
+    pub async fn unshare_project(self: &Arc<Self>, project: &Project, user: &Owner) -> Result<()> {
         let member = self.store.accounts().owner_of(user).await?;
-        if !project.unshare(&member).await? {
+        let threads = if member == project.owner { Vec::new() } else { project.threads(Some(&member)).await? };
+        if !self.take_access(&threads, project.unshare(&member)).await? {
             return Err(Error::Refused(
                 ErrorCode::NotFound,
                 format!("the project is not shared with {}", user.as_str()),
             ));
         }
-        self.threads.close_environments(|thread| *thread.owner() == member).await;
+        Ok(())
+    }
+
+    /// Makes a change by which `threads` lose some of their project. A run and its sandbox keep what they began with, so
+    /// they are stopped: first to save their work, and again in case one began meanwhile.
+    async fn take_access<T>(
+        self: &Arc<Self>,
+        threads: &[Thread],
+        change: impl Future<Output = chital_store::Result<T>>,
+    ) -> Result<T> {
+        self.stop_with_sandboxes(threads).await?;
+        let outcome = change.await?;
+        self.stop_with_sandboxes(threads).await.map(|()| outcome)
+    }
+
+    async fn stop_with_sandboxes(self: &Arc<Self>, threads: &[Thread]) -> Result<()> {
+        let runner = self.runner();
+        for thread in threads {
+            match self.stop(thread).await.and(self.threads.lock(&runner, thread).await) {
+                // A thread that is still in use has been told to stop, and one that is gone needs nothing.
+                Err(error) if ![ErrorCode::ThreadBusy, ErrorCode::NotFound].contains(&error.code()) => {
+                    return Err(error);
+                }
+                _ => {}
+            }
+        }
         Ok(())
     }
 
     /// Removes a project with its files. Its threads stay, without a project.
-    pub async fn delete_project(&self, project: &Project) -> Result<()> {
+    pub async fn delete_project(self: &Arc<Self>, project: &Project) -> Result<()> {
         refuse_if_default(project, "removed")?;
         self.remove_project(project).await
     }
 
-    pub(crate) async fn remove_project(&self, project: &Project) -> Result<()> {
-        project.delete().await?;
+    pub(crate) async fn remove_project(self: &Arc<Self>, project: &Project) -> Result<()> {
+        self.take_access(&project.threads(None).await?, project.delete()).await?;
         let cache = self.runner().project_caches().join(&project.id);
         let _ = blocking(move || Workspace::delete(&cache)).await;
         if self.role.is_local() {
@@ -218,7 +247,17 @@ impl Service {
             return Err(Error::Refused(ErrorCode::ThreadBusy, why));
         }
         // Taking the lock closes an idle environment, which first saves what it has changed in the old project.
-        let _journal = self.threads.lock(&self.runner(), thread).await?;
+        let runner = self.runner();
+        let _journal = self.threads.lock(&runner, thread).await?;
+        if let Some(old) = thread.project().await?.filter(|old| old.id != project.id && old.role > ProjectRole::Read) {
+            let settings = Settings { project: old.id, rules: runner.config.snapshots.clone(), ..Settings::default() };
+            let folder = runner.home.working_folder(thread);
+            let changes = blocking(move || Checkout::open(&folder, settings).scan().unwrap_or_default()).await;
+            if let Some(path) = changes.paths().next().map(|path| text::one_line(path, 200)) {
+                let why = format!("the thread has changes that its project has not saved, such as {path}");
+                return Err(Error::Usage(format!("{why}; have its agent save or delete them first")));
+            }
+        }
         Ok(thread.move_to(Some(project)).await?)
     }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use chital_protocol::{Content, FileVersion, Hash, Seq};
+use chital_protocol::{Content, Event, FileVersion, Hash, Seq};
 use chrono::{DateTime, Utc};
 
 use super::Project;
@@ -46,6 +46,17 @@ impl Project {
         Ok(read(&self.database, self.select("revision = $2").bind(revision)).await?.pop())
     }
 
+    /// Whether any version has this content, which then takes no further room.
+    pub async fn has_stored(&self, content: Content) -> Result<bool> {
+        self.content_query(content).exists(&self.database).await
+    }
+
+    pub(super) fn content_query(&self, content: Content) -> Sql {
+        sql("SELECT 1 FROM project_versions WHERE project = $1 AND hash = $2 LIMIT 1")
+            .bind(&self.id)
+            .bind(content.hash.0.to_vec())
+    }
+
     /// The deletions that can be undone, newest first.
     pub async fn trash(&self, limit: u32) -> Result<Vec<FileVersion>> {
         let query = self.select(
@@ -65,11 +76,35 @@ impl Thread {
     /// The changes that the thread's agents have made to projects after the event `seq`, oldest first. Each comes with
     /// the thread's newest event at that time.
     pub async fn project_changes_after(&self, seq: Seq) -> Result<Vec<(Seq, FileVersion)>> {
+        self.project_changes_of(self.id().as_str(), seq, None).await
+    }
+
+    /// The same for all of the thread's events, which for a fork include those that it has copied.
+    pub async fn all_project_changes(&self) -> Result<Vec<(Seq, FileVersion)>> {
+        let forks = sql("SELECT seq, at, body FROM events WHERE root = $1 AND kind = 'forked' ORDER BY seq");
+        let mut all = Vec::new();
+        for (end, at, body) in forks.bind(self.key).all::<(Seq, DateTime<Utc>, String)>(&self.database).await? {
+            if let Event::Forked { from, .. } = serde_json::from_str(&body)? {
+                let changes = self.project_changes_of(&from, 0, Some(at)).await?;
+                all.extend(changes.into_iter().filter(|(seq, _)| *seq < end));
+            }
+        }
+        all.extend(self.project_changes_after(0).await?);
+        Ok(all)
+    }
+
+    /// The times keep out the changes of another thread that had the same id.
+    async fn project_changes_of(
+        &self,
+        id: &str,
+        after: Seq,
+        until: Option<DateTime<Utc>>,
+    ) -> Result<Vec<(Seq, FileVersion)>> {
         let query = sql(format!(
-            "SELECT {COLUMNS}, seq FROM project_versions WHERE author = $1 AND thread = $2 AND seq > $3
-                 AND at >= (SELECT created_at FROM threads WHERE key = $4) ORDER BY at, revision"
+            "SELECT {COLUMNS}, seq FROM project_versions WHERE author = $1 AND thread = $2 AND seq > $3 AND at <= COALESCE($5, at)
+                 AND at >= (SELECT at FROM events WHERE root = $4 ORDER BY seq LIMIT 1) ORDER BY at, revision"
         ));
-        let query = query.bind(self.owner()).bind(self.id()).bind(seq).bind(self.key);
+        let query = query.bind(self.owner()).bind(id).bind(after).bind(self.key).bind(until);
         let change = |mut row: Vec<Value>| Ok((typed(Vec::from_iter(row.pop()))?, version(typed(row)?)));
         query.all(&self.database).await?.into_iter().map(change).collect()
     }

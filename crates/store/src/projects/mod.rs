@@ -177,6 +177,19 @@ impl Project {
         Ok(rows.into_iter().filter_map(|(member, role)| member.parse().ok().zip(role.parse().ok())).collect())
     }
 
+    /// The threads in a project other than a default one: those of `member`, or else everyone's.
+    pub async fn threads(&self, member: Option<&Owner>) -> Result<Vec<Thread>> {
+        if member != Some(&self.user) {
+            self.require(ProjectRole::Owner)?;
+        }
+        let query = sql("SELECT key, owner, id FROM threads WHERE project = $1 AND owner = COALESCE($2, owner)");
+        let query = query.bind(&self.id).bind(member.map(|member| member.as_str().to_owned()));
+        let thread = |(key, owner, id): (i64, String, String)| {
+            Some(Thread::new(self.database.clone(), key, owner.parse().ok()?, id.parse().ok()?))
+        };
+        Ok(query.all(&self.database).await?.into_iter().filter_map(thread).collect())
+    }
+
     pub async fn share(&self, member: &Owner, role: ProjectRole) -> Result<()> {
         self.require(ProjectRole::Owner)?;
         let upsert = sql("INSERT INTO project_members (project, member, role) VALUES ($1, $2, $3)

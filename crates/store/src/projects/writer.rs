@@ -91,7 +91,11 @@ impl ProjectWriter {
             revision += 1;
             added_files += i64::from(hash.is_some()) - i64::from(!is_new);
             added_bytes += size - old_size;
-            stored_bytes += size;
+            if let Some(content) = content
+                && !self.project.content_query(content).exists(&mut transaction).await?
+            {
+                stored_bytes += size;
+            }
             let insert =
                 sql("UPDATE project_versions SET is_newest = FALSE WHERE project = $1 AND path = $3 AND is_newest;
                  INSERT INTO project_versions
@@ -115,11 +119,16 @@ impl ProjectWriter {
     pub async fn empty_trash(&mut self, old_versions: bool) -> Result<u64> {
         self.project.require(ProjectRole::Owner)?;
         let Project { database, id, blobs, .. } = &self.project;
-        let forget = sql("DELETE FROM project_versions WHERE project = $1 AND NOT is_newest AND ($2 OR path IN (
-                 SELECT path FROM project_versions WHERE project = $1 AND is_newest AND hash IS NULL));
-             UPDATE projects SET stored_bytes = (SELECT COALESCE(SUM(size), 0) FROM project_versions WHERE project = $1)
-                 WHERE id = $1");
-        forget.bind(id).bind(old_versions).run(database).await?;
+        // What a followed folder delivered last stays, since it tells whether the folder's file has changed.
+        let forget = sql(
+            "DELETE FROM project_versions WHERE project = $1 AND NOT is_newest AND (
+                 path IN (SELECT path FROM project_versions WHERE project = $1 AND is_newest AND hash IS NULL)
+                 OR $2 AND revision NOT IN (
+                     SELECT MAX(revision) FROM project_versions WHERE project = $1 AND author = $3 GROUP BY path));
+             UPDATE projects SET stored_bytes = (SELECT COALESCE(SUM(size), 0)
+                 FROM (SELECT DISTINCT hash, size FROM project_versions WHERE project = $1) AS contents) WHERE id = $1",
+        );
+        forget.bind(id).bind(old_versions).bind(FOLLOWED_FOLDER).run(database).await?;
         let contents = sql("SELECT DISTINCT hash, size FROM project_versions WHERE project = $1 AND hash IS NOT NULL");
         let mut kept = HashSet::new();
         for (hash, size) in contents.bind(id).all::<(Vec<u8>, u64)>(database).await? {

@@ -139,3 +139,32 @@ fn a_backup_has_the_projects() {
     assert_eq!(rig.kept_text("p", "a.txt"), "a");
     assert_eq!(rig.json(&["project", "show", "p"])["instructions"], "Be brief.");
 }
+
+#[test]
+fn after_a_restore_agents_get_the_files_of_the_backup_and_of_the_followed_folder() {
+    let rig = Rig::playing(vec![bash(format!("cd {PROJECT}; grep . *"))]);
+    rig.put("inbox/a", "old");
+    rig.ok(&["project", "create", "p", "--follow", "inbox"]);
+    rig.ok(&["backup", "backup"]);
+    rig.keep("p", "a", "undone");
+    rig.put("inbox/b", "scan");
+    rig.ok(&["run", JOB, "--project", "p"]);
+    rig.ok(&["restore", "backup", "--replace"]);
+    rig.keep("p", "c", "new");
+    assert_eq!(rig.run(&["--project", "p"]).last().unwrap(), "a:old\nb:scan\nc:new\n");
+}
+
+#[test]
+fn a_followed_file_that_cannot_be_taken_over_is_named_and_tried_again() {
+    let rig = Rig::playing(vec![]);
+    rig.put("inbox/a", "a");
+    rig.ok(&["project", "create", "p", "--follow", "inbox"]);
+    rig.keep("p", "scan", "a file");
+    rig.keep("p", "a", "edited");
+    rig.ok(&["project", "empty-trash", "p", "--old-versions"]);
+    rig.put("inbox/a", "a");
+    rig.put("inbox/scan/1.txt", "1");
+    assert_has(&rig.ok(&["project", "remove", "p", "scan"]).err, "scan/1.txt is not taken over");
+    assert_eq!(rig.kept("p"), ["a", "scan/1.txt"]);
+    assert_eq!(rig.kept_text("p", "a"), "edited");
+}

@@ -2,6 +2,7 @@
 
 mod citations;
 mod commands;
+mod merging;
 mod settings;
 mod threads;
 

@@ -32,8 +32,9 @@ fn what_one_thread_keeps_the_next_one_is_shown_and_can_use() {
 #[test]
 fn a_fact_may_point_to_a_file_of_the_project() {
     let fact = format!("Memos start from {PROJECT}/memo.md");
-    let rig = Rig::playing(vec![Answer::call("memory_add", json!({"content": fact}))]);
-    rig.ok(&["run", JOB]);
+    let rig = Rig::playing(vec![Answer::call("memory_add", json!({"content": fact}))])
+        .with("memory", json!({"enabled": true, "embeddings": {"enabled": false}}));
+    rig.ok(&["run", &format!("Remember: {fact}")]);
     assert_eq!(rig.json(&["memory", "list"])[0]["text"], fact);
 }
 
@@ -66,62 +67,6 @@ fn a_moved_thread_has_only_its_new_projects_files() {
     assert_eq!((rig.kept("default"), rig.kept("other")), (vec!["a.txt".into()], vec!["b.txt".into()]));
 }
 
-/// Runs `first` in one thread while another, which has already been given the files, waits to run `second`.
-fn race(rig_for: impl FnOnce(&Rig), first: &str, second: &str) -> Rig {
-    let latch = Latch::new();
-    let (waiting, [first, second]) = (latch.clone(), [first, second].map(|it| bash(format!("cd {PROJECT}; {it}"))));
-    let script = team(vec![], vec![("First", vec![first]), ("Second", vec![second, bash(format!("ls -R {PROJECT}"))])]);
-    let rig = Rig::new(move |seen| {
-        if seen.is_turn() && seen.brief().starts_with("Second") && seen.step() == 0 {
-            waiting.wait();
-        }
-        script(seen)
-    });
-    rig_for(&rig);
-    let slow = rig.start(&["run", "Second"]);
-    wait_until("the second thread has begun", || !rig.turns_of("Second").is_empty());
-    rig.ok(&["run", "First"]);
-    latch.open();
-    slow.exits(0);
-    rig
-}
-
-#[test]
-fn two_threads_that_change_one_file_lose_nothing() {
-    let files = |rig: &Rig| {
-        for name in ["lines.txt", "price.txt", "log.txt", "removed.txt", "changed.txt"] {
-            rig.keep("default", name, "1\n2\n3\n4\n5\n");
-        }
-    };
-    let rig = race(
-        files,
-        "sed -i s/1/one/ lines.txt price.txt; echo A >> log.txt; rm removed.txt; echo A > changed.txt; echo A > x; echo A > new",
-        "sed -i s/5/five/ lines.txt; sed -i s/1/ONE/ price.txt; echo B >> log.txt; echo B > removed.txt; rm changed.txt; \
-         mkdir x; echo B > x/y; echo B > new",
-    );
-    let expected = [
-        ("changed.txt", "A\n"),
-        ("lines.txt", "one\n2\n3\n4\nfive\n"),
-        ("log.txt", "1\n2\n3\n4\n5\nA\nB\n"),
-        ("new", "A\n"),
-        ("new.conflict", "B\n"),
-        ("price.conflict.txt", "ONE\n2\n3\n4\n5\n"),
-        ("price.txt", "one\n2\n3\n4\n5\n"),
-        ("removed.txt", "B\n"),
-        ("x", "A\n"),
-        ("x.conflict/y", "B\n"),
-    ];
-    assert_eq!(rig.kept("default"), expected.map(|(path, _)| path));
-    expected.iter().for_each(|(path, content)| assert_eq!(rig.kept_text("default", path), *content, "{path}"));
-    let [told, listing] = &rig.results_of("Second")[..] else { panic!() };
-    for part in ["other lines of lines.txt, log.txt", "Yours is saved as price.conflict.txt", "meanwhile: changed.txt"]
-    {
-        assert_has(told, part);
-    }
-    assert_has(listing, "price.conflict.txt");
-    assert!(!listing.contains("Saved in"), "{listing}");
-}
-
 #[test]
 fn a_later_run_is_told_what_others_have_changed() {
     let rig = Rig::playing(vec![write(&format!("{PROJECT}/own.txt"), "own")]);
@@ -143,8 +88,11 @@ fn a_later_run_is_told_what_others_have_changed() {
 fn a_rewind_says_what_it_does_not_undo() {
     let rig = Rig::playing(["one", "two"].map(|name| write(&format!("{PROJECT}/{name}.txt"), name)).into());
     rig.run(&[]);
-    let said = rig.ok(&["rewind", "t", "--to", "1"]).err;
-    assert!(said.contains("two.txt") && !said.contains("one.txt"), "{said}");
+    rig.ok(&["fork", "t", "--at", "2", "--as", "fork"]);
+    for thread in ["fork", "t"] {
+        let said = rig.ok(&["rewind", thread, "--to", "1"]).err;
+        assert!(said.contains("two.txt") && !said.contains("one.txt"), "{said}");
+    }
     assert_eq!(rig.kept("default"), ["one.txt", "two.txt"]);
     rig.ok(&["resume", "t"]);
     assert_has(
@@ -251,6 +199,19 @@ fn changes_for_which_there_is_no_room_are_not_passed_off_as_saved() {
         .with("storage", json!({"max_user_mb": 2}));
     assert_has(&rig.run(&[])[0], "are NOT saved: there is no room for 3.0 MB more");
     assert_eq!(rig.kept("default"), [""; 0]);
+    rig.ok(&["project", "create", "other"]);
+    assert_has(&rig.exits(2, &["project", "move", "t", "other"]).err, "has not saved, such as big");
+}
+
+#[test]
+fn a_file_that_is_moved_or_restored_takes_no_further_room() {
+    let rig = Rig::playing(vec![bash(format!("cd {PROJECT}; mv a b")), bash(format!("cd {PROJECT}; mv b c"))])
+        .with("storage", json!({"max_user_mb": 3}));
+    rig.keep("default", "a", "a\0".repeat(1_000_000));
+    rig.run(&[]);
+    rig.ok(&["project", "restore", "default", "a"]);
+    assert_eq!(rig.kept("default"), ["a", "c"]);
+    assert_eq!(rig.json(&["storage"])["projects"], 2_000_000);
 }
 
 #[test]

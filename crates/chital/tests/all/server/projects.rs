@@ -152,3 +152,32 @@ fn a_removed_account_takes_its_projects_with_it() {
     assert_eq!(field(&ann.get("/api/v1/projects"), "name"), ["default", "hers"]);
     assert_eq!(field(&served.user(&[BOB]).get("/api/v1/projects"), "files"), [0]);
 }
+
+#[test]
+fn a_members_runs_and_jobs_stop_when_they_lose_their_role() {
+    let job = "while true; do echo line >> /mnt/erp/log; sleep .05; done";
+    let script =
+        team(vec![], vec![("Leave", vec![bash(format!("({job}) > /dev/null 2>&1 &"))]), ("Work", vec![bash(job)])]);
+    let rig = Rig::new(script).with("memory", json!({"enabled": false}));
+    rig.put("erp/log", "");
+    let served = rig.serve();
+    let (ann, bob) = (served.user(&[ANN, "--admin"]), served.user(&[BOB]));
+    let project = ann.project("p");
+    let mount = json!({"path": "/mnt/erp", "host": rig.path("erp"), "mode": "rw"});
+    ann.ok(&format!("PATCH {project}"), json!({"settings": {"mounts": [mount]}}));
+    let share = |role| ann.ok(&format!("PUT {project}/members/{BOB}"), json!({"role": role}));
+    let assert_stopped_by = |change: &dyn Fn()| {
+        wait_until("the job writes", || !rig.read("erp/log").is_empty());
+        change();
+        rig.put("erp/log", "");
+        std::thread::sleep(std::time::Duration::from_millis(300));
+        assert_eq!(rig.read("erp/log"), "");
+    };
+
+    share("write");
+    bob.task_in(&project, "Leave a job.");
+    assert_stopped_by(&|| _ = share("read"));
+    share("write");
+    bob.ok("POST /api/v1/tasks", json!({"task": "Work on.", "project": "p"}));
+    assert_stopped_by(&|| _ = rig.ok(&["project", "unshare", "p", BOB, "--user", ANN]));
+}
