@@ -1,27 +1,27 @@
-//! Managing projects: making, describing, changing, sharing and removing them, and putting threads in them.
+//! Managing projects: making, describing, changing and removing them.
 
 pub mod files;
 mod host;
+mod members;
+mod threads;
 
 use std::sync::Arc;
 
 use chital_agent::blocking;
-use chital_projects::{Checkout, checkout::Settings};
 pub use chital_projects::{checkout::Unsaved, host::Added, paths};
-use chital_protocol::{AgentId, DEFAULT_PROJECT, Delta, ErrorCode, Given, Owner, Progress, ProjectRole, Status, text};
+use chital_protocol::{DEFAULT_PROJECT, ErrorCode, Given, Owner, ProjectRole, text};
 pub use chital_runner::projects::{MAX_INSTRUCTION_BYTES, ProjectSettings};
-use chital_runner::{Confinement, Error, Result, Runner, confinement::mounts, projects::check_instructions};
-use chital_store::{Thread, projects::Project};
+use chital_runner::{Confinement, Error, Result, confinement::mounts, projects::check_instructions};
+use chital_store::projects::Project;
 use chital_workspace::Workspace;
 use chrono::{DateTime, Utc};
 use schemars::JsonSchema;
 use serde::Serialize;
 
 pub(crate) use self::host::FOLLOWING_PERIOD;
-use crate::{Caller, Client, RunRequest, Service, personal};
+use crate::{Caller, Service};
 
 const MAX_PROJECTS: usize = 1000;
-const MAX_MEMBERS: usize = 1000;
 const MAX_NAME_CHARS: usize = 100;
 
 #[derive(Debug, Serialize, JsonSchema)]
@@ -162,65 +162,6 @@ impl Service {
         Ok(project.set_settings(&serde_json::to_value(new)?).await?)
     }
 
-    pub async fn share_project(self: &Arc<Self>, project: &Project, user: &Owner, role: ProjectRole) -> Result<()> {
-        project.require(ProjectRole::Owner)?;
-        refuse_if_default(project, "shared")?;
-        let member = self.store.accounts().owner_of(user).await?;
-        let problem = if role == ProjectRole::Owner {
-            "a project is shared to `read` or to `write`".into()
-        } else if member == project.owner {
-            format!("{} owns the project", user.as_str())
-        } else if self.store.accounts().find(&member).await?.is_none() {
-            format!("there is no account for {}", user.as_str())
-        } else if project.members().await?.len() >= MAX_MEMBERS {
-            format!("a project has at most {MAX_MEMBERS} members")
-        } else {
-            let is_demoted = project.members().await?.iter().any(|(other, old)| *other == member && *old > role);
-            let threads = if is_demoted { project.threads(Some(&member)).await? } else { Vec::new() };
-            return self.take_access(&threads, project.share(&member, role)).await;
-        };
-        Err(Error::Usage(problem))
-    }
-
-    /// Takes a member out of a project. Their threads stay theirs, without a project.
-    pub async fn unshare_project(self: &Arc<Self>, project: &Project, user: &Owner) -> Result<()> {
-        let member = self.store.accounts().owner_of(user).await?;
-        let threads = if member == project.owner { Vec::new() } else { project.threads(Some(&member)).await? };
-        if !self.take_access(&threads, project.unshare(&member)).await? {
-            return Err(Error::Refused(
-                ErrorCode::NotFound,
-                format!("the project is not shared with {}", user.as_str()),
-            ));
-        }
-        Ok(())
-    }
-
-    /// Makes a change by which `threads` lose some of their project. A run and its sandbox keep what they began with, so
-    /// they are stopped: first to save their work, and again in case one began meanwhile.
-    async fn take_access<T>(
-        self: &Arc<Self>,
-        threads: &[Thread],
-        change: impl Future<Output = chital_store::Result<T>>,
-    ) -> Result<T> {
-        self.stop_with_sandboxes(threads).await?;
-        let outcome = change.await?;
-        self.stop_with_sandboxes(threads).await.map(|()| outcome)
-    }
-
-    async fn stop_with_sandboxes(self: &Arc<Self>, threads: &[Thread]) -> Result<()> {
-        let runner = self.runner();
-        for thread in threads {
-            match self.stop(thread).await.and(self.threads.lock(&runner, thread).await) {
-                // A thread that is still in use has been told to stop, and one that is gone needs nothing.
-                Err(error) if ![ErrorCode::ThreadBusy, ErrorCode::NotFound].contains(&error.code()) => {
-                    return Err(error);
-                }
-                _ => {}
-            }
-        }
-        Ok(())
-    }
-
     /// Removes a project with its files. Its threads stay, without a project.
     pub async fn delete_project(self: &Arc<Self>, project: &Project) -> Result<()> {
         refuse_if_default(project, "removed")?;
@@ -237,67 +178,6 @@ impl Service {
         // If this is interrupted, `tidy` does the rest.
         let store = self.store.clone();
         tokio::spawn(async move { store.purge().await });
-        Ok(())
-    }
-
-    /// Moves a thread that is not at work into another project.
-    pub async fn move_thread(self: &Arc<Self>, thread: &Thread, project: &Project) -> Result<()> {
-        if thread.status().await? == Status::Running || !thread.open_runs(1).await?.is_empty() {
-            let why = format!("thread `{}` has a run that has not ended; wait for it, or cancel it", thread.id());
-            return Err(Error::Refused(ErrorCode::ThreadBusy, why));
-        }
-        // Taking the lock closes an idle environment, which first saves what it has changed in the old project.
-        let runner = self.runner();
-        let _journal = self.threads.lock(&runner, thread).await?;
-        if let Some(old) = thread.project().await?.filter(|old| old.id != project.id && old.role > ProjectRole::Read) {
-            let settings = Settings { project: old.id, rules: runner.config.snapshots.clone(), ..Settings::default() };
-            let folder = runner.home.working_folder(thread);
-            let changes = blocking(move || Checkout::open(&folder, settings).scan().unwrap_or_default()).await;
-            if let Some(path) = changes.paths().next().map(|path| text::one_line(path, 200)) {
-                let why = format!("the thread has changes that its project has not saved, such as {path}");
-                return Err(Error::Usage(format!("{why}; have its agent save or delete them first")));
-            }
-        }
-        Ok(thread.move_to(Some(project)).await?)
-    }
-
-    /// Puts a new thread in the project that the request names. Fails if an older thread is in another.
-    pub(crate) async fn place_thread(&self, thread: &Thread, request: &RunRequest) -> Result<()> {
-        let Some(name) = &request.project else { return Ok(()) };
-        let wanted = self.requested_project(thread.owner(), request).await?;
-        if thread.project().await?.map(|own| own.id).as_ref() == wanted.as_ref().map(|project| &project.id) {
-            return Ok(());
-        }
-        match thread.last_seq().await? {
-            0 => Ok(thread.move_to(wanted.as_ref()).await?),
-            _ => Err(Error::Usage(format!(
-                "thread `{}` is not in the project `{name}`; move it there first",
-                thread.id()
-            ))),
-        }
-    }
-
-    /// The project that the request names, unless that name is empty. Fails if the user has no such project.
-    pub async fn requested_project(&self, user: &Owner, request: &RunRequest) -> Result<Option<Project>> {
-        let Some(name) = request.project.as_deref().filter(|name| !name.is_empty()) else { return Ok(None) };
-        Ok(Some(self.store.find_project(user, name).await?))
-    }
-
-    /// Adapts `runner` to the thread's project, if it has one.
-    pub(crate) async fn enter_project(&self, runner: &mut Runner, thread: &Thread, client: &Client) -> Result<()> {
-        let Some(mut project) = thread.project().await? else { return Ok(()) };
-        let mut settings = ProjectSettings::of(&project)?;
-        if settings.follow.is_some() && !runner.context.is_served {
-            let warn = |text: &str| (client.observer)(Progress::Delta(AgentId::LEAD, Delta::Warning(text.into())));
-            project = self.catch_up_with_folder(project, &warn).await?;
-        }
-        // The project's agent may be one of its owner's own.
-        if let Some(name) = settings.agent.clone().filter(|name| runner.config.agent_type(name).is_err()) {
-            let mut agents = personal::agents(runner, &project.owner).await?.into_iter();
-            runner.config.agents.extend(agents.find(|(other, _)| *other == name));
-        }
-        settings.model = settings.model.and_then(|name| runner.config.current_model(&name));
-        runner.enter_project(project, settings);
         Ok(())
     }
 }
