@@ -63,6 +63,13 @@ impl<'a> AgentBuilder<'a> {
         self.tools.extend(allowed);
     }
 
+    /// Like [`add_tool`](Self::add_tool), in place of any tool of the same name.
+    pub fn replace_tool(&mut self, tool: Arc<dyn Tool>) {
+        let name = tool.spec().name;
+        self.tools.retain(|other| other.spec().name != name);
+        self.add_tools([tool]);
+    }
+
     /// Hooks are called in the order in which they were added.
     pub fn add_hooks(&mut self, hooks: impl Hooks + 'static) {
         self.hooks.push(DynHooks::new_box(hooks));

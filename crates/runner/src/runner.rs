@@ -16,6 +16,7 @@ use chital_sandbox::Launcher;
 use chital_store::{Store, projects::Project};
 use chital_tools::documents::Converter;
 use chital_web_access::Web;
+use itertools::Itertools;
 use tokio::sync::OnceCell;
 
 use crate::{
@@ -134,8 +135,9 @@ impl Runner {
         &self.extensions
     }
 
+    /// Of two that have one name, the later extension's counts.
     pub(crate) fn declared_tools(&self) -> impl Iterator<Item = DeclaredTool> {
-        self.extensions.iter().flat_map(|extension| extension.tools())
+        self.extensions.iter().rev().flat_map(|extension| extension.tools()).unique_by(|tool| tool.name.clone())
     }
 
     /// The names of all tools but those of MCP servers.

@@ -7,6 +7,10 @@ use chital_runner::{AgentBuilder, DeclaredTool, DynExtension, Extension};
 
 use crate::{schedules::Scheduling, waits::Waiting};
 
+/// The built-in tools that a program may replace with its own, since no other part of a run depends on them.
+pub const REPLACEABLE_TOOLS: [&str; 6] =
+    ["for_each", "project_instructions", "project_search", "routine", "thread_files", "wait"];
+
 /// The tools of a program that uses Chital as a library.
 struct ProgramTools(Vec<Arc<dyn Tool>>);
 
@@ -16,7 +20,7 @@ impl Extension for ProgramTools {
     }
 
     async fn install(&self, agent: &mut AgentBuilder<'_>) {
-        agent.add_tools(self.0.iter().cloned());
+        self.0.iter().for_each(|tool| agent.replace_tool(tool.clone()));
     }
 }
 
