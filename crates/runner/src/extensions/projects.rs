@@ -31,7 +31,7 @@ impl Extension for Projects {
             run.session
                 .tell(Delta::Warning(format!("this thread's conflicting changes are in the project as:\n{kept_at}")));
         }
-        if run.stop.is_cancelled() { Err(crate::Error::Stopped) } else { Ok(()) }
+        Ok(())
     }
 
     async fn install(&self, agent: &mut AgentBuilder<'_>) {
