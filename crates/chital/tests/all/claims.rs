@@ -41,7 +41,12 @@ fn a_false_claim_goes_back_with_its_evidence_and_then_fails() {
         (JOB, vec![bash(format!("cd {OUTPUTS}; python3 -c \"{blank}\""))], "Done.", "a blank document"),
         (JOB, vec![failing_tests()], "All tests pass.", "FAILED (failures=1)"),
         (JOB, vec![], "According to survey.pdf, sales rose.", "cited file survey.pdf"),
-        (JOB, vec![], "terms.txt says \"payment is due within ninety days\".", "no upload, page or tool result"),
+        (
+            JOB,
+            vec![],
+            "terms.txt says \"payment is due within ninety days\".",
+            "no upload, project file, page or tool result",
+        ),
         (
             JOB,
             vec![output("a.md", "合同规定：“货款应于九十日内付清”。"), bash(format!("cat {OUTPUTS}/a.md"))],

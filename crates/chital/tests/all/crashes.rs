@@ -233,7 +233,9 @@ fn a_full_disk_stops_the_run_and_loses_no_finished_step() {
         bash(append("three")),
     ]);
     rig.ok(&["threads"]);
+    // The first command makes the database, whose log would otherwise leave room for the run's commits.
     let script = r#"
+        "$0" threads --config test.json
         "$0" run Go. --thread t --config test.json; echo "exit $?"
         "$0" resume --config test.json; echo "exit $?"
         rm home/threads/*/tmp/fill

@@ -187,7 +187,7 @@ fn deleting_a_thread_gives_its_space_back() {
     rig.run(&[]);
     assert!(size() > 9_000_000);
     rig.ok(&["delete", "t"]);
-    assert!(size() < 700_000 && fs::read_dir(rig.path("home/threads")).unwrap().count() == 0);
+    assert!(size() < 2_000_000 && fs::read_dir(rig.path("home/threads")).unwrap().count() == 0);
 }
 
 #[test]

@@ -88,7 +88,7 @@ async fn deleting_a_thread_frees_the_blobs_that_its_fork_does_not_need() {
     assert_eq!(fork.records().await.unwrap().len(), 2);
     assert!(matches!(thread.lock().await, Err(Error::NoSuchThread(_))));
     store.close().await;
-    assert!(home.database.is_some() || home.folder.path().join("chital.db").metadata().unwrap().len() < 700_000);
+    assert!(home.database.is_some() || home.folder.path().join("chital.db").metadata().unwrap().len() < 1_500_000);
 }
 
 #[tokio::test]

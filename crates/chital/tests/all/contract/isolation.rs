@@ -61,7 +61,7 @@ pub fn the_hosts_files_ports_and_state_are_out_of_reach(setting: Setting) {
     assert!(!results.concat().contains("host-only-text"));
     assert_has(&results[0], "7: Bad file descriptor");
     assert_has(&results[3], "Connection refused");
-    assert_eq!(results[4..6], ["kept\n", "outputs\ntool-results\nuploads\nworkspace\n"]);
+    assert_eq!(results[4..6], ["kept\n", "outputs\nproject\ntool-results\nuploads\nworkspace\n"]);
     assert!(results[6].starts_with("0000000000000000\n1\n2\nagent\nunshare: unshare failed"), "{}", results[6]);
     assert_has(&results[6], "Permission denied");
     assert_eq!(results[8], "alive\n");
