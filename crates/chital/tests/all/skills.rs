@@ -246,7 +246,8 @@ fn built_in_scripts_run_in_the_sandbox_after_setup() {
     assert!(setup.status.success(), "{}", String::from_utf8_lossy(&setup.stderr));
 
     let results = rig.run(&["--file", &format!("{REPOSITORY}/skills/_tests"), "--out", "out"]);
-    assert!(results[1].ends_with("\nOK\n"), "{}", results[1]);
+    // A note may follow, if a program of the tests has yet to exit.
+    assert_has(&results[1], "\nOK\n");
     assert!(results[2].starts_with("/mnt/skills/lib/python3.") && results[2].contains("Read-only"), "{}", results[2]);
     assert!(!rig.last_request().text().contains("are not installed"));
 }
