@@ -171,8 +171,8 @@ fn a_large_image_is_stored_once_however_long_the_run() {
     answers.extend((0..8).map(|n| write("f", &n.to_string())));
     let rig = Rig::playing(answers).with_model("supports_vision", json!(true));
     fs::create_dir(rig.path("pictures")).unwrap();
-    rig.put("pictures/big.png", png(2, 1_200_000));
+    rig.put("pictures/big.png", png(2, 900_000));
     rig.run(&["--file", "pictures"]);
     assert_eq!(images(&rig.last_request()), 1);
-    assert!(fs::metadata(rig.path("home/chital.db")).unwrap().len() < 2_500_000);
+    assert!(fs::metadata(rig.path("home/chital.db")).unwrap().len() < 2_300_000);
 }
