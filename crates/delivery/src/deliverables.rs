@@ -49,8 +49,8 @@ enum Location {
     /// The file is in the workspace or in `/tmp`.
     Scratch(String),
     Uploads,
-    /// The project has the file, and this run has not changed it.
-    Project,
+    /// The project has the file, and this thread has not changed it.
+    Project(String),
     Nowhere,
 }
 
@@ -159,8 +159,9 @@ impl Deliverables<'_> {
             Location::Scratch(path) if path == *name || self.request.names_workspace() => Some(passed(kind, &path)),
             Location::Scratch(path) => Some(not_in_outputs(kind, &path)),
             Location::Uploads if *may_be_input => None,
-            Location::Project if *may_be_input && !self.request.asks_for_new_file(name) => None,
-            Location::Uploads | Location::Project | Location::Nowhere => Some(self.missing(kind, name)),
+            Location::Project(_) if *may_be_input && !self.request.asks_for_new_file(name) => None,
+            Location::Project(path) => Some(Check::new(kind, &path, Err(prompt!("project_file_is_old")))),
+            Location::Uploads | Location::Nowhere => Some(self.missing(kind, name)),
         }
     }
 
@@ -172,8 +173,9 @@ impl Deliverables<'_> {
             Location::Scratch(path) if self.is_meant_for_user(name) => Some(not_in_outputs(kind, &path)),
             Location::Outputs(path) | Location::Mounted(path) | Location::Scratch(path) => Some(passed(kind, &path)),
             Location::Uploads if *may_be_input => None,
-            Location::Project if *may_be_input && !self.answer.says_it_made(name) => None,
-            Location::Uploads | Location::Project | Location::Nowhere => Some(self.missing(kind, name)),
+            Location::Project(_) if *may_be_input && !self.answer.says_it_made(name) => None,
+            Location::Project(path) => Some(Check::new(kind, &path, Err(prompt!("project_file_is_old")))),
+            Location::Uploads | Location::Nowhere => Some(self.missing(kind, name)),
         }
     }
 
@@ -197,7 +199,7 @@ impl Deliverables<'_> {
         let mut check = match self.locate(name) {
             Location::Scratch(path) => not_in_outputs(CheckKind::Presented, &path),
             Location::Nowhere => self.missing(CheckKind::Presented, name),
-            Location::Outputs(_) | Location::Mounted(_) | Location::Uploads | Location::Project => return None,
+            Location::Outputs(_) | Location::Mounted(_) | Location::Uploads | Location::Project(_) => return None,
         };
         check.evidence = prompt!("not_presented", why = check.evidence);
         Some(check)
@@ -313,8 +315,14 @@ impl Deliverables<'_> {
             _ if path.starts_with(SCRATCH) => Location::Scratch(path),
             _ => Location::Mounted(path),
         };
-        if name.starts_with('/') && workspace.is_folder(name).is_some() {
-            return classify(name.into());
+        if name.starts_with('/')
+            && let Some(is_folder) = workspace.is_folder(name)
+        {
+            // Saving an upload that the project has already makes no new version.
+            let is_upload =
+                || workspace.is_folder(&format!("{}/{}", Area::Uploads.path().mounted(), file_name(name))).is_some();
+            let is_in_project = !is_folder && chital_projects::paths::below_mount(name).is_some() && !is_upload();
+            return if is_in_project { self.locate_in_project(name.into()) } else { classify(name.into()) };
         }
         let must_be_exact = name.starts_with(&Area::Outputs.path().mounted());
         let in_snapshots = self.writer.with_state(|thread| {
@@ -345,10 +353,19 @@ impl Deliverables<'_> {
                         self.find_in_project(name).map_or(Location::Uploads, Location::Mounted)
                     }
                     (Some(location), _) => location,
-                    (None, false) if self.find_in_project(name).is_some() => Location::Project,
+                    (None, false) if let Some(path) = self.find_in_project(name) => self.locate_in_project(path),
                     (None, _) => Location::Nowhere,
                 }
             }
+        }
+    }
+
+    fn locate_in_project(&self, path: String) -> Location {
+        let ProjectChanges { saved, saved_earlier, .. } = self.in_project;
+        if saved.contains(&path) || saved_earlier.contains(&path) {
+            Location::Mounted(path)
+        } else {
+            Location::Project(path)
         }
     }
 

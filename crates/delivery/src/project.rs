@@ -18,13 +18,16 @@ pub struct ProjectChanges {
     /// Those among them that are its own work, and not copies of uploads.
     pub made: Vec<String>,
     pub has_deleted: bool,
+    /// The files that the thread's earlier runs have saved.
+    pub saved_earlier: HashSet<String>,
 }
 
 impl ProjectChanges {
     pub async fn of(run: &Run<'_>) -> Result<Self> {
         let writer = run.session.writer();
-        let (began, has_acted) = writer.with_state(|thread| (thread.run_began, thread.has_acted));
-        let changes = if has_acted { writer.thread().project_changes_after(began).await? } else { Vec::new() };
+        let began = writer.with_state(|thread| thread.run_began);
+        let (changes, earlier): (Vec<_>, Vec<_>) =
+            writer.thread().project_changes_after(0).await?.into_iter().partition(|(seq, _)| *seq > began);
         let newest: BTreeMap<String, Option<Content>> =
             changes.into_iter().map(|(_, version)| (paths::mounted(&version.path), version.content)).collect();
         let uploads = if newest.is_empty() { HashSet::new() } else { writer.with_state(uploaded_contents) };
@@ -32,6 +35,7 @@ impl ProjectChanges {
         Ok(Self {
             saved: saved().map(|(path, _)| path).collect(),
             made: saved().filter(|(_, content)| !uploads.contains(content)).map(|(path, _)| path).collect(),
+            saved_earlier: earlier.iter().map(|(_, version)| paths::mounted(&version.path)).collect(),
             has_deleted: newest.values().any(Option::is_none),
         })
     }

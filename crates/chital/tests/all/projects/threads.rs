@@ -194,6 +194,19 @@ fn an_old_file_in_the_project_is_not_what_was_asked_for() {
 }
 
 #[test]
+fn a_claim_to_have_written_a_projects_file_holds_only_in_the_thread_that_wrote_it() {
+    for name in ["report.md".into(), format!("{PROJECT}/report.md")] {
+        let rig = Rig::new(move |seen| match seen.brief().starts_with("Begin") && seen.results().is_empty() {
+            true => write(&format!("{PROJECT}/report.md"), "Sales rose in every region."),
+            false => Answer::text(format!("I wrote {name}.")),
+        });
+        rig.ok(&["run", "Begin the job.", "--thread", "t"]);
+        rig.ok(&["run", "What did you do?", "--thread", "t"]);
+        assert_has(&rig.exits(1, &["run", JOB]).err, "this thread has not changed it");
+    }
+}
+
+#[test]
 fn changes_for_which_there_is_no_room_are_not_passed_off_as_saved() {
     let rig = Rig::playing(vec![bash(format!("head -c 3000000 /dev/urandom > {PROJECT}/big"))])
         .with("storage", json!({"max_user_mb": 2}));
