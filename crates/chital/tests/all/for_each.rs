@@ -95,7 +95,7 @@ fn a_kill_or_a_stop_repeats_no_finished_item() {
         })
         .with("subagents", json!({"max_parallel": 4}));
         let mut run = rig.start(&START);
-        wait_until("all that can finish have", || times_asked(&rig, 16) == 1);
+        wait_until("the four that stall have been asked", || (13..=16).all(|number| times_asked(&rig, number) == 1));
         run.signal(signal);
         run.wait();
         if signal == Signal::INT {
