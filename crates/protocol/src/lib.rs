@@ -3,6 +3,7 @@
 //! Internal: the Rust API may change. The serialised form of [`Event`] is stored data and `--json` output, so it only grows.
 
 mod batch;
+pub mod browser;
 mod chat;
 mod code;
 mod delivery;
