@@ -14,6 +14,7 @@ mod hash;
 mod ids;
 mod inbox;
 mod lineage;
+pub mod live;
 mod memory;
 mod message;
 mod permission;

@@ -2,12 +2,15 @@
 //!
 //! An environment belongs to a thread, not to a run. [`Threads`](crate::Threads) keeps it while the thread is idle.
 
-use std::{any::Any, sync::Arc};
+use std::{any::Any, io, sync::Arc};
 
 use async_trait::async_trait;
 use chital_agent::ThreadWriter;
 use chital_projects::checkout::{Pull, Pushed};
-use chital_protocol::{AgentId, MountMode};
+use chital_protocol::{
+    AgentId, ErrorCode, MountMode,
+    live::{Attachment, Offer},
+};
 use chital_sandbox::Sandbox;
 use chital_store::projects::Project;
 use chital_team::Team;
@@ -17,9 +20,10 @@ use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    Confinement, Result, Runner,
+    Confinement, Error, Result, Runner,
     client::CurrentClient,
     confinement::{Sandboxes, mounts},
+    live::{self, Announcer, Stream},
     projects::ProjectFolder,
 };
 
@@ -39,6 +43,16 @@ pub trait Resource: Any + Send + Sync {
     /// Called when an agent's work is over. Ends what that agent has left running.
     async fn release_agent(&self, _agent: AgentId) {}
 
+    /// What its user can attach to now. Other processes see it once [`Environment::announcer`] has been told.
+    async fn offers(&self) -> Vec<Offer> {
+        Vec::new()
+    }
+
+    /// A stream to `target`, or None if this resource has no such thing. An error's text is shown to the user.
+    async fn attach(&self, _target: &Attachment) -> Option<io::Result<Stream>> {
+        None
+    }
+
     async fn close(&self) {}
 }
 
@@ -47,6 +61,7 @@ pub struct Environment {
     pub confinement: Confinement,
     pub converter: Arc<Converter>,
     pub project: ProjectFolder,
+    pub announcer: Announcer,
     pub(crate) team: Arc<Team>,
     pub(crate) sandboxes: Option<Sandboxes>,
     pub(crate) client: Arc<CurrentClient>,
@@ -68,6 +83,7 @@ impl Environment {
             project: ProjectFolder::open(runner, &writer, &confinement),
             team: Team::new(writer.clone(), runner.config.subagents),
             sandboxes: confinement.sandboxes(runner, &writer, options, client.clone()),
+            announcer: Announcer::default(),
             resources: Mutex::default(),
             writer,
             confinement,
@@ -104,6 +120,21 @@ impl Environment {
             sandbox.stop().await;
         }
         self.project.refresh(project, what, stop).await
+    }
+
+    pub(crate) async fn offers(&self) -> Vec<Offer> {
+        let resources = self.all_resources();
+        futures::future::join_all(resources.iter().map(|resource| resource.offers())).await.concat()
+    }
+
+    pub(crate) async fn attach(&self, target: &Attachment) -> Result<Stream> {
+        for resource in self.all_resources() {
+            if let Some(attached) = resource.attach(target).await {
+                let failed = |error| format!("cannot attach to the thread's {target}: {error}");
+                return attached.map_err(|error| Error::Refused(ErrorCode::UpstreamFailed, failed(error)));
+            }
+        }
+        Err(live::not_running(target))
     }
 
     pub(crate) fn has_memory_mount(&self) -> bool {

@@ -16,6 +16,7 @@ mod extension;
 pub mod extensions;
 mod finding;
 pub mod libraries;
+pub mod live;
 mod memory;
 mod open_thread;
 mod programs;

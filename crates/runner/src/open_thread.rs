@@ -62,6 +62,9 @@ impl OpenThread {
             Some(it) => Some(Arc::new(Environment::new(&runner, writer.clone(), it, options, client.clone()).await)),
             None => None,
         };
+        if let Some(environment) = &environment {
+            runner.live.register(environment);
+        }
         Ok(Self { session: Session::new(writer, fold.lead), runner, client, environment: ShutDownOnDrop(environment) })
     }
 

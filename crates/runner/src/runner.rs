@@ -20,7 +20,8 @@ use itertools::Itertools;
 use tokio::sync::OnceCell;
 
 use crate::{
-    DeclaredTool, DynExtension, Error, Extension, Result, projects::ProjectSettings, quota::Totals, skills::Readings,
+    DeclaredTool, DynExtension, Error, Extension, Result, live::LiveEnvironments, projects::ProjectSettings,
+    quota::Totals, skills::Readings,
 };
 
 /// Clones share the services, so a clone can cheaply be adapted to a user or a run.
@@ -35,6 +36,7 @@ pub struct Runner {
     pub context: RunContext,
     pub memory: Arc<Memory>,
     pub redis: Option<Redis>,
+    pub live: Arc<LiveEnvironments>,
     /// This is rebuilt whenever the settings change, so comparing pointers tells whether two runners' settings match.
     pub web: Arc<Web>,
     pub(crate) media: Arc<Media>,
@@ -77,8 +79,14 @@ impl Runner {
 
     /// The same runner under other saved settings.
     pub fn with_settings(&self, saved: &Saved) -> Result<Self> {
-        let Self { home, store, from_file, redis, extensions, memory, launcher, context, .. } = self.clone();
-        Ok(Self { memory, launcher, context, ..Self::assemble(home, store, from_file, saved, redis, extensions)? })
+        let Self { home, store, from_file, redis, extensions, memory, launcher, live, context, .. } = self.clone();
+        Ok(Self {
+            memory,
+            launcher,
+            live,
+            context,
+            ..Self::assemble(home, store, from_file, saved, redis, extensions)?
+        })
     }
 
     fn assemble(
@@ -105,6 +113,7 @@ impl Runner {
             storage_totals: Arc::default(),
             previews: Arc::default(),
             launcher: Arc::default(),
+            live: Arc::default(),
             home,
             store,
             config,

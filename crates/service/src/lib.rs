@@ -23,6 +23,7 @@ mod foreground;
 pub mod history;
 mod idempotency;
 pub mod incoming_webhooks;
+pub mod live;
 mod local_time;
 pub mod personal;
 pub mod projects;
