@@ -24,7 +24,7 @@ fn reports(stream: &[u8], piece: usize) -> Vec<(String, Vec<u8>)> {
         // The connection stays open, as it does while a supervisor is running.
         let (silence, _other_end) = tokio::io::duplex(1);
         let transport = Transport::new(std::io::Cursor::new(bytes).chain(silence), tokio::io::sink());
-        let Link { mut receiver, driver, sender: _sender, connections: _connections } =
+        let Link { mut receiver, driver, sender: _sender, connections: _connections, .. } =
             Link::accept(transport).await.unwrap();
         tokio::spawn(driver);
         let mut reports = Vec::new();

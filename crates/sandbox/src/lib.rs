@@ -15,6 +15,7 @@ mod job;
 mod launcher;
 mod layout;
 mod mirror;
+mod ports;
 mod proxy;
 mod sandbox;
 pub mod supervisor;
@@ -30,6 +31,7 @@ pub use crate::{
     job::{Exit, Job, Output, Program},
     launcher::Launcher,
     layout::{Bind, Layout, Protected, Quota, User, wait_until_ended},
+    ports::{ConnectError, Connection, Status},
     proxy::{EgressFilter, PORT as PROXY_PORT},
     sandbox::Sandbox,
     wire::Limit,

@@ -20,12 +20,14 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    EgressFilter, Error, Exit, Job, Launcher, Layout, Program, Protected, SandboxConfig,
+    ConnectError, Connection, EgressFilter, Error, Exit, Job, Launcher, Layout, Program, Protected, SandboxConfig,
+    Status,
     backend::Instance,
     config::bytes,
     disk::Disks,
     job::Progress,
     mirror::Direction,
+    ports::Ports,
     proxy::Proxy,
     wire::{Limit, Link, Report, SupervisorCommand},
 };
@@ -51,6 +53,7 @@ struct Running {
     /// Dropping this ends the sandbox.
     requests: mpsc::UnboundedSender<Request>,
     ended: JoinHandle<bool>,
+    ports: Ports,
 }
 
 struct Request {
@@ -116,13 +119,29 @@ impl Sandbox {
             oom_kills: 0,
             liveness: self.liveness.clone(),
         };
-        let job = submit(running.insert(Running { requests, ended: tokio::spawn(client.run(link, queue)) })).await;
+        let ports = Ports::new(link.opener.clone());
+        let job =
+            submit(running.insert(Running { requests, ports, ended: tokio::spawn(client.run(link, queue)) })).await;
         job.ok_or(Error::Start("it ended at once".into()))
+    }
+
+    /// Connects to a port of the sandbox's loopback: 127.0.0.1, or else ::1. It does not start the sandbox.
+    pub async fn connect(&self, port: u16) -> Result<Connection, ConnectError> {
+        self.ports().await.ok_or(ConnectError::NotRunning)?.connect(port).await
+    }
+
+    /// None if the sandbox is not running, or does not answer. Asking does not keep an idle sandbox alive.
+    pub async fn status(&self) -> Option<Status> {
+        self.ports().await?.status().await
+    }
+
+    async fn ports(&self) -> Option<Ports> {
+        self.running.lock().await.as_ref().map(|running| running.ports.clone())
     }
 
     /// Ends every process in the sandbox, and waits for that. Returns whether there were any.
     pub async fn stop(&self) -> bool {
-        let Some(Running { requests, ended }) = self.running.lock().await.take() else { return false };
+        let Some(Running { requests, ended, .. }) = self.running.lock().await.take() else { return false };
         drop(requests);
         ended.await.unwrap_or(false)
     }
@@ -144,7 +163,7 @@ struct SupervisorClient {
 impl SupervisorClient {
     /// Returns whether any job was alive at the end.
     async fn run(mut self, link: Link, mut requests: mpsc::UnboundedReceiver<Request>) -> bool {
-        let Link { mut sender, mut receiver, mut connections, driver } = link;
+        let Link { mut sender, mut receiver, mut connections, driver, .. } = link;
         let (commands, mut outbox) = mpsc::unbounded_channel::<SupervisorCommand>();
         let (base_env, folder) = self.launcher.command_environment(&self.layout);
         let idle = Duration::from_secs(self.launcher.config.idle_seconds.get().into());

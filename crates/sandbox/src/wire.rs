@@ -1,7 +1,8 @@
 //! The protocol between the host and the supervisor.
 //!
 //! One byte stream connects them, and yamux multiplexes it. The first stream carries commands and reports, each a line
-//! of JSON followed by any raw bytes. Every other stream carries one connection to the proxy.
+//! of JSON followed by any raw bytes. Every other stream of the supervisor's carries one connection to the proxy. A
+//! stream that the host opens starts with a [`Query`] and its answer.
 
 use std::{io, path::PathBuf, pin::Pin, task::Poll, time::Duration};
 
@@ -9,7 +10,7 @@ use bytes::Bytes;
 use futures::{FutureExt, SinkExt, StreamExt, future::BoxFuture};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use tokio::{
-    io::{AsyncRead, AsyncWrite, Join, ReadHalf, WriteHalf},
+    io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, Join, ReadHalf, WriteHalf},
     sync::{mpsc, oneshot},
 };
 use tokio_util::{
@@ -21,6 +22,13 @@ use crate::{Exit, Program, User, disk::Disks};
 
 /// The first argument that makes the binary a supervisor. The second is a [`Setup`] in JSON.
 pub const SUPERVISE: &str = "--chital-supervisor";
+
+/// At more streams than this, yamux closes the whole connection. So each user of streams has a lower limit of its own.
+const MAX_STREAMS: usize = 768;
+/// Each stream's least window of 256 KiB, and 32 MiB for windows that grow.
+const RECEIVE_WINDOW: usize = (MAX_STREAMS << 18) + (32 << 20);
+/// Enough for a status that lists every port.
+const MAX_MESSAGE_BYTES: u32 = 1 << 20;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Setup {
@@ -100,6 +108,14 @@ pub enum Report {
     },
 }
 
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Query {
+    /// Answered with a `Result<(), ConnectError>`. After `Ok`, the stream carries the connection.
+    Connect { port: u16 },
+    /// Answered with a [`Status`](crate::Status).
+    Status,
+}
+
 /// A limit for which a job was stopped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Limit {
@@ -122,12 +138,14 @@ type Boxed<T> = Pin<Box<T>>;
 pub struct Link {
     pub sender: Sender,
     pub receiver: Receiver,
+    pub opener: Opener,
     pub connections: mpsc::UnboundedReceiver<Stream>,
     /// Moves the bytes of all streams. Dropping it closes the transport.
     pub driver: BoxFuture<'static, ()>,
 }
 
-/// Opens streams, at the supervisor's end.
+/// Opens streams to the other end.
+#[derive(Clone)]
 pub struct Opener(mpsc::UnboundedSender<oneshot::Sender<Stream>>);
 
 impl Transport {
@@ -138,7 +156,7 @@ impl Transport {
     /// The future moves the bytes, and ends when the other side is gone.
     pub fn multiplex(self, mode: yamux::Mode) -> (Opener, mpsc::UnboundedReceiver<Stream>, BoxFuture<'static, ()>) {
         let mut config = yamux::Config::default();
-        config.set_max_connection_receive_window(Some(160 << 20));
+        config.set_max_connection_receive_window(Some(RECEIVE_WINDOW)).set_max_num_streams(MAX_STREAMS);
         let mut connection = yamux::Connection::new(self.0.compat(), config, mode);
         let ((opener, mut wanted), (arrived, inbound)) =
             (mpsc::unbounded_channel::<oneshot::Sender<Stream>>(), mpsc::unbounded_channel());
@@ -177,7 +195,7 @@ impl Opener {
 impl Link {
     /// Waits until the supervisor is ready. None if it ended first.
     pub async fn accept(transport: Transport) -> Option<Self> {
-        let (_, mut connections, mut driver) = transport.multiplex(yamux::Mode::Server);
+        let (opener, mut connections, mut driver) = transport.multiplex(yamux::Mode::Server);
         let greeting = async {
             let (sender, mut receiver) = framed(connections.recv().await?);
             matches!(receiver.receive().await?, (Report::Ready, _)).then_some((sender, receiver))
@@ -186,7 +204,7 @@ impl Link {
             ends = greeting => ends?,
             () = &mut driver => return None,
         };
-        Some(Self { sender, receiver, connections, driver })
+        Some(Self { sender, receiver, opener, connections, driver })
     }
 }
 
@@ -194,6 +212,21 @@ pub fn framed(stream: Stream) -> (Sender, Receiver) {
     let (read, write) = tokio::io::split(stream);
     let codec = || LengthDelimitedCodec::builder().max_frame_length(64 << 20).new_codec();
     (Sender(FramedWrite::new(write, codec())), Receiver(FramedRead::new(read, codec())))
+}
+
+pub async fn write_message(stream: &mut Stream, message: &impl Serialize) -> io::Result<()> {
+    let json = serde_json::to_vec(message)?;
+    let length = u32::try_from(json.len()).map_err(io::Error::other)?;
+    stream.write_all(&[&length.to_be_bytes(), &json[..]].concat()).await?;
+    stream.flush().await
+}
+
+/// Unlike [`Receiver`], this reads no byte past the message, so the stream can go on to carry something else.
+pub async fn read_message<T: DeserializeOwned>(stream: &mut Stream) -> Option<T> {
+    let length = stream.read_u32().await.ok().filter(|length| *length <= MAX_MESSAGE_BYTES)?;
+    let mut json = vec![0; length as usize];
+    stream.read_exact(&mut json).await.ok()?;
+    serde_json::from_slice(&json).ok()
 }
 
 impl Sender {

@@ -3,6 +3,7 @@
 #[cfg(target_os = "linux")]
 mod confine;
 mod job;
+mod ports;
 mod processes;
 mod relay;
 
@@ -90,8 +91,9 @@ fn run(setup: Setup) -> io::Result<()> {
             InspectReader::new(pipe::Receiver::from_owned_fd_unchecked(input)?, move |_| hearing.notify_one()),
             pipe::Sender::from_owned_fd_unchecked(output)?,
         );
-        let (opener, _, driver) = transport.multiplex(yamux::Mode::Client);
+        let (opener, streams, driver) = transport.multiplex(yamux::Mode::Client);
         let processes = Processes::new(setup.confined);
+        tokio::spawn(ports::serve(streams, processes));
         let work = async {
             let (mut sender, receiver) = wire::framed(opener.open().await.ok_or(io::ErrorKind::BrokenPipe)?);
             if setup.confined {

@@ -4,7 +4,12 @@
 //! is its resource limits. So each job is marked by its own value of RLIMIT_LOCKS, which Linux has ignored since 2.4.25.
 //! A process that rewrites its mark stays within the sandbox and its limits, and ends with it.
 
-use std::{cmp::Reverse, collections::HashMap, fs, time::Duration};
+use std::{
+    cmp::Reverse,
+    collections::{HashMap, HashSet},
+    fs,
+    time::Duration,
+};
 
 use rustix::process::{Pid, Signal, getpid, kill_process};
 
@@ -29,6 +34,23 @@ struct Process {
 impl Processes {
     pub fn new(confined: bool) -> Self {
         Self { supervisor_id: fastrand::u32(1..1 << 30), confined }
+    }
+
+    pub fn is_confined(self) -> bool {
+        self.confined
+    }
+
+    pub fn memory_bytes(self) -> u64 {
+        self.list().map(|process| proportional_kb(&process) * 1024).sum()
+    }
+
+    /// The inodes of the sockets that our processes have open.
+    pub fn socket_inodes(self) -> HashSet<u64> {
+        let descriptors = self.list().filter_map(|process| fs::read_dir(format!("/proc/{}/fd", process.pid)).ok());
+        let targets = descriptors.flatten().filter_map(|entry| fs::read_link(entry.ok()?.path()).ok());
+        targets
+            .filter_map(|target| target.to_str()?.strip_prefix("socket:[")?.strip_suffix(']')?.parse().ok())
+            .collect()
     }
 
     /// Marks what is spawned from now on.

@@ -6,7 +6,7 @@ use tokio::{net::TcpListener, sync::Semaphore};
 
 use crate::wire::Opener;
 
-/// Further connections wait. At twice this number, yamux would close the whole connection.
+/// Further connections wait. With too many streams, yamux would close the whole connection.
 const MAX_CONNECTIONS: usize = 256;
 
 pub async fn relay(listener: TcpListener, opener: Opener) {
