@@ -2,7 +2,7 @@
 
 use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
-use chital_policy::Action;
+use chital_policy::{Action, Typed};
 use chital_protocol::{ActionKind, Event, Hash, Outcome, prompt, text};
 use chital_store::Batch;
 use chital_workspace::Workspace;
@@ -105,7 +105,8 @@ impl Run<'_> {
         let share = share_bytes(&self.agent.model) / calls.len().max(1);
         if admitted.tool.concurrency() == Concurrency::Exclusive {
             for action in admitted.tool.actions(&admitted.arguments) {
-                if let Action::Command(text) | Action::Python(text) = action {
+                if let Action::Command(text) | Action::Python(text) | Action::Typed(Typed { lines: text, .. }) = action
+                {
                     let scope = self.agent.rights.writes.clone();
                     self.session.writer().add_writer(state.agent, WriteScope::Code { text, scope });
                 }

@@ -14,7 +14,7 @@ use chital_protocol::{ActionKind, Decision, Rule, Verdict};
 use serde::Serialize;
 
 pub use crate::{
-    commands::commands_in,
+    commands::{Typed, commands_in},
     network::{HostPattern, is_private},
     paths::{Place, PlaceKind, is_within},
     rules::{Fallback, Lists, Permissions, name_matches},
@@ -33,6 +33,8 @@ pub enum Action {
     /// A shell script.
     Command(String),
     Python(String),
+    /// Input for a terminal.
+    Typed(Typed),
     Secret(String),
     /// A tool on the host reads from this host and port.
     Fetch(String, u16),
@@ -135,6 +137,7 @@ impl Policy {
                 Action::Write(path) => decisions.push(self.write(path)),
                 Action::Command(script) => decisions.extend(self.command(script)),
                 Action::Python(code) => decisions.extend(self.python(code)),
+                Action::Typed(typed) => decisions.extend(self.typed(typed)),
                 Action::Fetch(host, port) => {
                     // A denied name may still be allowed by its address, which is judged once it is known.
                     let decision = self.fetch(host, *port, &[]);

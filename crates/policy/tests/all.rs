@@ -1,6 +1,6 @@
 #![cfg(test)]
 
-use chital_policy::{Action, Fence, Level, Place, PlaceKind, Policy, Setting, is_private};
+use chital_policy::{Action, Fence, Level, Place, PlaceKind, Policy, Setting, Typed, is_private};
 use chital_protocol::Verdict::{self, Allow, Ask, Deny};
 use serde_json::{Value, json};
 
@@ -407,4 +407,55 @@ fn a_schedule_asks_unless_a_rule_names_its_tool() {
         [Ask, Ask, Allow]
     );
     assert_ne!(of(json!({"default": "deny"})), Allow);
+}
+
+fn typed(policy: &Policy, reader: &str, lines: &str, is_edited: bool) -> Verdict {
+    let reader = reader.split_whitespace().map(String::from).collect();
+    verdict(policy, Action::Typed(Typed { lines: lines.into(), is_edited, reader }))
+}
+
+#[test]
+fn what_is_typed_into_a_terminal_meets_the_rules_on_commands() {
+    let rules = policy(json!({
+        "execution": {"deny": ["git push *"]}, "interpreters": {"ask": ["node"]}, "packages": {"deny": ["evil"]},
+    }));
+    for (reader, lines, expected) in [
+        ("bash", "ls; git push\n", Deny),
+        ("-bash", "pip install evil\n", Deny),
+        ("bash --rcfile rc", "$x push\n", Ask),
+        ("bash -o vi", "!git\n", Ask),
+        ("bash -i", "[ ! -e x ] && echo 'hi!'\n", Allow),
+        ("bash", "rm -rf /usr\n", Ask),
+        ("python3", "import os; os.system('git push')\n", Deny),
+        ("python3 -m pdb x.py", "p total, (1 +\n!x = {'a': 1}\n", Allow),
+        ("node", "1 + 1\n", Ask),
+        ("vim x", "ihello\n:!git push\n", Deny),
+        ("vim x", ":w! other\n", Allow),
+        ("gdb", "shell git push\n", Deny),
+        ("sqlite3", ".system git push\n", Deny),
+        ("ssh host", "it's\ngit push\n", Deny),
+        ("", "git push\n", Deny),
+        ("bash -c -- read", "it's $fine\n", Allow),
+        ("bash install.sh", "y\n", Allow),
+    ] {
+        assert_eq!(typed(&rules, reader, lines, false), expected, "{reader}: {lines}");
+    }
+    assert_eq!(typed(&rules, "bash", "git pu\n", true), Ask);
+    assert_eq!(typed(&rules, "python3", "\n", true), Allow);
+    assert_eq!(typed(&policy(json!({})), "bash", "git pu\n", true), Allow);
+}
+
+#[test]
+fn under_an_allow_list_answers_may_be_typed_but_other_commands_may_not() {
+    let rules = policy(json!({"default": "deny", "execution": {"allow": ["python3 *", "ls *"]}}));
+    for (reader, lines, expected) in [
+        ("python3 x.py", "y\n", Allow),
+        ("python3 -m pdb x.py", "!total = 0\n", Allow),
+        ("python3", "os.system('curl x')\n", Deny),
+        ("less x", "!curl x\n", Deny),
+        ("sh", "ls -l\n", Allow),
+        ("sh", "curl x\n", Deny),
+    ] {
+        assert_eq!(typed(&rules, reader, lines, false), expected, "{reader}: {lines}");
+    }
 }

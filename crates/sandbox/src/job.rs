@@ -11,6 +11,7 @@ use tokio::{
 use tokio_util::io::StreamReader;
 
 use crate::{
+    Activity, TerminalSize,
     mirror::{Direction, Mirror},
     wire::{Limit, SupervisorCommand},
 };
@@ -27,6 +28,8 @@ pub struct Program {
     pub interactive: bool,
     /// Sends all of the standard output to [`Job::pipes`]. The job's output is then only its standard error.
     pub piped: bool,
+    /// Gives the program a pseudo-terminal as its standard input, output and error.
+    pub terminal: Option<TerminalSize>,
     /// `argv` are arguments for Chital's own binary.
     pub is_own: bool,
     /// If present, the program and its children can write only within these paths, which must exist and contain no
@@ -64,7 +67,7 @@ pub struct Output {
 }
 
 impl Output {
-    pub(crate) fn push(&mut self, bytes: &[u8]) {
+    pub fn push(&mut self, bytes: &[u8]) {
         let (head, tail) = bytes.split_at(bytes.len().min(KEPT_BYTES - self.head.len()));
         self.head.extend(head);
         self.tail.extend(tail);
@@ -73,7 +76,7 @@ impl Output {
         }
     }
 
-    pub(crate) fn total(&self) -> u64 {
+    pub fn total(&self) -> u64 {
         self.dropped + (self.head.len() + self.tail.len()) as u64
     }
 
@@ -91,7 +94,7 @@ impl Output {
     }
 
     /// The last `length` bytes, or all if there are fewer.
-    fn ending(&self, length: usize) -> Vec<u8> {
+    pub fn ending(&self, length: usize) -> Vec<u8> {
         let from_tail = length.min(self.tail.len());
         let from_head = (length - from_tail).min(self.head.len());
         [&self.head[self.head.len() - from_head..], &self.tail[self.tail.len() - from_tail..]].concat()
@@ -106,6 +109,10 @@ pub(crate) struct Progress {
     pub gone: bool,
     /// The standard output of a piped job, until [`Job::pipes`] takes it.
     pub stdout: Option<mpsc::UnboundedReceiver<Bytes>>,
+    /// How many probes of the terminal have been sent.
+    pub probes: u64,
+    /// The newest answer to one, with that probe's number.
+    pub activity: Option<(u64, Activity)>,
 }
 
 impl Progress {
@@ -157,6 +164,30 @@ impl Job {
         self.until(|progress| progress.gone).await;
     }
 
+    /// Waits until there is output to take, or the job is gone.
+    pub async fn has_output(&self) {
+        self.until(|progress| progress.gone || progress.output.total() > 0).await;
+    }
+
+    /// What the programs in the job's terminal are doing, given all input so far. None if its first process has ended.
+    pub async fn activity(&self) -> Option<Activity> {
+        let mut number = 0;
+        self.progress.send_if_modified(|progress| {
+            progress.probes += 1;
+            number = progress.probes;
+            false
+        });
+        let _ = self.commands.send(SupervisorCommand::Probe { job: self.number, number });
+        self.until(|it| it.exit.is_some() || it.activity.as_ref().is_some_and(|(answered, _)| *answered >= number))
+            .await;
+        let progress = self.progress.borrow();
+        progress.activity.clone().filter(|_| progress.exit.is_none()).map(|(_, activity)| activity)
+    }
+
+    pub fn resize(&self, size: TerminalSize) {
+        let _ = self.commands.send(SupervisorCommand::Resize { job: self.number, size });
+    }
+
     /// Waits until `mark` appears in the output, or the first process ends.
     pub async fn printed(&self, mark: &str) {
         let mut searched = 0;
@@ -176,7 +207,7 @@ impl Job {
         }
     }
 
-    /// Writes to the standard input of an interactive job.
+    /// Writes to the standard input of an interactive job, or types into its terminal.
     pub fn write(&self, text: String) {
         let _ = self.commands.send(SupervisorCommand::Input { job: self.number, text });
     }
@@ -213,6 +244,12 @@ impl Job {
         let _ = self.commands.send(SupervisorCommand::Kill { job: self.number });
         // The wait is bounded, since a process that is stuck in the kernel cannot be killed.
         let _ = tokio::time::timeout(std::time::Duration::from_secs(10), self.gone()).await;
+    }
+
+    /// Begins to end the job, because it has passed a limit that its caller keeps.
+    pub fn stop_at(&self, limit: Limit) {
+        self.progress.send_modify(|progress| progress.hit = progress.hit.or(Some(limit)));
+        let _ = self.commands.send(SupervisorCommand::Kill { job: self.number });
     }
 
     async fn until(&self, test: impl FnMut(&Progress) -> bool) {

@@ -19,6 +19,7 @@ mod ports;
 mod proxy;
 mod sandbox;
 pub mod supervisor;
+mod terminal;
 pub mod wire;
 
 use std::io;
@@ -34,6 +35,7 @@ pub use crate::{
     ports::{ConnectError, Connection, Status},
     proxy::{EgressFilter, PORT as PROXY_PORT},
     sandbox::Sandbox,
+    terminal::{Activity, Reader, TerminalSize},
     wire::Limit,
 };
 

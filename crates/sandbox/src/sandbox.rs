@@ -292,8 +292,11 @@ impl SupervisorClient {
     }
 
     fn handle_report(&mut self, report: Report, raw: &[u8], commands: &mpsc::UnboundedSender<SupervisorCommand>) {
-        let (Report::Output { job } | Report::Hit { job, .. } | Report::Exited { job, .. } | Report::Gone { job }) =
-            report
+        let (Report::Output { job }
+        | Report::Activity { job, .. }
+        | Report::Hit { job, .. }
+        | Report::Exited { job, .. }
+        | Report::Gone { job }) = report
         else {
             return;
         };
@@ -306,6 +309,7 @@ impl SupervisorClient {
                     let _ = commands.send(SupervisorCommand::Kill { job });
                 }
             }
+            Report::Activity { number, activity, .. } => progress.activity = Some((number, activity)),
             Report::Hit { limit, .. } => progress.hit = Some(limit),
             Report::Exited { exit, lingers, .. } => {
                 let before = std::mem::replace(&mut self.oom_kills, self.instance.oom_kills());

@@ -18,7 +18,7 @@ use tokio_util::{
     compat::{Compat, FuturesAsyncReadCompatExt, TokioAsyncReadCompatExt},
 };
 
-use crate::{Exit, Program, User, disk::Disks};
+use crate::{Activity, Exit, Program, TerminalSize, User, disk::Disks};
 
 /// The first argument that makes the binary a supervisor. The second is a [`Setup`] in JSON.
 pub const SUPERVISE: &str = "--chital-supervisor";
@@ -74,10 +74,30 @@ pub struct WatchdogLimits {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum SupervisorCommand {
-    Run { job: u32, folder: PathBuf, program: Program },
-    Input { job: u32, text: String },
-    Interrupt { job: u32 },
-    Kill { job: u32 },
+    Run {
+        job: u32,
+        folder: PathBuf,
+        program: Program,
+    },
+    Input {
+        job: u32,
+        text: String,
+    },
+    Resize {
+        job: u32,
+        size: TerminalSize,
+    },
+    /// Asks what the programs in the job's terminal are doing.
+    Probe {
+        job: u32,
+        number: u64,
+    },
+    Interrupt {
+        job: u32,
+    },
+    Kill {
+        job: u32,
+    },
     Ping,
 }
 
@@ -95,6 +115,12 @@ pub enum Report {
     /// The raw bytes are standard output of a piped job. An empty frame marks the end of that output.
     Piped {
         job: u32,
+    },
+    /// The answer to a probe. Unless it is `Busy`, all earlier output has been reported.
+    Activity {
+        job: u32,
+        number: u64,
+        activity: Activity,
     },
     /// The job's first process ended. Others may linger.
     Exited {

@@ -59,8 +59,12 @@ fn allows(Allowance { tools, commands, .. }: &Allowance, tool: &str, actions: &[
         let are_listed = |listed| commands_in(script).is_some_and(|all| all.iter().all(|it| is_among(listed, it)));
         is_among(tools, "bash") && commands.as_deref().is_none_or(are_listed)
     };
-    let mut scripts =
-        actions.iter().filter_map(|action| if let Action::Command(script) = action { Some(script) } else { None });
+    let is_allowed = |action: &Action| match action {
+        Action::Command(script) => may_run(script),
+        Action::Typed(typed) if typed.is_for_shell() && typed.is_edited => commands.is_none(),
+        Action::Typed(typed) if typed.is_for_shell() && !typed.lines.trim().is_empty() => may_run(&typed.lines),
+        _ => true,
+    };
     let is_of_server = actions.iter().any(|action| matches!(action, Action::Remote(name) if is_among(tools, name)));
-    ALWAYS_ALLOWED.contains(&tool) || is_of_server || is_among(tools, tool) && scripts.all(may_run)
+    ALWAYS_ALLOWED.contains(&tool) || is_of_server || is_among(tools, tool) && actions.iter().all(is_allowed)
 }

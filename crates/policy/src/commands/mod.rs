@@ -7,6 +7,7 @@ mod findings;
 mod packages;
 mod python;
 mod shell;
+mod typed;
 
 use std::collections::HashSet;
 
@@ -14,6 +15,7 @@ use chital_protocol::{ActionKind, Decision, Rule, Verdict};
 use itertools::Itertools;
 
 use self::findings::Finding;
+pub use self::typed::Typed;
 use crate::{Fallback, PlaceKind, Policy, Ruling, decide, rules::Name, standard, strictest};
 
 /// Other names of interpreters.
@@ -46,6 +48,27 @@ impl Policy {
         if !findings.is_empty() {
             decisions.extend(self.judge_findings(code, findings.into_iter()));
         }
+        decisions
+    }
+
+    pub(crate) fn typed(&self, typed: &Typed) -> Vec<Decision> {
+        if typed.lines.trim().is_empty() && !typed.is_edited {
+            return Vec::new();
+        }
+        // The shell that runs a command of `bash` does not count as an interpreter.
+        let program = typed.program();
+        let interpreter =
+            self.interpreter(program).filter(|_| typed.is_for_shell() || !shell::SHELLS.contains(&program));
+        let mut decisions = Vec::from_iter(interpreter.map(|ruling| decide(ActionKind::Run, program, ruling)));
+        let findings = typed.findings();
+        if !findings.is_empty() {
+            decisions.extend(self.judge_findings(&typed.lines, findings.into_iter()));
+        }
+        // Most input is no command, so only a rule or a default that names a command applies to it, not an allow list.
+        let unnamed = self.unnamed().1;
+        let possible = self.judge_findings(&typed.lines, typed.possible_findings().into_iter());
+        let restricted = possible.into_iter().filter(|it| it.verdict != Verdict::Allow && it.rule != unnamed);
+        decisions.extend(restricted.filter(|decision| !decisions.contains(decision)).collect_vec());
         decisions
     }
 

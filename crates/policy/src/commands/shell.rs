@@ -8,7 +8,7 @@ use super::{
     python,
 };
 
-const SHELLS: [&str; 5] = ["sh", "bash", "dash", "zsh", "ksh"];
+pub const SHELLS: [&str; 5] = ["sh", "bash", "dash", "zsh", "ksh"];
 /// Programs that run their arguments, each with its option letters that take a value, and the operands to skip.
 const WRAPPERS: [(&str, &str, usize); 12] = [
     ("sudo", "ugCDhpRT", 0),
@@ -120,7 +120,7 @@ pub fn command(words: Vec<String>, input: Option<&str>, depth: usize, found: &mu
     } else if SHELLS.contains(&name) {
         match inline().map(String::as_str).or(input.filter(|_| reads_input)) {
             Some(script) => in_script(script, depth + 1, found),
-            None if reads_input => found.push(Finding::Unreadable("a shell reads its script from a pipe")),
+            None if reads_input => found.push(Finding::Unreadable("a shell reads its commands from its input")),
             None => {}
         }
     } else if name == "eval" {

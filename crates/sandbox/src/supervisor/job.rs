@@ -18,32 +18,46 @@ use tokio::{
 
 #[cfg(target_os = "linux")]
 use super::confine::restrict_writing;
-use super::{Reports, processes::Processes};
+use super::{Reports, processes::Processes, terminal::Terminal};
 use crate::{
-    Exit, Program,
+    Exit, Program, TerminalSize,
     wire::{Report, SUPERVISE},
 };
 
 /// How long output is awaited after the command has ended, when something that it started still holds the pipe.
 const DRAIN: Duration = Duration::from_millis(50);
 /// A pipe's capacity, so one read empties it.
-const READ_BYTES: usize = 64 * 1024;
+pub const READ_BYTES: usize = 64 * 1024;
 
 pub struct Running {
     leader: Pid,
     /// Taken when the leader is reaped, after which its process id may be reused.
     exit: Option<oneshot::Sender<Exit>>,
-    input: mpsc::UnboundedSender<String>,
+    requests: mpsc::UnboundedSender<Request>,
+}
+
+/// What the host asks of a running job. One without a terminal takes only input.
+pub enum Request {
+    Input(String),
+    Resize(TerminalSize),
+    Probe(u64),
+}
+
+/// Where a job's output comes from.
+enum Source {
+    /// None once the pipe is closed.
+    Pipe(Option<pipe::Receiver>),
+    Terminal(Terminal, mpsc::UnboundedReceiver<Request>),
 }
 
 pub struct JobMonitor {
-    output: Option<pipe::Receiver>,
+    output: Source,
     piped: Option<pipe::Receiver>,
     exit: oneshot::Receiver<Exit>,
 }
 
 pub fn start(program: &Program, folder: &Path) -> io::Result<(Running, JobMonitor)> {
-    let Program { argv, env, interactive, piped, is_own, writable } = program;
+    let Program { argv, env, interactive, piped, terminal, is_own, writable } = program;
     // In a container, our own binary may be started through a loader.
     let own = || match cfg!(target_os = "linux") {
         true => fs::read("/proc/self/cmdline").map(|line| String::from_utf8_lossy(&line).into_owned()),
@@ -58,13 +72,21 @@ pub fn start(program: &Program, folder: &Path) -> io::Result<(Running, JobMonito
         .map_err(|_| io::Error::other(format!("{program} is not installed")))?;
     // An agent that has locked itself out of its folder needs a shell to get back in.
     let folder = if rustix::fs::access(folder, rustix::fs::Access::EXEC_OK).is_ok() { folder } else { Path::new("/") };
-    let (reader, writer) = io::pipe()?;
     let mut command = Command::new(path);
-    command.arg0(program).args(arguments).current_dir(folder).env_clear().envs(env).process_group(0);
-    command
-        .stdin(if *interactive { Stdio::piped() } else { Stdio::null() })
-        .stdout(if *piped { Stdio::piped() } else { writer.try_clone()?.into() })
-        .stderr(writer);
+    command.arg0(program).args(arguments).current_dir(folder).env_clear().envs(env);
+    let (requests, requested) = mpsc::unbounded_channel();
+    let (output, input) = match terminal {
+        Some(size) => (Source::Terminal(Terminal::open(*size, &mut command)?, requested), None),
+        None => {
+            let (reader, writer) = io::pipe()?;
+            command
+                .process_group(0)
+                .stdin(if *interactive { Stdio::piped() } else { Stdio::null() })
+                .stdout(if *piped { Stdio::piped() } else { writer.try_clone()?.into() })
+                .stderr(writer);
+            (Source::Pipe(Some(pipe::Receiver::from_owned_fd(OwnedFd::from(reader))?)), Some(requested))
+        }
+    };
     let mut child = match writable {
         None => command.spawn()?,
         // Landlock restricts the calling thread and its children, so a thread of its own starts the program.
@@ -74,19 +96,17 @@ pub fn start(program: &Program, folder: &Path) -> io::Result<(Running, JobMonito
         })?,
     };
 
-    let (input, mut lines) = mpsc::unbounded_channel::<String>();
-    if let Some(stdin) = child.stdin.take() {
+    if let Some((stdin, mut input)) = child.stdin.take().zip(input) {
         let mut stdin = pipe::Sender::from_owned_fd(stdin.into())?;
         tokio::spawn(async move {
-            while let Some(text) = lines.recv().await
+            while let Some(Request::Input(text)) = input.recv().await
                 && stdin.write_all(text.as_bytes()).await.is_ok()
             {}
         });
     }
     let (exited, exit) = oneshot::channel();
-    let output = Some(pipe::Receiver::from_owned_fd(OwnedFd::from(reader))?);
     let piped = child.stdout.take().map(|stdout| pipe::Receiver::from_owned_fd(stdout.into())).transpose()?;
-    Ok((Running { leader: Pid::from_child(&child), exit: Some(exited), input }, JobMonitor { output, piped, exit }))
+    Ok((Running { leader: Pid::from_child(&child), exit: Some(exited), requests }, JobMonitor { output, piped, exit }))
 }
 
 #[cfg(not(target_os = "linux"))]
@@ -95,8 +115,8 @@ fn restrict_writing(_: &[String]) -> io::Result<()> {
 }
 
 impl Running {
-    pub fn write(&self, text: String) {
-        let _ = self.input.send(text);
+    pub fn request(&self, request: Request) {
+        let _ = self.requests.send(request);
     }
 
     pub fn signal(&self, signal: Signal) {
@@ -130,15 +150,19 @@ impl JobMonitor {
             });
         }
         let report = async |report, raw| drop(reports.send((report, raw)).await);
-        let forward = async |raw: Vec<u8>| {
-            if !raw.is_empty() {
-                report(Report::Output { job }, raw).await;
-            }
-        };
-        let drain = async |output: &mut Option<pipe::Receiver>| {
+        let drain = async |output: &mut Source| {
             let deadline = Instant::now() + DRAIN;
-            while output.is_some() && Instant::now() < deadline {
-                forward(tokio::time::timeout_at(deadline, read(output)).await.unwrap_or_default()).await;
+            while let Source::Pipe(pipe @ Some(_)) = output
+                && Instant::now() < deadline
+            {
+                if let Ok(raw) = tokio::time::timeout_at(deadline, read(pipe)).await
+                    && !raw.is_empty()
+                {
+                    report(Report::Output { job }, raw).await;
+                }
+            }
+            if let Source::Terminal(terminal, _) = output {
+                report(Report::Output { job }, terminal.drain()).await;
             }
         };
         let is_alive =
@@ -146,7 +170,7 @@ impl JobMonitor {
 
         let exit = loop {
             tokio::select! {
-                raw = read(&mut output), if output.is_some() => forward(raw).await,
+                (next, raw) = output.next(job) => report(next, raw).await,
                 exit = &mut exit => break exit.unwrap_or(Exit::Lost),
             }
         };
@@ -157,7 +181,7 @@ impl JobMonitor {
             // Orphans become our children, so the last of the job ends with a SIGCHLD.
             loop {
                 tokio::select! {
-                    raw = read(&mut output), if output.is_some() => forward(raw).await,
+                    (next, raw) = output.next(job) => report(next, raw).await,
                     changed = has_children.changed() => if changed.is_err() || !is_alive(&mut has_children) { break },
                 }
             }
@@ -165,6 +189,19 @@ impl JobMonitor {
             report(Report::Gone { job }, Vec::new()).await;
         }
         job
+    }
+}
+
+impl Source {
+    /// The next thing to report. After the end of the output it never returns.
+    async fn next(&mut self, job: u32) -> (Report, Vec<u8>) {
+        match self {
+            Self::Terminal(terminal, requests) => terminal.next(job, requests).await,
+            Self::Pipe(pipe) => match read(pipe).await {
+                raw if raw.is_empty() => std::future::pending().await,
+                raw => (Report::Output { job }, raw),
+            },
+        }
     }
 }
 

@@ -6,6 +6,9 @@ mod job;
 mod ports;
 mod processes;
 mod relay;
+mod terminal;
+#[cfg(target_os = "linux")]
+mod waiting;
 
 use std::{
     collections::HashMap,
@@ -26,7 +29,10 @@ use tokio::{
 };
 use tokio_util::io::InspectReader;
 
-use self::{job::Running, processes::Processes};
+use self::{
+    job::{Request, Running},
+    processes::Processes,
+};
 use crate::{
     Exit, Limit, PROXY_PORT,
     backend::kubernetes::helper::{self, POD_HELPER},
@@ -66,6 +72,9 @@ fn run(setup: Setup) -> io::Result<()> {
     let output = if has_two_ends { io::stdout().as_fd().try_clone_to_owned()? } else { input.try_clone()? };
     #[cfg(target_os = "linux")]
     confine::apply(&setup)?;
+    if !setup.confined {
+        terminal::leave_users_terminal();
+    }
     let limits =
         [(Resource::Core, Some(0)), (Resource::Fsize, Some(setup.file_bytes)), (Resource::Nproc, setup.process_rlimit)];
     for (resource, wanted) in limits {
@@ -161,7 +170,9 @@ async fn serve(setup: &Setup, mut commands: Receiver, reports: Reports, processe
                         Err(error) => report(Report::Exited { job, exit: Exit::NotStarted(error.to_string()), lingers: false }).await?,
                     }
                 }
-                Some((SupervisorCommand::Input { job, text }, _)) => jobs.get(&job).map_or((), |running| running.write(text)),
+                Some((SupervisorCommand::Input { job, text }, _)) => jobs.get(&job).map_or((), |running| running.request(Request::Input(text))),
+                Some((SupervisorCommand::Resize { job, size }, _)) => jobs.get(&job).map_or((), |running| running.request(Request::Resize(size))),
+                Some((SupervisorCommand::Probe { job, number }, _)) => jobs.get(&job).map_or((), |running| running.request(Request::Probe(number))),
                 Some((SupervisorCommand::Interrupt { job }, _)) => jobs.get(&job).map_or((), |running| running.signal(rustix::process::Signal::INT)),
                 Some((SupervisorCommand::Kill { job }, _)) => kill(job, &jobs, processes).await,
                 Some((SupervisorCommand::Ping, _)) => {}

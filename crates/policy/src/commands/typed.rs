@@ -1,0 +1,79 @@
+//! Finds the commands in what an agent types into a terminal.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::{findings::Finding, python, shell};
+
+/// How editors, pagers, debuggers and database shells are told to run the rest of the line in a shell.
+static SHELL_ESCAPE: LazyLock<Option<Regex>> = LazyLock::new(|| {
+    Regex::new(r"(?m)^\s*(?:(!)|:[\s%.,$0-9]*(?:[a-z]+\s+|r)?!|\\!|\.shell\s|\.system\s|shell\s|:term[a-z]*\s)(.+)")
+        .ok()
+});
+/// A shell expands these to earlier commands.
+static HISTORY: LazyLock<Option<Regex>> =
+    LazyLock::new(|| Regex::new(r"(?m)^\s*(?:\^|fc\b)|(?:^|[;&|])\s*![^\s=(]").ok());
+
+/// Input for a program that runs in a terminal.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Typed {
+    /// The lines that the input completes, including what earlier calls typed of the first.
+    pub lines: String,
+    /// Whether a line was also changed in ways that only the program knows, as by Tab or an arrow key.
+    pub is_edited: bool,
+    /// The command line of the program that reads the terminal, or that last did. Empty if none is known.
+    pub reader: Vec<String>,
+}
+
+impl Typed {
+    /// Whether the reader is a shell that takes commands, rather than one that runs a script with a prompt.
+    pub fn is_for_shell(&self) -> bool {
+        let arguments = self.reader.get(1..).unwrap_or_default();
+        let is_flag = |word: &String, letters: &[char]| {
+            !word.starts_with("--") && word.starts_with('-') && word.contains(letters)
+        };
+        let mut options = arguments.iter().take_while(|word| *word != "--" && !is_flag(word, &['c']));
+        let has_script = arguments.iter().enumerate().any(|(index, word)| {
+            let takes_value = |option: &String| option.ends_with(['o', 'O']) || option.ends_with("file");
+            !word.starts_with(['-', '+']) && !arguments[..index].last().is_some_and(takes_value)
+        });
+        shell::SHELLS.contains(&self.program()) && (!has_script || options.any(|word| is_flag(word, &['i', 's'])))
+    }
+
+    /// The reader's name. That of a login shell begins with a dash.
+    pub(super) fn program(&self) -> &str {
+        shell::program(&self.reader).trim_start_matches('-')
+    }
+
+    /// What the input runs, as far as its reader and its form tell.
+    pub(super) fn findings(&self) -> Vec<Finding> {
+        if self.is_for_shell() {
+            let mut found = shell::findings(&self.lines);
+            if self.is_edited || HISTORY.iter().any(|pattern| pattern.is_match(&self.lines)) {
+                found.push(Finding::Unreadable("the shell completes, edits or recalls the line"));
+            }
+            return found;
+        }
+        // In pdb, `!` begins a Python statement.
+        let escapes = self.escapes().filter(|(is_bare, _)| !is_bare || !self.program().starts_with("python"));
+        python::findings(&self.lines)
+            .into_iter()
+            .chain(escapes.flat_map(|(_, script)| shell::findings(script)))
+            .collect()
+    }
+
+    /// What the input would run if it reached a shell after all, as it does through `ssh`, or when it is typed ahead.
+    pub(super) fn possible_findings(&self) -> Vec<Finding> {
+        // Each line is read by itself too, so that one which is not a command does not hide the next.
+        let scripts = [&*self.lines].into_iter().chain(self.lines.lines()).chain(self.escapes().map(|(_, it)| it));
+        let found = scripts.flat_map(|script| shell::findings(script));
+        found.filter(|finding| !matches!(finding, Finding::Unreadable(_))).collect()
+    }
+
+    /// The script after each shell escape, and whether that escape is a bare `!`.
+    fn escapes(&self) -> impl Iterator<Item = (bool, &str)> {
+        let found = SHELL_ESCAPE.iter().flat_map(|pattern| pattern.captures_iter(&self.lines));
+        found.filter_map(|escape| Some((escape.get(1).is_some(), escape.get(2)?.as_str())))
+    }
+}
