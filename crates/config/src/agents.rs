@@ -69,7 +69,8 @@ fn built_in() -> [(&'static str, AgentType); 7] {
         disallowed_tools: names(&chital_team::TOOL_NAMES),
         ..AgentType::default()
     };
-    let shell_tools = names(&["bash", "jobs", "ls", "glob", "grep", "read_file", "write_file", "str_replace"]);
+    let shell_tools =
+        names(&["bash", "jobs", "terminal", "ls", "glob", "grep", "read_file", "write_file", "str_replace"]);
     [
         (chital_team::DEFAULT_TYPE, AgentType { description: Some("the default".into()), ..AgentType::default() }),
         (

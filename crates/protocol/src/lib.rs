@@ -26,6 +26,7 @@ pub mod search;
 mod skill;
 mod status;
 mod task;
+pub mod terminal;
 pub mod text;
 pub mod transcript;
 mod wait;

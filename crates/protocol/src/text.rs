@@ -113,7 +113,12 @@ pub fn estimate_tokens(text: &str) -> u64 {
 /// What a tool call with these arguments is about, on one line.
 pub fn gist(arguments: &str, chars: usize) -> String {
     let Ok(values) = serde_json::from_str::<Value>(arguments) else { return one_line(arguments, chars) };
-    let words = match MAIN_ARGUMENTS.iter().find_map(|name| values.get(name)) {
+    let main = MAIN_ARGUMENTS.into_iter().find(|name| values.get(name).is_some());
+    // What is typed says more than the id of the terminal.
+    let keys = values["keys"].as_array().into_iter().flatten().filter_map(Value::as_str).map(|key| format!("[{key}]"));
+    let typed: Vec<String> = values["text"].as_str().map(String::from).into_iter().chain(keys).collect();
+    let words = match main.and_then(|name| values.get(name)) {
+        _ if main == Some("id") && !typed.is_empty() => typed.join(" "),
         Some(Value::Array(items)) => {
             items.iter().filter_map(|item| item.as_str().or(item["id"].as_str())).collect::<Vec<_>>().join(", ")
         }

@@ -11,10 +11,11 @@ const BASH: &str = "bash";
 /// Each entry has some of Chital's tools, and the names for them in other products, spelled as by [`normalize_key`].
 const NAMES: &[(&[&str], &str)] = &[
     (
-        &[BASH, "jobs"],
+        &[BASH, "jobs", "terminal"],
         "bash shell terminal exec execute execcommand executecommand runshellcommand runterminalcmd runinterminal",
     ),
-    (&["jobs"], "jobs bashoutput killshell killbash writestdin"),
+    (&["jobs"], "jobs bashoutput killshell killbash"),
+    (&["jobs", "terminal"], "writestdin"),
     (&["python"], "python codeinterpreter codeexecution"),
     (&["read_file", "view_image"], "read view"),
     (&["read_file"], "readfile readmanyfiles notebookread"),

@@ -56,6 +56,7 @@ mod switching;
 mod team_control;
 mod team_crashes;
 mod team_files;
+mod terminals;
 mod timeline;
 mod urls;
 mod waits;

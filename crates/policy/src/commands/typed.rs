@@ -67,7 +67,7 @@ impl Typed {
     pub(super) fn possible_findings(&self) -> Vec<Finding> {
         // Each line is read by itself too, so that one which is not a command does not hide the next.
         let scripts = [&*self.lines].into_iter().chain(self.lines.lines()).chain(self.escapes().map(|(_, it)| it));
-        let found = scripts.flat_map(|script| shell::findings(script));
+        let found = scripts.flat_map(shell::findings);
         found.filter(|finding| !matches!(finding, Finding::Unreadable(_))).collect()
     }
 

@@ -1,21 +1,27 @@
-//! Commands, background jobs and the Python interpreter, in the thread's sandbox.
+//! Commands, background jobs, terminals and the Python interpreter, in the thread's sandbox.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{collections::BTreeMap, io, sync::Arc};
 
 use async_trait::async_trait;
-use chital_agent::Tool;
-use chital_protocol::{AgentId, Delta, Owner, prompt, text};
+use chital_protocol::{
+    AgentId, Delta, Owner, Verdict,
+    live::{Attachment, Offer},
+    prompt, text,
+};
 use chital_sandbox::{Exit, Installed, Launcher, Layout, Program, Sandbox};
-use chital_tools::shell::Jobs;
+use chital_tools::shell::{AgentShell, Jobs, OnTerminal, TERMINAL, Terminal};
 use parking_lot::Mutex;
 
 use crate::{
     AgentBuilder, DeclaredTool, Environment, Extension, Finding, Health, Resource, Result, RunSetup, Runner, finding,
     libraries::{self, Libraries},
+    live::Stream,
     programs,
 };
 
 const PYTHON_TRIAL: &str = "import importlib.util as u, sys; print('Python', sys.version.split()[0], 'with' if u.find_spec('pip') else 'without', 'pip')";
+/// Of the terminals whose commands have ended, the user is offered this many.
+const ENDED_TERMINALS: usize = 3;
 
 pub struct Shell;
 
@@ -41,10 +47,11 @@ impl Extension for Shell {
             return environment.writer.tell(agent.spec.id, Delta::Warning(warning.into()));
         }
         let secrets = environment.confinement.rights.secrets.keys().cloned().collect();
-        let make = || chital_tools::shell::tools(sandbox.clone(), secrets);
-        let (_, tools) =
-            environment.resource(ShellTools::default).0.lock().entry(agent.spec.id).or_insert_with(make).clone();
-        agent.add_tools(tools);
+        let make = || AgentShell::new(sandbox.clone());
+        let shell = environment.resource(Shells::default).0.lock().entry(agent.spec.id).or_insert_with(make).clone();
+        let announcer = environment.announcer.clone();
+        let on_terminal = may_type(agent).then(|| Box::new(move || announcer.announce()) as OnTerminal);
+        agent.add_tools(shell.tools(secrets, on_terminal));
         if agent.may_use("bash") || agent.may_use("python") {
             agent.prompt.installed = installed(agent.runner).await;
         } else {
@@ -62,29 +69,64 @@ impl Extension for Shell {
     }
 }
 
-/// The agent's background commands. None if it has no shell.
-pub fn jobs_of(environment: &Environment, agent: AgentId) -> Option<Arc<Jobs>> {
-    environment.resource(ShellTools::default).0.lock().get(&agent).map(|(jobs, _)| jobs.clone())
+/// Whether the agent has both tools that a terminal takes.
+fn may_type(agent: &AgentBuilder<'_>) -> bool {
+    let policy = &agent.environment.confinement.rights.policy;
+    let is_usable = |tool| agent.may_use(tool) && policy.tool(tool).verdict != Verdict::Deny;
+    // A program that uses Chital as a library may have a tool of its own under that name.
+    let declared = agent.runner.extensions().iter().flat_map(|extension| extension.tools());
+    is_usable("bash") && is_usable(TERMINAL) && declared.filter(|tool| tool.name == TERMINAL).count() == 1
 }
 
-/// An agent's jobs, and its tools, which hold its interpreter.
-type AgentShell = (Arc<Jobs>, Vec<Arc<dyn Tool>>);
+/// The agent's background commands. None if it has no shell.
+pub fn jobs_of(environment: &Environment, agent: AgentId) -> Option<Arc<Jobs>> {
+    environment.resource(Shells::default).0.lock().get(&agent).map(|shell| shell.jobs.clone())
+}
 
 #[derive(Default)]
-struct ShellTools(Mutex<HashMap<AgentId, AgentShell>>);
+struct Shells(Mutex<BTreeMap<AgentId, AgentShell>>);
+
+impl Shells {
+    /// The id, the command and the terminal of each job that has one. A sub-agent's ids begin with its own.
+    fn terminals(&self) -> Vec<(String, String, Arc<Terminal>)> {
+        let mut all = Vec::new();
+        for (agent, shell) in self.0.lock().iter() {
+            let own = shell.jobs.terminals().into_iter();
+            all.extend(own.map(|(id, command, terminal)| (agent.prefix() + &id, command, terminal)));
+        }
+        all
+    }
+}
 
 #[async_trait]
-impl Resource for ShellTools {
+impl Resource for Shells {
     fn has_background_work(&self) -> bool {
-        self.0.lock().values().any(|(jobs, _)| jobs.has_running())
+        self.0.lock().values().any(|shell| shell.jobs.has_running())
     }
 
     async fn release_agent(&self, agent: AgentId) {
-        let tools = self.0.lock().remove(&agent);
-        for tool in tools.into_iter().flat_map(|(_, tools)| tools) {
-            tool.close().await;
+        let shell = self.0.lock().remove(&agent);
+        if let Some(shell) = shell {
+            shell.close().await;
         }
     }
+
+    async fn offers(&self) -> Vec<Offer> {
+        let (running, ended): (Vec<_>, Vec<_>) =
+            self.terminals().into_iter().partition(|it| it.2.job().exit().is_none());
+        let offered: Vec<_> = running.into_iter().chain(ended.into_iter().rev().take(ENDED_TERMINALS)).collect();
+        futures::future::join_all(offered.into_iter().map(offer)).await
+    }
+
+    async fn attach(&self, target: &Attachment) -> Option<io::Result<Stream>> {
+        let Attachment::Terminal { id } = target else { return None };
+        let (_, _, terminal) = self.terminals().into_iter().find(|(known, ..)| known == id)?;
+        Some(Ok(Box::new(terminal.watch())))
+    }
+}
+
+async fn offer((id, command, terminal): (String, String, Arc<Terminal>)) -> Offer {
+    Offer::Terminal { id, command, state: terminal.state().await.into() }
 }
 
 /// The programs and modules that an agent's commands can use, including the skills' libraries.

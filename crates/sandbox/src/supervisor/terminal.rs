@@ -38,7 +38,9 @@ impl Terminal {
     /// Opens a terminal, and sets `command` up to start a session that it controls.
     pub fn open(size: TerminalSize, command: &mut Command) -> io::Result<Self> {
         let (master, slave) = open_pair().map_err(|error| io::Error::other(format!("no terminal is free: {error}")))?;
-        [&master, &slave].into_iter().try_for_each(|end| rustix::io::fcntl_setfd(end, FdFlags::CLOEXEC))?;
+        [master.as_fd(), slave.as_fd()]
+            .into_iter()
+            .try_for_each(|end| rustix::io::fcntl_setfd(end, FdFlags::CLOEXEC))?;
         rustix::io::ioctl_fionbio(&master, true)?;
         let mut modes = termios::tcgetattr(&slave)?;
         // Backspace then erases a whole character, not its last byte.
@@ -46,7 +48,7 @@ impl Terminal {
         termios::tcsetattr(&slave, OptionalActions::Now, &modes)?;
         command.stdin(slave.try_clone()?).stdout(slave.try_clone()?).stderr(slave.try_clone()?);
         start_session(command);
-        let terminal = Self { master: AsyncFd::new(master)?, slave, pending: Vec::new() };
+        let terminal = Self { master, slave, pending: Vec::new() };
         terminal.resize(size);
         Ok(terminal)
     }
@@ -124,12 +126,16 @@ fn is_readable(end: &impl AsFd) -> bool {
 }
 
 #[allow(unsafe_code)]
-fn open_pair() -> io::Result<(OwnedFd, OwnedFd)> {
+fn open_pair() -> io::Result<(AsyncFd<OwnedFd>, OwnedFd)> {
     let (mut master, mut slave) = (-1, -1);
-    // SAFETY: the first two pointers are valid, and the others may be null. On success both descriptors are new.
+    // SAFETY: the first two pointers are valid, and the others may be null. On success both descriptors are new, so
+    // their owners keep them open.
     unsafe {
         match libc::openpty(&raw mut master, &raw mut slave, null_mut(), null_mut(), null_mut()) {
-            0 => Ok((OwnedFd::from_raw_fd(master), OwnedFd::from_raw_fd(slave))),
+            0 => {
+                let (master, slave) = (OwnedFd::from_raw_fd(master), OwnedFd::from_raw_fd(slave));
+                Ok((AsyncFd::register(master)?, slave))
+            }
             _ => Err(io::Error::last_os_error()),
         }
     }

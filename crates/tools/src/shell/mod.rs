@@ -4,7 +4,9 @@ mod bash;
 mod jobs;
 mod python;
 mod scope;
+mod terminal;
 mod test_runs;
+mod wants_terminal;
 
 use std::{sync::Arc, time::Duration};
 
@@ -12,7 +14,10 @@ use chital_agent::{Tool, ToolContext, ToolError, prompt};
 use chital_protocol::{Delta, text};
 use chital_sandbox::{Exit, Job, Limit, Output, Program, Sandbox, SandboxConfig};
 
-pub use self::jobs::Jobs;
+pub use self::{
+    jobs::Jobs,
+    terminal::{NAME as TERMINAL, Terminal},
+};
 
 /// How long after a command's own time limit the gate cancels the call.
 const DEADLINE_MARGIN: Duration = Duration::from_secs(60);
@@ -20,17 +25,41 @@ const DEADLINE_MARGIN: Duration = Duration::from_secs(60);
 const OUTPUT_POLL_PERIOD: Duration = Duration::from_millis(250);
 const SHOWN_BYTES: usize = 4000;
 
-pub const NAMES: [&str; 3] = ["bash", "jobs", "python"];
+pub const NAMES: [&str; 4] = ["bash", "jobs", "python", TERMINAL];
 
-/// The jobs and the tools of one agent. `secrets` names the secrets that a command may ask for.
-pub fn tools(sandbox: Arc<Sandbox>, secrets: Vec<String>) -> (Arc<Jobs>, Vec<Arc<dyn Tool>>) {
-    let (jobs, scope) = (Arc::new(Jobs::new(sandbox.clone())), Arc::new(scope::WriteScope::default()));
-    let tools: Vec<Arc<dyn Tool>> = vec![
-        Arc::new(bash::Bash { sandbox: sandbox.clone(), jobs: jobs.clone(), scope: scope.clone(), secrets }),
-        jobs.clone(),
-        Arc::new(python::Python::new(sandbox, scope)),
-    ];
-    (jobs, tools)
+/// Called whenever a terminal has been opened.
+pub type OnTerminal = Box<dyn Fn() + Send + Sync>;
+
+/// What one agent's calls have left running in the sandbox, which lasts from one run to the next.
+#[derive(Clone)]
+pub struct AgentShell {
+    pub jobs: Arc<Jobs>,
+    sandbox: Arc<Sandbox>,
+    scope: Arc<scope::WriteScope>,
+    python: Arc<python::Python>,
+}
+
+impl AgentShell {
+    pub fn new(sandbox: Arc<Sandbox>) -> Self {
+        let scope = Arc::new(scope::WriteScope::default());
+        let python = Arc::new(python::Python::new(sandbox.clone(), scope.clone()));
+        Self { jobs: Arc::new(Jobs::new(sandbox.clone())), sandbox, scope, python }
+    }
+
+    /// `secrets` names the secrets that a command may ask for. Without `on_terminal`, no command gets a terminal.
+    pub fn tools(&self, secrets: Vec<String>, on_terminal: Option<OnTerminal>) -> Vec<Arc<dyn Tool>> {
+        let Self { jobs, sandbox, scope, python } = self.clone();
+        let typing = terminal::TerminalTool { sandbox: sandbox.clone(), jobs: jobs.clone() };
+        let typing = on_terminal.is_some().then(|| Arc::new(typing) as _);
+        let bash = bash::Bash { sandbox, jobs: jobs.clone(), scope, secrets, on_terminal };
+        [Arc::new(bash) as Arc<dyn Tool>, jobs, python].into_iter().chain(typing).collect()
+    }
+
+    pub async fn close(&self) {
+        for tool in self.tools(Vec::new(), None) {
+            tool.close().await;
+        }
+    }
 }
 
 /// Runs one of a contract's commands. Returns whether it passed, and what it printed.
@@ -78,22 +107,35 @@ async fn wait(work: impl Future<Output = ()>, limit: Duration, context: &ToolCon
 
 /// Streams the job's output to watchers until `work` is done.
 async fn stream_output(job: &Job, context: &ToolContext, work: impl Future<Output = ()>) {
-    let (mut work, mut shown) = (std::pin::pin!(work), Vec::new());
-    while tokio::time::timeout(OUTPUT_POLL_PERIOD, &mut work).await.is_err() {
-        // More is read than shown, so that no secret is cut in two before it is masked.
-        let tail = job.output_ending(8 * SHOWN_BYTES);
-        if tail != shown {
-            let mut printed = String::from_utf8_lossy(&tail).into_owned();
+    // More is read than shown, so that no secret is cut in two before it is masked.
+    show_progress(context, work, || String::from_utf8_lossy(&job.output_ending(8 * SHOWN_BYTES)).into_owned()).await;
+}
+
+/// Shows watchers what `printed` returns, until `work` is done.
+async fn show_progress<T>(context: &ToolContext, work: impl Future<Output = T>, printed: impl Fn() -> String) -> T {
+    let (mut work, mut shown) = (std::pin::pin!(work), String::new());
+    loop {
+        if let Ok(outcome) = tokio::time::timeout(OUTPUT_POLL_PERIOD, &mut work).await {
+            return outcome;
+        }
+        let mut printed = printed();
+        if printed != shown {
+            shown.clone_from(&printed);
             context.pass.rights.mask_unfinished(&mut printed);
             context.writer.tell(context.agent, Delta::Output(context.call, text::tail(&printed, SHOWN_BYTES).into()));
-            shown = tail;
         }
     }
 }
 
 /// Formats a job's new output, followed by `notes`.
 fn format_output(sandbox: &Sandbox, output: Output, notes: impl IntoIterator<Item = String>) -> String {
-    let Output { mut head, dropped, tail } = output;
+    // The sandbox's locale is UTF-8. If a program printed another encoding, the model is told so.
+    let (text, is_utf8) = decode(output);
+    format_text(sandbox, text, (!is_utf8).then(|| prompt!("output_not_utf8")).into_iter().chain(notes))
+}
+
+/// The output as text, with a mark where its middle was not kept, and whether it was valid UTF-8.
+fn decode(Output { mut head, dropped, tail }: Output) -> (String, bool) {
     if dropped > 0 {
         head = String::from_utf8_lossy(&head).into_owned().into_bytes();
         head.extend(format!("\n[… {dropped} bytes were not kept …]\n").bytes());
@@ -101,13 +143,16 @@ fn format_output(sandbox: &Sandbox, output: Output, notes: impl IntoIterator<Ite
     } else {
         head.extend(tail);
     }
-    // The sandbox's locale is UTF-8. If a program printed another encoding, the model is told so.
-    let (mut text, encoding) = match String::from_utf8(head) {
-        Ok(text) => (text, None),
-        Err(error) => (String::from_utf8_lossy(error.as_bytes()).into_owned(), Some(prompt!("output_not_utf8"))),
-    };
+    match String::from_utf8(head) {
+        Ok(text) => (text, true),
+        Err(error) => (String::from_utf8_lossy(error.as_bytes()).into_owned(), false),
+    }
+}
+
+/// Adds to `text` why connections failed, and `notes`.
+fn format_text(sandbox: &Sandbox, mut text: String, notes: impl IntoIterator<Item = String>) -> String {
     let network = sandbox.take_network_failures().into_iter().map(|failure| format!("[{failure}]"));
-    for note in encoding.into_iter().chain(network).chain(notes) {
+    for note in network.chain(notes) {
         if !text.is_empty() && !text.ends_with('\n') {
             text.push('\n');
         }

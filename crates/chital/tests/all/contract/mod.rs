@@ -3,6 +3,7 @@
 mod commands;
 mod isolation;
 mod rules;
+mod terminals;
 
 use crate::rig::*;
 
@@ -35,6 +36,10 @@ macro_rules! with_a_shell {
             commands::the_number_of_processes_is_limited,
             commands::the_environment_is_clean,
             commands::a_document_is_converted_by_our_own_binary,
+            terminals::prompts_a_debugger_and_a_repl_are_answered_line_by_line,
+            terminals::a_full_screen_program_is_shown_resized_and_answered,
+            terminals::a_busy_program_is_not_taken_for_waiting_and_keys_control_its_job,
+            terminals::every_way_to_wait_for_input_is_recognised,
         }
     };
 }
@@ -56,6 +61,7 @@ macro_rules! confined {
             rules::the_proxy_is_the_only_way_out,
             isolation::an_mcp_server_is_kept_from_the_host_and_from_the_agent,
             rules::a_sub_agent_writes_only_where_its_task_says,
+            terminals::a_sub_agents_terminal_writes_only_where_its_task_says,
             rules::checks_run_on_a_copy_with_their_scripts_read_only,
         }
     };
