@@ -288,7 +288,7 @@ impl<'a> Narrator<'a> {
     }
 }
 
-fn asked(Question { from, question, context, options }: &Question) -> String {
+fn asked(Question { from, question, context, options, .. }: &Question) -> String {
     let asker = (!from.is_lead()).then(|| format!("Sub-agent {from} asks:"));
     let options = options.iter().zip(1..).map(|(option, number)| format!("{number}. {option}"));
     asker.into_iter().chain(context.clone()).chain([question.clone()]).chain(options).join("\n\n")

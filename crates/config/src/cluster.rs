@@ -27,6 +27,11 @@ pub struct ClusterConfig {
     /// The database connections of each process, besides three for commits, leases and signals.
     #[default(10)]
     pub connections: u32,
+    /// The host at which servers reach this worker, to attach to its browsers, terminals and ports. By default it is
+    /// the address from which the worker reaches the database.
+    pub attach_host: Option<String>,
+    /// The port on which it listens for that. With 0 the system picks one.
+    pub attach_port: u16,
 }
 
 #[derive(Clone, Default, Deserialize)]
@@ -78,6 +83,10 @@ impl ClusterConfig {
         let bucket = resolved(&self.s3.url)?.map(|url| self.s3.settings().map(|it| (url, it))).transpose()?;
         self.key()?;
         Ok(Some(ClusterSettings { url, bucket, lease, connections: self.connections }))
+    }
+
+    pub fn attach_host(&self) -> Result<Option<String>> {
+        resolved(&self.attach_host)
     }
 
     pub fn redis(&self) -> Result<Option<Redis>> {

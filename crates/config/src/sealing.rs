@@ -24,7 +24,10 @@ impl Key {
 
     /// Encrypts `value` and returns it in hexadecimal. It can be opened only with the same `purpose`.
     pub fn seal(&self, purpose: &str, value: &impl Serialize) -> Result<String> {
-        let mut text = serde_json::to_vec(value).map_err(chital_store::Error::from)?;
+        self.seal_bytes(purpose, serde_json::to_vec(value).map_err(chital_store::Error::from)?)
+    }
+
+    pub fn seal_bytes(&self, purpose: &str, mut text: Vec<u8>) -> Result<String> {
         let mut nonce = [0; NONCE_LEN];
         fill_randomly(&mut nonce)?;
         let sealed =
@@ -34,10 +37,14 @@ impl Key {
     }
 
     pub fn open<T: DeserializeOwned>(&self, purpose: &str, sealed: &str) -> Option<T> {
+        serde_json::from_slice(&self.open_bytes(purpose, sealed)?).ok()
+    }
+
+    pub fn open_bytes(&self, purpose: &str, sealed: &str) -> Option<Vec<u8>> {
         let mut bytes = hex::decode(sealed).ok()?;
         let (nonce, text) = bytes.split_first_chunk_mut::<NONCE_LEN>()?;
         let text = self.0.open_in_place(Nonce::assume_unique_for_key(*nonce), Aad::from(purpose), text).ok()?;
-        serde_json::from_slice(text).ok()
+        Some(text.to_vec())
     }
 }
 

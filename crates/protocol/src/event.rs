@@ -450,6 +450,9 @@ pub struct Question {
     pub context: Option<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub options: Vec<String>,
+    /// Whether the user is asked to take over the thread's browser. Handing it back answers the question.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub needs_browser: bool,
 }
 
 /// A change that shortens the history in the prompt. The events themselves stay in the journal.

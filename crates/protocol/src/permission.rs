@@ -30,6 +30,8 @@ pub enum ActionKind {
     Install,
     Secret,
     Connect,
+    /// The user attached to the thread's browser, to a terminal or to a port.
+    Attach,
 }
 
 /// The policy's verdict on an action. The values are ordered from the most permissive to the strictest.

@@ -23,7 +23,7 @@ use crate::{
     Confinement, Error, Result, Runner,
     client::CurrentClient,
     confinement::{Sandboxes, mounts},
-    live::{self, Announcer, Stream},
+    live::{self, Announcer, Presence, Stream},
     projects::ProjectFolder,
 };
 
@@ -62,6 +62,7 @@ pub struct Environment {
     pub converter: Arc<Converter>,
     pub project: ProjectFolder,
     pub announcer: Announcer,
+    pub(crate) presence: Presence,
     pub(crate) team: Arc<Team>,
     pub(crate) sandboxes: Option<Sandboxes>,
     pub(crate) client: Arc<CurrentClient>,
@@ -83,7 +84,8 @@ impl Environment {
             project: ProjectFolder::open(runner, &writer, &confinement),
             team: Team::new(writer.clone(), runner.config.subagents),
             sandboxes: confinement.sandboxes(runner, &writer, options, client.clone()),
-            announcer: Announcer::default(),
+            announcer: Announcer::new(runner.clone(), writer.thread().clone()),
+            presence: Presence::default(),
             resources: Mutex::default(),
             writer,
             confinement,
@@ -131,7 +133,9 @@ impl Environment {
         for resource in self.all_resources() {
             if let Some(attached) = resource.attach(target).await {
                 let failed = |error| format!("cannot attach to the thread's {target}: {error}");
-                return attached.map_err(|error| Error::Refused(ErrorCode::UpstreamFailed, failed(error)));
+                let stream = attached.map_err(|error| Error::Refused(ErrorCode::UpstreamFailed, failed(error)))?;
+                self.presence.audit(self.writer.thread(), target).await?;
+                return Ok(self.presence.track(stream));
             }
         }
         Err(live::not_running(target))
@@ -160,6 +164,7 @@ impl Environment {
 
     /// Ends every process in the environment, without writing to the journal.
     pub(crate) async fn shut_down(&self) {
+        self.announcer.withdraw();
         if let Some(sandbox) = self.sandbox() {
             sandbox.stop().await;
         }

@@ -26,6 +26,7 @@ pub mod quota;
 pub mod requests;
 mod roles;
 mod runner;
+pub mod sign_ins;
 mod skills;
 mod system_prompt;
 mod threads;

@@ -5,7 +5,7 @@
 //! that says so. Another process that finds that lease asks through the inbox for the lock to be given up.
 
 use std::{
-    sync::Arc,
+    sync::{Arc, Weak},
     time::{Duration, Instant},
 };
 
@@ -13,18 +13,21 @@ use chital_agent::Fold;
 use chital_protocol::{InboxMessage, Outcome};
 use chital_store::{Error::InUse, Journal, Lease, Thread};
 use hashlink::{LinkedHashMap, LruCache};
+use itertools::Itertools;
 use parking_lot::Mutex;
 use tokio_util::{
     sync::{CancellationToken, DropGuard},
     task::TaskTracker,
 };
 
-use crate::{OpenThread, Result, Runner, working_folders};
+use crate::{Environment, OpenThread, Result, Runner, working_folders};
 
 const KEPT_FOLDS: usize = 32;
 const INBOX_PERIOD: Duration = Duration::from_millis(200);
 /// How long another process may take to close an idle environment.
 const RELEASE_WAIT: Duration = Duration::from_secs(60);
+/// A user who was attached this recently counts as still there, since a page does not hold a connection all the time.
+const RECENT_USE: Duration = Duration::from_secs(60);
 
 /// The idle environments and cached folds, both keyed by a thread's unique name.
 pub struct Threads {
@@ -126,7 +129,8 @@ impl Threads {
     }
 
     /// Returns a thread. Its environment is kept if closing it would lose something, unless its run sleeps for
-    /// longer than it would be kept. If the run waits for a job, it is kept for as long as that takes.
+    /// longer than it would be kept. If the run waits for a job, it is kept for as long as that takes. Its idle
+    /// time does not count while its user is attached.
     pub async fn release(self: &Arc<Self>, open: OpenThread) -> Result<()> {
         let (runner, thread) = (open.runner.clone(), open.thread().clone());
         let settings = runner.config.environments;
@@ -135,7 +139,7 @@ impl Threads {
         let has_awaited_job = wait.is_some_and(|wait| wait.is_for_job());
         let sleep = wait.and_then(|wait| (wait.until - chrono::Utc::now()).to_std().ok()).unwrap_or_default();
         let kept_for = if has_awaited_job { sleep + idle_time.max(RELEASE_WAIT) } else { idle_time };
-        let is_wanted = (has_awaited_job || settings.max_idle > 0 && sleep <= idle_time)
+        let is_wanted = (has_awaited_job || settings.max_idle > 0 && (sleep <= idle_time || is_in_use(&open)))
             && !self.closing.is_closed()
             && open.environment().is_some_and(|it| it.is_live());
         let lease = if is_wanted { runner.store.lease(&idle_lease(&thread)).await.ok().flatten() } else { None };
@@ -146,12 +150,14 @@ impl Threads {
 
         let taken = CancellationToken::new();
         let (threads, lost) = (Arc::downgrade(self), lease.lost());
+        let environment = open.environment().map(Arc::downgrade).unwrap_or_default();
         let mut idle = self.idle.lock();
         idle.insert(
             thread.unique_name(),
             Idle { open, lease, has_awaited_job, _stop_watching: taken.clone().drop_guard() },
         );
         let evictable = idle.iter().rev().filter(|(_, idle)| !idle.has_awaited_job);
+        let evictable = evictable.sorted_by_cached_key(|(_, idle)| !is_in_use(&idle.open));
         let surplus: Vec<String> = evictable.skip(settings.max_idle.into()).map(|(name, _)| name.clone()).collect();
         for oldest in surplus.iter().filter_map(|name| idle.remove(name)) {
             let threads = self.clone();
@@ -161,7 +167,7 @@ impl Threads {
             tokio::select! {
                 biased;
                 () = taken.cancelled() => return,
-                () = tokio::time::sleep(kept_for) => {}
+                () = expiry(&environment, kept_for, idle_time) => {}
                 () = lost => {}
                 () = release_is_asked(&thread) => {}
             }
@@ -206,6 +212,19 @@ impl Threads {
         let closed = if open.session.writer().has_lost_lease() { Ok(()) } else { self.close(open).await };
         drop(lease);
         closed
+    }
+}
+
+fn is_in_use(open: &OpenThread) -> bool {
+    open.environment().and_then(|it| it.presence.absent_for()).is_some_and(|absence| absence < RECENT_USE)
+}
+
+/// Completes after `kept_for`, but not before the environment's user has been away for `idle_time`.
+async fn expiry(environment: &Weak<Environment>, kept_for: Duration, idle_time: Duration) {
+    tokio::time::sleep(kept_for).await;
+    let absence = || environment.upgrade()?.presence.absent_for();
+    while let Some(rest) = absence().and_then(|absence| idle_time.checked_sub(absence)) {
+        tokio::time::sleep(rest.max(INBOX_PERIOD)).await;
     }
 }
 

@@ -81,18 +81,19 @@ async fn is_open(file: &Path) -> bool {
     alone.await.is_err_and(|error| error.as_database_error().and_then(|it| it.code()).as_deref() == Some(SQLITE_BUSY))
 }
 
-/// Keeps a restore from reviving revoked keys, sign-ins, passwords, roles and accounts, by copying their state from
-/// `replaced`. Does nothing if that database is unreadable or belongs to another installation.
+/// Keeps a restore from reviving revoked keys, sign-ins, passwords, roles and accounts, and the browser's forgotten
+/// sign-ins, by copying their state from `replaced`. Does nothing if that database is unreadable or belongs to another
+/// installation.
 pub async fn keep_revocations(restored: &Path, replaced: &Path) -> Result<()> {
     const SAME: &str = "SELECT * FROM old.accounts AS now
         WHERE now.email = accounts.email AND now.created_at = accounts.created_at";
     let mut connection = options(restored).connect().await?;
     let attach = sqlx::query("ATTACH $1 AS old").bind(replaced.to_string_lossy().into_owned());
     let shared_account = sqlx::query(AssertSqlSafe(format!("SELECT 1 FROM main.accounts WHERE EXISTS ({SAME})")));
-    if replaced.exists()
-        && attach.execute(&mut connection).await.is_ok()
-        && shared_account.fetch_optional(&mut connection).await.is_ok_and(|row| row.is_some())
-    {
+    if !replaced.exists() || attach.execute(&mut connection).await.is_err() {
+        return Ok(connection.close().await?);
+    }
+    if shared_account.fetch_optional(&mut connection).await.is_ok_and(|row| row.is_some()) {
         let script = format!(
             "DELETE FROM main.tokens WHERE hash NOT IN (SELECT hash FROM old.tokens);
              UPDATE main.accounts SET disabled = TRUE WHERE NOT EXISTS ({SAME});
@@ -100,6 +101,16 @@ pub async fn keep_revocations(restored: &Path, replaced: &Path) -> Result<()> {
                  WHERE EXISTS ({SAME})"
         );
         sqlx::raw_sql(AssertSqlSafe(script)).execute(&mut connection).await?;
+    }
+    // A home without accounts is recognised by its projects. This fails for a format that has no kept sign-ins.
+    let shared_project = sqlx::query(
+        "SELECT (SELECT COUNT(*) FROM main.kept_sign_ins), (SELECT COUNT(*) FROM old.kept_sign_ins)
+         FROM main.projects WHERE id IN (SELECT id FROM old.projects)",
+    );
+    if shared_project.fetch_optional(&mut connection).await.is_ok_and(|row| row.is_some()) {
+        let forget = "DELETE FROM main.kept_sign_ins
+             WHERE (owner, id, kept_at) NOT IN (SELECT owner, id, kept_at FROM old.kept_sign_ins)";
+        sqlx::raw_sql(forget).execute(&mut connection).await?;
     }
     Ok(connection.close().await?)
 }

@@ -14,6 +14,7 @@ mod commands;
 pub mod conversations;
 mod database;
 mod deletion;
+mod environment_address;
 mod error;
 mod history;
 mod inboxes;
@@ -45,6 +46,7 @@ use chital_protocol::{Owner, Status, ThreadId};
 
 pub use crate::{
     commands::StoredReply,
+    environment_address::EnvironmentAddress,
     error::{Error, Result},
     journal::{Batch, Commit, Journal},
     lease::Lease,

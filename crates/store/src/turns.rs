@@ -66,6 +66,10 @@ impl Turns {
                      -- The worker that keeps the thread's environment has the first claim on it.
                      AND (turns.due_at < statement_timestamp() - interval '2 seconds'
                          OR NOT EXISTS (SELECT FROM held WHERE name = writer_of(turns.root) AND node <> $1))
+                     -- It has longer if a browser, a terminal or a port would be lost with that environment.
+                     AND (turns.due_at < statement_timestamp() - interval '30 seconds'
+                         OR NOT EXISTS (SELECT FROM held JOIN live ON id = node
+                             WHERE name = writer_of(turns.root) || '.live' AND node <> $1 AND is_worker))
                  ORDER BY place LIMIT cardinality($2) FOR UPDATE OF turns SKIP LOCKED),
              taken AS (INSERT INTO leases (name, node, epoch) SELECT turn_of(root), $1, $2[row_number() OVER ()] FROM picked
                  ON CONFLICT (name) DO UPDATE SET node = $1, epoch = EXCLUDED.epoch

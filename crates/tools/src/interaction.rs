@@ -119,7 +119,7 @@ impl Tool for AskClarification {
             let choices = if options.is_empty() { String::new() } else { format!(" ({})", options.join(" / ")) };
             question += &format!("\n- {}{choices}", label.unwrap_or(name));
         }
-        let question = Question { from: context.agent, question, context: background, options };
+        let question = Question { from: context.agent, question, context: background, options, needs_browser: false };
         Ok(ToolOutput { effect: Some(Effect::Asked(question)), ..prompt!("asked").into() })
     }
 }

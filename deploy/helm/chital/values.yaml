@@ -84,7 +84,7 @@ worker:
   nodeSelector: {}
   tolerations: []
   affinity: {}
-  # NetworkPolicy peers that may read a worker's /metrics, which needs no key. Nothing else reaches a worker.
+  # NetworkPolicy peers that may read a worker's /metrics, which needs no key. Otherwise only servers reach a worker.
   metricsFrom: []
 
 service:

@@ -104,6 +104,13 @@ pub enum ProjectCommand {
     },
     /// Take a member out of a project. With your own address, leave it
     Unshare { name: String, email: Owner },
+    /// List the sites at which you have kept the browser signed in for a project
+    SignIns {
+        name: String,
+        /// Forget the sign-in at this site
+        #[arg(long, value_name = "SITE")]
+        forget: Option<String>,
+    },
     /// Move a thread into a project
     Move { thread: ThreadId, name: String },
 }

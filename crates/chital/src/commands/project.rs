@@ -82,6 +82,12 @@ impl App {
                 self.service.unshare_project(&self.find_project(&name).await?, &email).await?;
                 self.report(&format!("{} is no longer in {name}.", email.as_str()), json!({"removed": email.as_str()}));
             }
+            ProjectCommand::SignIns { name, forget: None } => self.list_sign_ins(&name).await?,
+            ProjectCommand::SignIns { name, forget: Some(site) } => {
+                let project = self.service.store.find_project(&self.global.user, &name).await?;
+                self.service.forget_sign_in(&project, &site).await?;
+                self.report(&format!("Forgot the sign-in at {site}."), json!({"forgotten": site}));
+            }
             ProjectCommand::Move { thread, name } => {
                 let project = self.find_project(&name).await?;
                 self.service.move_thread(&self.thread(&thread).await?, &project).await?;
@@ -112,6 +118,19 @@ impl App {
             [it.name, it.files.to_string(), text::size(it.bytes), shared]
         });
         display::table([("PROJECT", Left), ("FILES", Right), ("SIZE", Right), ("SHARED BY", Left)], rows);
+        Ok(())
+    }
+
+    async fn list_sign_ins(&self, name: &str) -> Result<()> {
+        let kept = self.service.sign_ins(&self.service.store.find_project(&self.global.user, name).await?).await?;
+        if self.global.json {
+            display::json(&kept);
+        } else if kept.is_empty() {
+            display::out(&format!("You have kept no sign-ins in {name}."));
+        } else {
+            let rows = kept.into_iter().map(|it| [it.site, display::day(it.kept_at)]);
+            display::table([("SITE", Left), ("KEPT", Left)], rows);
+        }
         Ok(())
     }
 

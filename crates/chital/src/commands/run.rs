@@ -288,7 +288,7 @@ pub(super) fn prepare_out(options: &RunOptions) -> Result<()> {
     usable.map_err(|error| Error::Usage(format!("cannot use {} for --out: {error}", out.display())))
 }
 
-fn question_text(Question { from, question, context, options }: &Question) -> String {
+fn question_text(Question { from, question, context, options, .. }: &Question) -> String {
     let options = options.iter().zip(1..).map(|(option, number)| format!("  {number}. {option}"));
     let asker = (!from.is_lead()).then(|| format!("Sub-agent {from} asks:"));
     asker.into_iter().chain(context.clone()).chain([question.clone()]).chain(options).collect::<Vec<_>>().join("\n")

@@ -1,5 +1,15 @@
 //! Attaches a user to the browser, a terminal or a port in a thread's environment, whether a run uses that
-//! environment or it is idle.
+//! environment or it is idle, and in whichever process it lives.
+//!
+//! Once an environment has something to attach to, its process listens, and its [`Announcer`] stores the address and
+//! the keys. Another process reads those, and makes one TLS connection for each listing or attachment.
+
+mod announcer;
+mod listener;
+mod presence;
+mod remote;
+mod tls;
+mod wire;
 
 use std::{
     collections::HashMap,
@@ -12,54 +22,62 @@ use chital_protocol::{
 };
 use chital_store::Thread;
 use parking_lot::Mutex;
-use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::{
+    io::{AsyncRead, AsyncWrite},
+    sync::OnceCell,
+};
 
-use crate::{Environment, Error, Result};
+pub use self::announcer::Announcer;
+pub(crate) use self::presence::Presence;
+use self::{listener::Listener, remote::Holder};
+use crate::{Environment, Error, Result, Runner};
 
 pub trait ByteStream: AsyncRead + AsyncWrite + Send + Unpin {}
 
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> ByteStream for T {}
 
-/// A user's connection to something in an environment. Dropping it detaches them.
+/// A user's connection to something in an environment. Flush it after writing. Dropping it detaches the user.
 pub type Stream = Box<dyn ByteStream>;
 
-/// The environments that are alive in this process, keyed by their threads' unique names.
+/// The environments that are alive in this process.
 #[derive(Default)]
 pub struct LiveEnvironments {
-    local: Mutex<HashMap<String, Weak<Environment>>>,
+    /// Keyed by their threads' unique names.
+    by_thread: Mutex<HashMap<String, Weak<Environment>>>,
+    listener: OnceCell<Listener>,
 }
 
 impl LiveEnvironments {
     pub(crate) fn register(&self, environment: &Arc<Environment>) {
-        let mut local = self.local.lock();
-        local.retain(|_, other| other.strong_count() > 0);
-        local.insert(environment.writer.thread().unique_name(), Arc::downgrade(environment));
+        let mut by_thread = self.by_thread.lock();
+        by_thread.retain(|_, other| other.strong_count() > 0);
+        by_thread.insert(environment.writer.thread().unique_name(), Arc::downgrade(environment));
     }
 
-    fn find(&self, thread: &Thread) -> Option<Arc<Environment>> {
-        self.local.lock().get(&thread.unique_name())?.upgrade()
+    fn find(&self, thread: &str) -> Option<Arc<Environment>> {
+        let environment = self.by_thread.lock().get(thread)?.upgrade()?;
+        (!environment.announcer.is_withdrawn() && !environment.writer.has_lost_lease()).then_some(environment)
     }
+}
 
-    /// What can be attached to now. It is empty if the thread has no environment.
-    pub async fn offers(&self, thread: &Thread) -> Result<Vec<Offer>> {
-        let Some(environment) = self.find(thread) else { return Ok(Vec::new()) };
-        Ok(environment.offers().await)
+/// What can be attached to now. It is empty if the thread has no environment.
+pub async fn offers(runner: &Runner, thread: &Thread) -> Result<Vec<Offer>> {
+    if let Some(environment) = runner.live.find(&thread.unique_name()) {
+        return Ok(environment.offers().await);
     }
+    match Holder::find(runner, thread).await? {
+        Some(holder) => holder.offers().await,
+        None => Ok(Vec::new()),
+    }
+}
 
-    pub async fn attach(&self, thread: &Thread, target: &Attachment) -> Result<Stream> {
-        self.find(thread).ok_or_else(|| not_running(target))?.attach(target).await
+pub async fn attach(runner: &Runner, thread: &Thread, target: &Attachment) -> Result<Stream> {
+    if let Some(environment) = runner.live.find(&thread.unique_name()) {
+        return environment.attach(target).await;
     }
+    Holder::find(runner, thread).await?.ok_or_else(|| not_running(target))?.attach(target).await
 }
 
 pub(crate) fn not_running(target: &Attachment) -> Error {
     Error::Refused(ErrorCode::NotFound, format!("the thread has no {target} now"))
-}
-
-/// Tells other processes that this one holds an environment with something to attach to.
-#[derive(Clone, Default)]
-pub struct Announcer {}
-
-impl Announcer {
-    /// Call this whenever a resource begins to offer something. It returns at once, and only the first call counts.
-    pub fn announce(&self) {}
 }

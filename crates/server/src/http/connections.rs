@@ -35,7 +35,7 @@ pub async fn serve(mut listener: TcpListener, router: Router, closing: Cancellat
             request.extensions_mut().insert(ConnectInfo(peer));
             router.clone().call(request)
         });
-        let connection = settings.serve_connection(TokioIo::new(stream), service);
+        let connection = settings.serve_connection(TokioIo::new(stream), service).with_upgrades();
         open.spawn(async move {
             let mut connection = pin!(connection);
             if closing.run_until_cancelled(connection.as_mut()).await.is_none() {

@@ -69,7 +69,9 @@ impl Guard {
                 format!("this server does not answer to `{name}`; set `server.public_url`, or `server.allowed_hosts`");
             return Err(Error::new(ErrorCode::BadRequest, advice));
         }
-        let is_safe = [Method::GET, Method::HEAD].contains(request.method());
+        // Any site may open a WebSocket with the user's cookies, and can then read it and write to it.
+        let is_upgrade = request.headers().contains_key(header::UPGRADE);
+        let is_safe = [Method::GET, Method::HEAD].contains(request.method()) && !is_upgrade;
         if let Some(origin) = text(header::ORIGIN).filter(|origin| !is_safe && !self.is_own(origin, &host)) {
             return Err(Error::forbidden(format!(
                 "requests from {origin} are refused, since this server was reached as {host}. Behind a proxy, set \

@@ -8,6 +8,7 @@ mod guard;
 mod openapi;
 mod shapes;
 pub mod stream;
+mod websocket;
 
 use std::{net::SocketAddr, sync::Arc, time::Instant};
 
@@ -31,6 +32,7 @@ pub use self::{
     error::{Error, Result},
     guard::Guard,
     shapes::{Flag, Form, Input, Json, Output, Query, Upload, read_body},
+    websocket::{Upgrade, WebSocket},
 };
 use crate::App;
 
@@ -42,6 +44,7 @@ const UNLOGGED: &[&str] = &[
     "GET /assets/{*file}",
     "GET /api/v1/threads",
     "GET /api/v1/threads/{thread_id}",
+    "GET /api/v1/threads/{thread_id}/live",
     "GET /api/v1/approvals",
     "GET /api/v1/questions",
     "GET /api/v1/notifications",

@@ -10,6 +10,7 @@ mod documents;
 mod events;
 pub mod files;
 mod hooks;
+mod live;
 pub mod mcp;
 pub mod memory;
 mod preview;
@@ -40,6 +41,7 @@ pub fn routes(api: &mut Api) {
         control::routes,
         timeline::routes,
         steps::routes,
+        live::routes,
         files::routes,
         documents::routes,
         uploads::routes,

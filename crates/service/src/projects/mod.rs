@@ -3,6 +3,7 @@
 pub mod files;
 mod host;
 mod members;
+mod sign_ins;
 mod threads;
 
 use std::sync::Arc;
@@ -19,6 +20,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 pub(crate) use self::host::FOLLOWING_PERIOD;
+pub use self::sign_ins::KeptSignIn;
 use crate::{Caller, Service};
 
 const MAX_PROJECTS: usize = 1000;

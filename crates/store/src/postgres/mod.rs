@@ -32,6 +32,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("../../migrations/postgres/0006_search.sql"),
     include_str!("../../migrations/shared/routines.sql"),
     include_str!("../../migrations/shared/conversations.sql"),
+    include_str!("../../migrations/shared/browser.sql"),
 ];
 
 pub struct Settings {

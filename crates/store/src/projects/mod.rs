@@ -1,6 +1,7 @@
 //! Projects and their members. A [`Project`] handle comes only from a user who has a role in it.
 
 mod files;
+mod sign_ins;
 mod writer;
 
 use std::sync::Arc;
@@ -9,7 +10,10 @@ use chital_protocol::{DEFAULT_PROJECT, Owner, ProjectRole, ThreadId};
 use chrono::{DateTime, Utc};
 use serde_json::Value;
 
-pub use self::writer::{Author, FileChange, ProjectWriter};
+pub use self::{
+    sign_ins::KeptSignIn,
+    writer::{Author, FileChange, ProjectWriter},
+};
 use crate::{
     Error, Result, Store, Thread,
     database::Database,
@@ -210,7 +214,8 @@ impl Project {
             return Ok(false);
         }
         self.remove_memory(&mut transaction, Some(member)).await?;
-        let leave = sql("UPDATE threads SET project = '' WHERE project = $1 AND owner = $2");
+        let leave = sql("UPDATE threads SET project = '' WHERE project = $1 AND owner = $2;
+             DELETE FROM kept_sign_ins WHERE project = $1 AND owner = $2");
         leave.bind(&self.id).bind(member).run(&mut transaction).await?;
         transaction.commit().await.map(|()| true)
     }

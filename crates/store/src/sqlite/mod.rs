@@ -31,6 +31,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("../../migrations/0008_search.sql"),
     include_str!("../../migrations/shared/routines.sql"),
     include_str!("../../migrations/shared/conversations.sql"),
+    include_str!("../../migrations/shared/browser.sql"),
 ];
 
 /// Waits for the write lock. A deferred transaction would fail on its first write if another process had written.

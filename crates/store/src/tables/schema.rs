@@ -88,7 +88,7 @@ pub const FIRINGS: Table = Table::new(
     ],
 )
 .with_due_time();
-// These three have their own queries, and are listed so that they are copied and removed like the others.
+// These four have their own queries, and are listed so that they are copied and removed like the others.
 const WAITS: Table = Table::new(
     "waits",
     Thread,
@@ -122,6 +122,10 @@ const INCOMING_DELIVERIES: Table = Table::new(
     Owner,
     &[("webhook", Text), ("number", Integer), ("at", Integer), ("body", Text)],
 );
+const KEPT_SIGN_INS: Table =
+    Table::new("kept_sign_ins", Owner, &[("project", Text), ("site", Text), ("kept_at", Integer), ("sealed", Text)]);
+pub(crate) const ENVIRONMENT_ADDRESSES: Table =
+    Table::new("environment_addresses", Thread, &[("address", Text), ("sealed", Text)]);
 pub const WEBHOOK_DELIVERIES: Table =
     Table::new("webhook_deliveries", Owner, &[("hook", Text), ("body", Text), ("failures", Integer)]).with_due_time();
 pub const SETTINGS: Table = Table::new("settings", Shared, &[("sealed", Text)]);
@@ -157,7 +161,7 @@ pub const CHAT_BINDINGS: Table =
 pub const CHAT_CONNECTIONS: Table =
     Table::new("chat_connections", Shared, &[("state", Text), ("error", Text), ("since", Text)]);
 
-pub(crate) const ALL: [Table; 30] = [
+pub(crate) const ALL: [Table; 32] = [
     AGENTS,
     PREFERENCES,
     SKILL_HISTORIES,
@@ -166,6 +170,8 @@ pub(crate) const ALL: [Table; 30] = [
     WAITS,
     INCOMING_WEBHOOKS,
     INCOMING_DELIVERIES,
+    KEPT_SIGN_INS,
+    ENVIRONMENT_ADDRESSES,
     WEBHOOK_DELIVERIES,
     SETTINGS,
     FORMER_MODELS,

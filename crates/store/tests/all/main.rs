@@ -2,6 +2,7 @@
 
 #![cfg(test)]
 
+mod browser;
 mod cluster;
 mod journals;
 mod memory;

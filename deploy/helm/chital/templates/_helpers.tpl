@@ -23,6 +23,10 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- $name }}
 {{- end }}
 
+{{- define "chital.attachPort" -}}
+{{ dig "cluster" "attach_port" 2027 .Values.config | int }}
+{{- end }}
+
 {{- define "chital.config" -}}
 {{- $name := include "chital.name" . }}
 {{- $service := printf "%s.%s" $name .Release.Namespace }}
@@ -31,5 +35,6 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- $_ := set $server "public_url" (printf "%s://%s" (empty $.Values.ingress.tlsSecretName | ternary "http" "https") .) }}
 {{- end }}
 {{- $pods := dict "image" (include "chital.image" .) "image_pull_policy" .Values.image.pullPolicy "image_pull_secrets" .Values.image.pullSecrets "namespace" (include "chital.sandboxNamespace" .) }}
-{{- mergeOverwrite (dict "server" $server "sandbox" (dict "kubernetes" $pods)) (deepCopy .Values.config) | toPrettyJson }}
+{{- $cluster := dict "attach_host" "$POD_IP" "attach_port" (include "chital.attachPort" . | int) }}
+{{- mergeOverwrite (dict "server" $server "cluster" $cluster "sandbox" (dict "kubernetes" $pods)) (deepCopy .Values.config) | toPrettyJson }}
 {{- end }}

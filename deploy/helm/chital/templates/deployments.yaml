@@ -46,6 +46,9 @@ spec:
           args: [{{ $command }}, --host, 0.0.0.0, --port, "2026", --json]
           ports:
             - {name: http, containerPort: 2026}
+            {{- if eq $role "worker" }}
+            - {name: attach, containerPort: {{ include "chital.attachPort" $ }}}
+            {{- end }}
           envFrom:
             - secretRef:
                 name: {{ required "set secretName to a Secret with DATABASE_URL and CHITAL_SECRET_KEY" $.Values.secretName }}
@@ -54,6 +57,7 @@ spec:
             # Below the volume's top, which is root's and open to all.
             - {name: CHITAL_HOME, value: /var/lib/chital/home}
             - {name: HOME, value: /tmp}
+            - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
             {{- with $own.env }}{{ toYaml . | nindent 12 }}{{ end }}
           # A worker tries a sandbox first.
           startupProbe:

@@ -22,8 +22,15 @@ spec:
     matchLabels: {{- include "chital.selector" . | nindent 6 }}
       app.kubernetes.io/component: worker
   policyTypes: [Ingress]
-  {{- with .Values.worker.metricsFrom }}
   ingress:
+    # Servers attach their users to the browsers, terminals and ports of a worker's threads.
+    - from:
+        - podSelector:
+            matchLabels: {{- include "chital.selector" . | nindent 14 }}
+              app.kubernetes.io/component: server
+      ports:
+        - port: attach
+  {{- with .Values.worker.metricsFrom }}
     - from: {{- toYaml . | nindent 8 }}
       ports:
         - port: http

@@ -60,6 +60,8 @@ fn on_every_route_a_stranger_and_another_user_get_nothing_and_change_nothing() {
             ("page", "inbox"),
             ("channel", "slack"),
             ("sender", "none"),
+            ("site", "none"),
+            ("terminal", "none"),
         ];
         let path =
             names.iter().fold(template.clone(), |path, (name, value)| path.replace(&format!("{{{name}}}"), value));
@@ -102,6 +104,7 @@ fn on_every_route_a_stranger_and_another_user_get_nothing_and_change_nothing() {
     for ((_, path, about, _), (status, _)) in readable.clone().zip(&before) {
         let is_absent = about["x-admin"] == true
             || path.contains("/none")
+            || path.ends_with("/live/browser")
             || path.ends_with("/result")
             || path.ends_with("/receipt");
         assert!(*status == 200 || is_absent, "{path} gives its owner {status}");

@@ -6,7 +6,7 @@ mod text;
 use axum::http::StatusCode;
 use chital_protocol::{Owner, ProjectRole};
 use chital_service::{
-    projects::{ProjectDetails, ProjectSettings, ProjectSummary},
+    projects::{KeptSignIn, ProjectDetails, ProjectSettings, ProjectSummary},
     store::{Thread, projects::Project},
 };
 use schemars::JsonSchema;
@@ -28,6 +28,8 @@ pub fn routes(api: &mut Api) {
     api.member("DELETE /api/v1/projects/{project}", "Remove it with its files. Its threads are kept", delete);
     api.member("PUT /api/v1/projects/{project}/members/{email}", "Share it with a member, to read or to write", share);
     api.member("DELETE /api/v1/projects/{project}/members/{email}", "Take a member out of it, or leave it", unshare);
+    api.member("GET /api/v1/projects/{project}/sign-ins", "The browser's sign-ins that the caller has kept", sign_ins);
+    api.member("DELETE /api/v1/projects/{project}/sign-ins/{site}", "Forget one of them", forget_sign_in);
     files::routes(api);
     text::routes(api);
     documents::project_routes(api);
@@ -114,4 +116,12 @@ async fn share(call: Call, Json(Sharing { role }): Json<Sharing>) -> Result<Json
 async fn unshare(call: Call, (): ()) -> Result<()> {
     let (project, member) = (project(&call).await?, call.name("email").parse::<Owner>()?);
     Ok(call.service().unshare_project(&project, &member).await?)
+}
+
+async fn sign_ins(call: Call, (): ()) -> Result<Json<Vec<KeptSignIn>>> {
+    Ok(Json(call.service().sign_ins(&project(&call).await?).await?))
+}
+
+async fn forget_sign_in(call: Call, (): ()) -> Result<()> {
+    Ok(call.service().forget_sign_in(&project(&call).await?, call.name("site")).await?)
 }
