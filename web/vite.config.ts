@@ -7,7 +7,7 @@ const server = { target: process.env.CHITAL_URL ?? "http://127.0.0.1:2026" };
 
 export default defineConfig(({ mode }) => ({
   plugins: [react(), tailwind()],
-  server: { proxy: { "/api": server, "/preview": server } },
+  server: { proxy: { "/api": { ...server, ws: true }, "/preview": server } },
   // Nothing is inlined, since the page's policy takes fonts only as files.
   build: { assetsInlineLimit: 0, chunkSizeWarningLimit: 2000, reportCompressedSize: false },
   test: {

@@ -29,6 +29,7 @@ const ACTIONS: Record<Schema["ActionKind"], string> = {
   install: t("Install", "安装"),
   secret: t("Secret", "机密"),
   connect: t("Connect", "连接"),
+  attach: t("Attach", "接入"),
 };
 
 export function Audit({ thread, version }: { thread: string; version?: number }): ReactNode {

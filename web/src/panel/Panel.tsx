@@ -3,6 +3,7 @@
 import { ArrowLeft, X } from "lucide-react";
 import { useEffect, useRef, useState, type ReactNode } from "react";
 
+import { Live } from "../live/Live";
 import { t } from "../preferences";
 import { RewindNotice } from "../thread/Rewind";
 import { useThread, type Place, type Situation } from "../thread/state";
@@ -61,6 +62,8 @@ export default function Panel({ situation, place }: { situation: Situation; plac
     },
     { id: "audit", name: t("Audit", "审计"), content: <Audit thread={id} version={seq} /> },
   ];
+  if (situation.live.offers?.length || situation.live.error || place.panel === "live")
+    tabs.push({ id: "live", name: t("Live", "实时"), content: <Live situation={situation} chosen={place.live} /> });
   const close = (
     <>
       <IconButton icon={X} label={t("Close", "关闭")} className="max-xl:hidden" onClick={() => show({})} />

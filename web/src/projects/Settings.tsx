@@ -16,6 +16,7 @@ import { Form, type Values } from "../ui/overlays";
 import { Loaded } from "../ui/states";
 import { toast } from "../ui/toasts";
 import type { Project } from "./project";
+import { SignIns } from "./SignIns";
 
 type Chosen = Schema["ProjectSettings"];
 type Save = (change: (newest: Chosen) => Chosen) => Promise<unknown>;
@@ -31,7 +32,14 @@ export function Settings({ project }: { project: Project }): ReactNode {
     const newest = (await api<Project>(`GET ${address}`)).settings;
     return api(`PATCH ${address}`, { settings: { ...newest, ...change(newest) } });
   };
-  if (project.role !== "owner") return <Summary project={project} />;
+  if (project.role !== "owner") {
+    return (
+      <div className="flex flex-col gap-10">
+        <Summary project={project} />
+        <SignIns project={project.id} />
+      </div>
+    );
+  }
   return (
     <div className="flex flex-col gap-10">
       <Section
@@ -68,6 +76,7 @@ export function Settings({ project }: { project: Project }): ReactNode {
           onSave={(change) => save((newest) => ({ mounts: change(newest.mounts ?? []) }))}
         />
       )}
+      <SignIns project={project.id} />
     </div>
   );
 }

@@ -1,19 +1,20 @@
 // A call or a host that waits for approval, and a question that waits for an answer.
 
-import { MessageCircleQuestion, ShieldQuestion, type LucideIcon } from "lucide-react";
+import { Globe, MessageCircleQuestion, ShieldQuestion, type LucideIcon } from "lucide-react";
 import type { ReactNode } from "react";
+import { Link } from "wouter";
 
 import { api, url } from "../api/client";
 import { useAction } from "../api/queries";
 import type { Approval, Question, Schema } from "../api/types";
 import { Markdown } from "../markdown/Markdown";
 import { t } from "../preferences";
-import { Badge, Button, TextArea } from "../ui/controls";
+import { Badge, Button, TextArea, buttonStyle } from "../ui/controls";
 import { FormDialog, useDialog, valuesOf } from "../ui/overlays";
 import { Input } from "./CallCard";
 import { parseArguments } from "./calls";
 import { allSpelledOut, spelledOut, visibleJson } from "./invisible";
-import { sendOnce } from "./sending";
+import { answerQuestion } from "./sending";
 
 function Card({
   icon: Icon,
@@ -151,15 +152,21 @@ export function ApprovalCard({ approval }: { approval: Approval }): ReactNode {
 
 /** Without `hasField`, the composer takes an answer in the user's own words. */
 export function QuestionCard({ question, hasField }: { question: Question; hasField: boolean }): ReactNode {
-  const { thread, seq, from, context, options = [] } = question;
-  const answer = useAction((text: string) =>
-    from ? sendOnce(thread, "steer", { text, agent: from }) : sendOnce(thread, "messages", { text, answers: seq }),
-  );
+  const { thread, from, context, options = [], needs_browser: needsBrowser } = question;
+  const answer = useAction((text: string) => answerQuestion(question, text));
+  const [icon, title] = needsBrowser
+    ? [Globe, t("The agent needs you in the browser", "智能体需要你操作浏览器")]
+    : [MessageCircleQuestion, t("A question for you", "有个问题需要你回答")];
   return (
-    <Card icon={MessageCircleQuestion} title={t("A question for you", "有个问题需要你回答")} agent={from}>
+    <Card icon={icon} title={title} agent={from}>
       {context && <Markdown text={context} />}
       <Markdown text={question.question} />
       <fieldset disabled={answer.isPending} className="flex min-w-0 flex-wrap gap-2 empty:hidden">
+        {needsBrowser && (
+          <Link href={url`/app/threads/${thread}?panel=live&live=browser`} className={buttonStyle("primary")}>
+            {t("Open the browser", "打开浏览器")}
+          </Link>
+        )}
         {options.map((option) => (
           <Button key={option} className="max-w-full py-1 text-left" onClick={() => answer.mutate(option)}>
             {option}

@@ -5,6 +5,7 @@ import { useDeferredValue, type ReactNode, type Ref } from "react";
 
 import { api, threadUrl, url } from "../api/client";
 import { useAction } from "../api/queries";
+import { Browsing } from "../live/Browsing";
 import { Markdown } from "../markdown/Markdown";
 import { t } from "../preferences";
 import { NotificationOffer } from "../shell/NotificationOffer";
@@ -126,6 +127,7 @@ function Present({ situation }: { situation: Situation }): ReactNode {
           {live.status ?? t("Working…", "处理中…")}
         </p>
       )}
+      <Browsing situation={situation} />
       <Unseen situation={situation} />
       {refused && !isAtWork && (
         <Problem

@@ -7,6 +7,7 @@ import {
   FolderOpen,
   History,
   MessageSquareOff,
+  MonitorPlay,
   Pencil,
   ScrollText,
   Shrink,
@@ -114,6 +115,12 @@ export function ThreadPage({ id }: { id: string }): ReactNode {
               }
             >
               {details && <Gauge details={details} />}
+              {Boolean(situation?.live.offers?.length) && (
+                <div className="relative flex">
+                  {toggle("live", MonitorPlay, t("Live", "实时"))}
+                  <span className="pointer-events-none absolute top-1 right-0.5 size-2 rounded-full bg-good" />
+                </div>
+              )}
               {toggle("files", FolderOpen, t("Files", "文件"))}
               {/* A phone has no room for these two. The panel has them as tabs. */}
               <div className="contents max-sm:hidden">

@@ -1,7 +1,7 @@
 // Sending a message so that it arrives once, however often it has to be tried.
 
 import { ApiError, api, hasCode, request, threadUrl, upload, url } from "../api/client";
-import type { Schema } from "../api/types";
+import type { Question, Schema } from "../api/types";
 import { recall, remember } from "../preferences";
 
 type Body = Schema["NewMessage"];
@@ -33,6 +33,11 @@ export async function sendOnce(
   await post(`${threadUrl(thread)}/${route}`, body, key);
   keys.delete(name);
   rememberLimits(thread, body);
+}
+
+/** A sub-agent's question is answered by steering it, and the lead's by a message. */
+export function answerQuestion({ thread, seq, from }: Question, text: string): Promise<void> {
+  return from ? sendOnce(thread, "steer", { text, agent: from }) : sendOnce(thread, "messages", { text, answers: seq });
 }
 
 export interface Draft {

@@ -6,6 +6,7 @@ import { useSearchParams } from "wouter";
 import { hasCode, threadUrl } from "../api/client";
 import { useGet } from "../api/queries";
 import type { Schema, Status, Task } from "../api/types";
+import { useOffers, type Offered } from "../live/offers";
 import type { Standing } from "../ui/status";
 import { useFollowed, type Followed } from "./follow";
 import { LEAD } from "./items";
@@ -17,6 +18,8 @@ export interface Place {
   file?: string;
   step?: string;
   agent?: string;
+  /** What the tab of that name shows: `browser`, `terminal-ID` or `port-NUMBER`. */
+  live?: string;
   /** The `seq` of a message that a search has found, and the words to mark in it. */
   at?: string;
   words?: string;
@@ -51,6 +54,7 @@ export interface Situation {
   /** As the server gives it, except that a run that is about to begin counts as running. */
   status: Status;
   tasks: Task[];
+  live: Offered;
 }
 
 /** The situation is undefined until it has been read. `isGone` if the thread does not exist, or not for this user. */
@@ -69,6 +73,7 @@ export function useSituation(id: string): { situation?: Situation; isGone: boole
     enabled: followed.isLoaded,
     gcTime: 0,
   });
+  const live = useOffers(id, details?.status);
   const isGone = hasCode(error, "not_found", "forbidden", "unauthenticated");
   if (!details || !followed.isLoaded) return { isGone };
   // Messages that were queued behind a run stay there while it sleeps.
@@ -76,7 +81,7 @@ export function useSituation(id: string): { situation?: Situation; isGone: boole
     !run.has_begun && !run.is_held && (details.status !== "sleeping" || !run.text);
   const isStarting = details.status !== "waiting" && details.runs.some(isNext);
   const status = isStarting ? "running" : details.status;
-  return { situation: { followed, details, status, tasks: plan.data?.tasks ?? [] }, isGone };
+  return { situation: { followed, details, status, tasks: plan.data?.tasks ?? [], live }, isGone };
 }
 
 export function taskStanding({ result, agents }: Task, { details, status }: Situation): Standing {
