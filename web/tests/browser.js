@@ -12,7 +12,7 @@ export function launch() {
   const onPath = process.env.PATH.split(":").flatMap((folder) =>
     ["chromium", "chromium-browser", "google-chrome"].map((name) => join(folder, name)),
   );
-  const args = ["--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"];
+  const args = ["--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE *.localhost"];
   return chromium.launch({ executablePath: process.env.CHROMIUM ?? onPath.find(existsSync), args });
 }
 
@@ -41,7 +41,7 @@ export async function openPage(browser, server, { notifies = false, ...options }
     // Chromium's own PDF viewer logs an error when it asks for a password.
     const isExpected =
       /^(Failed to load resource|Blocked autofocusing)/.test(message.text()) ||
-      /\/preview\/(?!probe)/.test(message.location().url + message.text());
+      /\/preview\/(?!probe)|\/\/p\d+-\w+\.localhost/.test(message.location().url + message.text());
     if (message.type() === "error" && !isExpected) faults.push(message.text());
   });
   context.on("request", (request) => {

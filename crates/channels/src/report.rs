@@ -7,7 +7,7 @@ use chital_protocol::{AgentId, Area, Effect, Entry, Event, FilePath, Outcome, Qu
 use chital_service::{
     Ending, Result, ThreadView,
     chats::{Chat, Conversation},
-    pending, schedules,
+    pending, ports, schedules,
     store::{Thread, runs::Run},
 };
 
@@ -20,9 +20,25 @@ const OPENING_EVENTS: u32 = 50;
 
 /// A link to the thread in the web UI. It is empty if the server has no public address.
 pub fn link(bridge: &Bridge, chat: &Chat, thread: &Thread) -> String {
-    let Some(url) = bridge.service.runner().config.server.public_url.clone() else { return String::new() };
-    let url = format!("{}/app/threads/{}", url.trim_end_matches('/'), thread.id());
+    let Some(url) = thread_url(bridge, thread) else { return String::new() };
     say!(chat, "[Open in Chital]({url})", "[在 Chital 中打开]({url})")
+}
+
+fn thread_url(bridge: &Bridge, thread: &Thread) -> Option<String> {
+    let url = bridge.service.runner().config.server.public_url.clone()?;
+    Some(format!("{}/app/threads/{}", url.trim_end_matches('/'), thread.id()))
+}
+
+/// It leads to the web UI and holds no ticket, since others may read the chat.
+fn app_link(bridge: &Bridge, chat: &Chat, thread: &Thread, port: u16) -> String {
+    match thread_url(bridge, thread).map(|url| format!("{url}?panel=live&live=port-{port}")) {
+        Some(url) => say!(chat, "🌐 [Open the app]({url})", "🌐 [打开应用]({url})"),
+        None => say!(
+            chat,
+            "🌐 To use the app, open this thread in Chital's web UI.",
+            "🌐 请在 Chital 网页版中打开此会话以使用该应用。"
+        ),
+    }
 }
 
 pub async fn parts(bridge: &Bridge, chat: &Chat, thread: &Thread, run: &Run) -> Result<Vec<Part>> {
@@ -200,6 +216,9 @@ fn deliverables(bridge: &Bridge, chat: &Chat, thread: &Thread, view: &ThreadView
             "\n\n⚠️ Cited, but not seen to be opened:\n\n{cited}",
             "\n\n⚠️ 以下来源被引用，但没有访问记录：\n\n{cited}"
         );
+    }
+    if let Some(app) = ports::served_apps(&view.lead).pop().filter(|_| view.shared.has_acted) {
+        notes += &format!("\n\n{}", app_link(bridge, chat, thread, app.port));
     }
     // Small talk needs no receipt.
     if !receipt.checks.is_empty() || !receipt.deliverables.is_empty() {

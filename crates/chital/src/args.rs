@@ -324,6 +324,18 @@ pub enum Command {
         #[arg(long, value_name = "ID", conflicts_with = "queue")]
         agent: Option<AgentId>,
     },
+    /// Open a web app that a thread's agent serves, in a browser on this machine. One that has stopped is started again
+    Preview {
+        thread: ThreadId,
+        /// The port in the sandbox. Without it, every port gets a link
+        port: Option<u16>,
+        /// Open the links in the browser
+        #[arg(long)]
+        open: bool,
+        /// The port of 127.0.0.1 that the links lead to. The default is any that is free
+        #[arg(long, value_name = "PORT")]
+        listen: Option<u16>,
+    },
     /// Summarise a thread's conversation now, to make its prompt smaller
     Compact { thread: ThreadId },
     /// End a run's wait for a time or an event now, so that it goes on

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use chital_protocol::or_empty;
 use serde::Deserialize;
 use smart_default::SmartDefault;
+use url::Url;
 
 #[serde_with::apply(Vec => #[serde(deserialize_with = "or_empty")])]
 #[derive(Clone, Debug, SmartDefault, Deserialize)]
@@ -15,6 +16,8 @@ pub struct ServerSettings {
     #[default(2026)]
     pub port: u16,
     pub public_url: Option<String>,
+    /// Where a browser finds previews, such as `https://*.preview.example.com`.
+    pub preview_url: Option<String>,
     pub allowed_hosts: Vec<String>,
     pub allowed_origins: Vec<String>,
     /// If absent, every address is allowed. An empty list allows none.
@@ -81,6 +84,30 @@ impl ServerSettings {
         if self.max_runs_per_user.is_some() { places } else { places - places / 5 }
     }
 
+    /// `preview_url` without its wildcard.
+    pub fn preview_base(&self) -> Option<Url> {
+        let (scheme, rest) = self.preview_url.as_ref()?.split_once("://*.")?;
+        let url = Url::parse(&format!("{scheme}://{rest}")).ok().filter(|_| ["http", "https"].contains(&scheme))?;
+        let is_plain = url.domain()?.chars().all(|it| it.is_ascii_alphanumeric() || "-.".contains(it));
+        (is_plain && url.as_str() == format!("{}/", url.origin().ascii_serialization())).then_some(url)
+    }
+
+    /// A page can set cookies for its parent domains. Only under TLS can a cookie's name rule that out.
+    fn exposes_cookies_to_previews(&self) -> bool {
+        let Some(base) = self.preview_base() else { return false };
+        let site = |host: &str| host.to_lowercase().rsplit('.').take(2).map(String::from).collect::<Vec<_>>();
+        let is_near = |host: &str| site(host) == site(base.host_str().unwrap_or_default());
+        let public = self.public_url.as_ref().and_then(|url| Url::parse(url).ok());
+        let is_public_near = public.as_ref().and_then(Url::host_str).is_some_and(is_near);
+        match base.scheme() {
+            "https" => is_public_near && public.is_some_and(|url| url.scheme() != "https"),
+            _ => {
+                is_public_near
+                    || self.allowed_hosts.iter().chain([&self.host]).any(|it| it.contains('.') && is_near(it))
+            }
+        }
+    }
+
     pub(super) fn check(&self) -> Result<(), String> {
         let is_url = |url: &String| url.starts_with("http://") || url.starts_with("https://");
         let limits = [self.max_runs, self.places_per_user(), self.max_open_runs_per_user, self.max_upload_mb];
@@ -88,6 +115,13 @@ impl ServerSettings {
             _ if limits.contains(&0) => "every `max_` limit must be more than 0",
             _ if !self.public_url.iter().chain(&self.allowed_origins).all(is_url) => {
                 "`public_url` and `allowed_origins` are URLs that start with http:// or https://"
+            }
+            _ if self.preview_url.is_some() && self.preview_base().is_none() => {
+                "`preview_url` is a URL with a wildcard and no path, such as https://*.preview.example.com"
+            }
+            _ if self.exposes_cookies_to_previews() => {
+                "`preview_url` needs https://, or a domain that Chital itself is not under; otherwise a previewed page \
+                 could replace Chital's cookies"
             }
             _ if !self.webhooks.iter().all(|hook| is_url(&hook.url) && !hook.secret.is_empty()) => {
                 "a webhook needs a `url` that starts with http:// or https://, and a `secret`"

@@ -1,15 +1,20 @@
 //! Rules on hosts and addresses.
 
 use std::{
+    collections::HashSet,
     net::{IpAddr, Ipv4Addr},
     str::FromStr,
 };
 
-use chital_protocol::{ActionKind, Decision, Rule, Verdict};
+use chital_protocol::{ActionKind, Decision, Rule, Verdict, ports::PageHost};
 use ipnet::IpNet;
+use itertools::Itertools;
 use wildmatch::WildMatch;
 
 use crate::{Policy, Ruling, decide};
+
+/// The hosts of a page go into headers, which proxies limit to a few kilobytes.
+const MAX_PAGE_HOSTS: usize = 32;
 
 /// `example.com`, `*.example.com`, `10.1.2.3`, `10.0.0.0/8` or `[::1]`, each with an optional `:PORT`.
 #[derive(Clone, Debug)]
@@ -215,9 +220,90 @@ impl Policy {
         rules.map(|rule| &rule.pattern).chain(&self.allowed_hosts)
     }
 
+    /// The hosts that commands reach without a question, as far as a browser can be held to them. It knows only lists
+    /// of names, so a wildcard with an exception is left out. `grants` are the thread's, as [`Decision::grant`] has them.
+    pub fn page_hosts(&self, grants: &HashSet<String>) -> Vec<PageHost> {
+        let granted = grants.iter().sorted().filter_map(|grant| grant.strip_prefix("connect ")?.parse().ok());
+        let granted: Vec<HostPattern> = granted.collect();
+        let allowed = self.network.0.iter().filter(|rule| rule.verdict == Verdict::Allow).map(|rule| &rule.pattern);
+        let patterns = granted.iter().chain(&self.allowed_hosts).chain(allowed);
+        // In a browser, the loopback is the user's machine.
+        let is_loopback = |host: &str| host == "localhost" || host.ends_with(".localhost");
+        let hosts = patterns.flat_map(|pattern| self.page_hosts_of(pattern, grants));
+        hosts.filter(|it| !is_loopback(&it.host)).unique().take(MAX_PAGE_HOSTS).collect()
+    }
+
+    fn page_hosts_of(&self, pattern: &HostPattern, grants: &HashSet<String>) -> Vec<PageHost> {
+        let host = match &pattern.hosts {
+            Hosts::Exact(name) => name.clone(),
+            Hosts::Range(IpNet::V4(range)) if range.prefix_len() == 32 && !range.addr().is_loopback() => {
+                range.addr().to_string()
+            }
+            Hosts::Wild(wild) if self.is_whole_domain(wild) => {
+                return vec![PageHost { host: wild.to_string(), port: pattern.port.or(Some(443)) }];
+            }
+            _ => return Vec::new(),
+        };
+        let is_open = |port: &u16| {
+            let decision = self.connect(&host, *port, &[], &[]);
+            decision.verdict == Verdict::Allow || decision.verdict == Verdict::Ask && grants.contains(&decision.grant())
+        };
+        let mut doubtful_ports = self.network.restrictions().filter_map(|rule| rule.pattern.port).chain([443]);
+        if pattern.port.is_none()
+            && doubtful_ports.all(|port| self.connect(&host, port, &[], &[]).verdict == Verdict::Allow)
+        {
+            return vec![PageHost { host, port: None }];
+        }
+        let ports = pattern.port.map_or(vec![443, 80], |port| vec![port]);
+        ports.into_iter().filter(is_open).map(|port| PageHost { host: host.clone(), port: Some(port) }).collect()
+    }
+
+    /// Whether the wildcard is `*` or `*.SUFFIX`, and no rule could deny or ask about a host that it covers.
+    fn is_whole_domain(&self, wild: &WildMatch) -> bool {
+        let ending = |wild: &WildMatch| wild.to_string().rsplit('*').next().unwrap_or_default().to_owned();
+        let suffix = ending(wild);
+        let overlaps = |other: &HostPattern| match &other.hosts {
+            Hosts::Exact(name) => wild.matches(name),
+            Hosts::Wild(other) => ending(other).ends_with(&suffix) || suffix.ends_with(&ending(other)),
+            Hosts::Range(_) => true,
+        };
+        wild.to_string() == format!("*{suffix}")
+            && (suffix.is_empty() || suffix.starts_with('.'))
+            && !self.network.restrictions().any(|rule| overlaps(&rule.pattern))
+    }
+
     /// Whether a rule opens the loopback `name` of the host. Otherwise it means the sandbox's own loopback.
     pub fn opens_loopback(&self, name: &str, indexes: &[HostPattern]) -> bool {
         let mut named = self.open_patterns().chain(indexes).filter(|pattern| !matches!(pattern.hosts, Hosts::Wild(_)));
         named.any(|pattern| pattern.matches(name, pattern.port.unwrap_or(0), name.parse().ok()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Lists, Permissions};
+
+    fn page_hosts(allow: &[&str], deny: &[&str], grants: &[&str]) -> Vec<String> {
+        let own = |texts: &[&str]| texts.iter().map(ToString::to_string).collect::<Vec<_>>();
+        let network = Lists { allow: own(allow), deny: own(deny), ask: Vec::new() };
+        let policy = Policy::new(&Permissions { network, ..Default::default() }, Default::default()).unwrap();
+        let text = |PageHost { host, port }| port.map_or(host.clone(), |port| format!("{host}:{port}"));
+        policy.page_hosts(&own(grants).into_iter().collect()).into_iter().map(text).collect()
+    }
+
+    #[test]
+    fn a_page_gets_no_host_that_commands_could_not_reach() {
+        let allow = ["a.example", "b.example:8080", "*.c.example", "10.1.2.3"];
+        assert_eq!(page_hosts(&allow, &[], &[]), ["a.example", "b.example:8080", "*.c.example:443", "10.1.2.3"]);
+        assert_eq!(
+            page_hosts(&allow, &["a.example:80", "b.example", "x.c.example"], &[]),
+            ["a.example:443", "10.1.2.3"]
+        );
+        let grants = ["connect d.example:443", "connect e.example:443", "run f.example"];
+        assert_eq!(page_hosts(&[], &["e.example"], &grants), ["d.example:443"]);
+        let inexpressible = ["localhost:2026", "127.0.0.1", "10.0.0.0/8", "[::1]", "a*.example", "*b.example"];
+        assert_eq!(page_hosts(&inexpressible, &[], &[]), [""; 0]);
+        assert_eq!(page_hosts(&["*"], &["*.ads.example"], &[]), [""; 0]);
     }
 }

@@ -18,6 +18,7 @@ pub mod live;
 mod memory;
 mod message;
 mod permission;
+pub mod ports;
 mod progress;
 mod project;
 mod prompt;

@@ -12,6 +12,7 @@ mod log;
 mod native;
 mod operations;
 mod pages;
+mod port_proxy;
 mod traces;
 
 use std::{net::SocketAddr, sync::Arc, time::Duration};
@@ -24,14 +25,15 @@ use chital_service::{
 use tokio::net::{TcpListener, TcpSocket};
 use tokio_util::sync::CancellationToken;
 
-pub use crate::log::Format;
 use crate::{
     auth::Throttle,
     http::{Api, Guard},
     log::Log,
     operations::Metrics,
+    port_proxy::{Origins, PortProxy},
     traces::Tracer,
 };
+pub use crate::{log::Format, port_proxy::LocalPreviews};
 
 const BACKLOG: u32 = 4096;
 
@@ -41,6 +43,7 @@ struct App {
     /// Where a browser finds the server.
     url: String,
     guard: Guard,
+    port_proxy: PortProxy,
     log: Log,
     metrics: Arc<Metrics>,
     tracer: Arc<Tracer>,
@@ -103,6 +106,7 @@ impl Server {
         let url = public_url.map_or(format!("http://{own}"), |url| url.trim_end_matches('/').into());
         let app = Arc::new(App {
             guard: Guard::new(&settings, address.port()).map_err(Error::Usage)?,
+            port_proxy: PortProxy::new(service.clone(), Origins::new(&settings), "port".into(), log),
             url: url.clone(),
             service,
             log,
@@ -125,9 +129,12 @@ impl Server {
     /// Serves until `stop`, and then drains.
     pub async fn run(self, stop: &CancellationToken) {
         let Self { app, role, listener, executor, .. } = self;
-        let routes = if role == Role::Worker { operations::of_worker() } else { routes() };
+        let router = match role {
+            Role::Worker => operations::of_worker().router(app.clone()),
+            _ => port_proxy::in_front_of(routes().router(app.clone()), app.clone()),
+        };
         let closing = CancellationToken::new();
-        let serving = executor.spawn(http::serve(listener, routes.router(app.clone()), closing.clone()));
+        let serving = executor.spawn(http::serve(listener, router, closing.clone()));
         stop.cancelled().await;
         app.log.event("info", "draining: running commands may finish, and all runs go on at the next start", &[]);
         app.service.drain(Duration::from_secs(app.service.runner().config.server.drain_seconds.into())).await;

@@ -3,7 +3,9 @@
 use std::io::Read;
 
 use axum::{
-    http::header::{ACCEPT_ENCODING, CACHE_CONTROL, CONTENT_ENCODING, CONTENT_SECURITY_POLICY, CONTENT_TYPE, VARY},
+    http::header::{
+        ACCEPT_ENCODING, CACHE_CONTROL, CONTENT_ENCODING, CONTENT_SECURITY_POLICY, CONTENT_TYPE, HOST, VARY,
+    },
     response::{IntoResponse, Response},
 };
 
@@ -12,7 +14,7 @@ use crate::http::{Api, Call, Error, Result};
 /// Each file's path, and its content in gzip.
 pub type Files = &'static [(&'static str, &'static [u8])];
 
-/// Nothing comes from another host, and no script runs that is not one of these files. Diagrams need inline styles.
+/// Only previews come from another host, and no script runs that is not one of these files. Diagrams need inline styles.
 const POLICY: &str = "default-src 'self'; script-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data: blob:; \
                       base-uri 'none'; form-action 'self'; frame-ancestors 'none'";
 
@@ -26,7 +28,10 @@ pub fn routes(api: &mut Api) {
 
 async fn front(call: Call, (): ()) -> Result<Response> {
     let plain = || ([(CONTENT_TYPE, "text/html; charset=utf-8")], include_str!("../pages/page.html")).into_response();
-    Ok(([(CONTENT_SECURITY_POLICY, POLICY)], find(&call, "index.html")?.unwrap_or_else(plain)).into_response())
+    let previews = call.app.port_proxy.origins().frame_sources(call.header(HOST).unwrap_or_default());
+    let policy = format!("{POLICY}; frame-src 'self' {previews}");
+    Ok(([(CONTENT_SECURITY_POLICY, policy.trim_end())], find(&call, "index.html")?.unwrap_or_else(plain))
+        .into_response())
 }
 
 async fn asset(call: Call, (): ()) -> Result<Response> {

@@ -8,8 +8,8 @@ use chital_runner::{AgentBuilder, DeclaredTool, DynExtension, Extension};
 use crate::{schedules::Scheduling, waits::Waiting};
 
 /// The built-in tools that a program may replace with its own, since no other part of a run depends on them.
-pub const REPLACEABLE_TOOLS: [&str; 7] =
-    ["for_each", "project_instructions", "project_search", "routine", "terminal", "thread_files", "wait"];
+pub const REPLACEABLE_TOOLS: [&str; 8] =
+    ["for_each", "preview", "project_instructions", "project_search", "routine", "terminal", "thread_files", "wait"];
 
 /// The tools of a program that uses Chital as a library.
 struct ProgramTools(Vec<Arc<dyn Tool>>);

@@ -26,6 +26,7 @@ pub mod incoming_webhooks;
 pub mod live;
 mod local_time;
 pub mod personal;
+pub mod ports;
 pub mod projects;
 mod queue;
 pub mod refresh;

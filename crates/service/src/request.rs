@@ -56,6 +56,9 @@ pub struct RunRequest {
     /// The chat to report to. The queue fills it in for a run that continues work that a chat asked for.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub report_to: Option<Chat>,
+    /// The request is no run: it asks a cluster's worker to start the app that was served on this port.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub starts_app: Option<u16>,
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {

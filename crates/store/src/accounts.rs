@@ -201,11 +201,16 @@ impl Accounts {
 
     /// Returns the token's account, unless the token is unknown or expired or the account is disabled.
     pub async fn holder(&self, kind: TokenKind, secret: &str) -> Result<Option<Account>> {
+        self.holder_by_hash(kind, Hash::of(secret.as_bytes())).await
+    }
+
+    /// Like [`holder`](Self::holder), for what has to end with a token but must not contain it.
+    pub async fn holder_by_hash(&self, kind: TokenKind, hash: Hash) -> Result<Option<Account>> {
         let query = sql(format!(
             "SELECT {COLUMNS} JOIN tokens USING (email)
              WHERE hash = $1 AND kind = $2 AND NOT disabled AND COALESCE(expires_at > $3, TRUE)"
         ));
-        let query = query.bind(Hash::of(secret.as_bytes())).bind(kind.as_str()).bind(Utc::now());
+        let query = query.bind(hash).bind(kind.as_str()).bind(Utc::now());
         Ok(query.optional(&self.0).await?.and_then(account))
     }
 

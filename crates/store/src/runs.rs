@@ -264,6 +264,13 @@ impl Thread {
         Ok(update.bind(self.key).bind(run.key).bind(halt).execute(&self.database).await? == 1)
     }
 
+    /// Removes a run that has left nothing in the journal.
+    pub async fn remove_run(&self, run: &Run) -> Result<()> {
+        let _gate = self.database.write_gate().await;
+        let delete = sql("DELETE FROM runs WHERE root = $1 AND key = $2 AND first_seq IS NULL");
+        delete.bind(self.key).bind(run.key).run(&self.database).await
+    }
+
     /// Makes the runs that have not begun wait until another is done.
     pub async fn hold_queued_runs(&self) -> Result<()> {
         let update = sql("UPDATE runs SET is_held = TRUE WHERE root = $1 AND ending IS NULL AND first_seq IS NULL");

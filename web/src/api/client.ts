@@ -58,7 +58,9 @@ export function threadUrl(thread: string): string {
 }
 
 function csrfToken(): string {
-  return /(?:^|; )csrf_token=([^;]*)/.exec(document.cookie)?.[1] ?? "";
+  // A previewed page on the same site can set a cookie of the plain name, and none with the prefix.
+  const value = (name: string): string | undefined => new RegExp(`(?:^|; )${name}=([^;]*)`).exec(document.cookie)?.[1];
+  return value("__Host-csrf_token") ?? value("csrf_token") ?? "";
 }
 
 /** `data` is the answer as JSON, or as text if that is what it is. */

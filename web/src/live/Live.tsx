@@ -10,6 +10,7 @@ import { Badge, Button } from "../ui/controls";
 import { Empty, Loading, Notice } from "../ui/states";
 import { BrowserView } from "./BrowserView";
 import { nameOf, type Offer } from "./offers";
+import { PortView } from "./PortView";
 
 function labelOf(offer: Offer): [LucideIcon, string] {
   if (offer.type === "browser") return [Globe, t("Browser", "浏览器")];
@@ -23,6 +24,8 @@ export function Live({ situation, chosen }: { situation: Situation; chosen?: str
   const { offers, error } = situation.live;
   const name = chosen ?? (offers?.[0] && nameOf(offers[0]));
   const shown = offers?.find((offer) => nameOf(offer) === name);
+  // An app that has stopped is not offered, but starts again when it is shown.
+  const port = Number(/^port-(\d+)$/.exec(name ?? "")?.[1]);
   const choice = (offer: Offer): ReactNode => {
     const [icon, label] = labelOf(offer);
     return (
@@ -45,6 +48,7 @@ export function Live({ situation, chosen }: { situation: Situation; chosen?: str
   };
   const view = (): ReactNode => {
     if (shown?.type === "browser") return <BrowserView questions={situation.details.questions} />;
+    if (port) return <PortView key={port} port={port} situation={situation} />;
     if (!offers) return !error && <Loading />;
     return (
       <Empty
@@ -59,7 +63,7 @@ export function Live({ situation, chosen }: { situation: Situation; chosen?: str
     );
   };
   return (
-    <div data-wide={shown ? "" : undefined} className="flex min-h-0 flex-1 flex-col">
+    <div data-wide={shown || port ? "" : undefined} className="flex min-h-0 flex-1 flex-col">
       {offers?.some((offer) => offer !== shown) && (
         <div
           role="group"

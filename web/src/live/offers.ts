@@ -1,7 +1,7 @@
 // What runs in a thread's environment that its user can watch or use.
 
 import { threadUrl } from "../api/client";
-import { useGet } from "../api/queries";
+import { cache, useGet } from "../api/queries";
 import type { Schema, Status } from "../api/types";
 
 export type Offer = Schema["Offer"];
@@ -18,7 +18,12 @@ export function nameOf(offer: Offer): string {
   return offer.type === "browser" ? "browser" : `${offer.type}-${offer.type === "port" ? offer.port : offer.id}`;
 }
 
-/** Only a run starts anything, so a thread that rests and offers nothing is not asked again. */
+/** For when the user has started something themselves. */
+export function rereadOffers(thread: string): void {
+  void cache.invalidateQueries({ queryKey: [`${threadUrl(thread)}/live`] });
+}
+
+/** Otherwise only a run starts anything, so a thread that rests and offers nothing is not asked again. */
 export function useOffers(thread: string, status?: Status): Offered {
   const { data, error } = useGet<Offer[]>(`${threadUrl(thread)}/live`, {
     enabled: Boolean(status),

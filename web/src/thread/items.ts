@@ -5,6 +5,8 @@ import type { Item, ThreadEvent } from "../api/types";
 export const LEAD = "lead";
 /** The custom event that lists the threads that a message has mentioned. */
 export const MENTIONS = "threads_mentioned";
+/** The custom event that says that the agent has served an app. */
+export const APP_SERVED = "app_served";
 
 /** The name of an agent's step or call in its thread, such as `12.1` or a sub-agent's `a3.12.1`. */
 export function within(agent: string | undefined, id: string | number): string {
@@ -31,7 +33,7 @@ export function visible<T extends { kind: string; event?: ThreadEvent }>(items: 
       case "images_withheld":
         return true;
       case "custom":
-        return event.name === MENTIONS;
+        return [MENTIONS, APP_SERVED].includes(event.name);
       case "checked":
         return event.checks.some((check) => !check.passed);
       default:

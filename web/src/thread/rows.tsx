@@ -20,6 +20,7 @@ import { Link } from "wouter";
 import { useAction } from "../api/queries";
 import type { Call, Item, ItemOf, Schema, ThreadEvent } from "../api/types";
 import { baseName, count } from "../format";
+import { AppCard } from "../live/AppCard";
 import { Markdown } from "../markdown/Markdown";
 import { t } from "../preferences";
 import { CopyButton, IconButton, TextArea } from "../ui/controls";
@@ -27,7 +28,7 @@ import { FormDialog } from "../ui/overlays";
 import { LinkToSettings, Problem } from "../ui/Problem";
 import { Notice } from "../ui/states";
 import { Checks } from "./Checks";
-import { LEAD, MENTIONS, within } from "./items";
+import { LEAD, APP_SERVED, MENTIONS, within } from "./items";
 import { FileChip, Receipt } from "./Receipt";
 import { sendOnce } from "./sending";
 import { useThread } from "./state";
@@ -299,6 +300,7 @@ function EventRow({ id, event }: { id: string; event: ThreadEvent }): ReactNode 
         </Folded>
       );
     case "custom":
+      if (event.name === APP_SERVED) return <AppCard {...(event.data as Parameters<typeof AppCard>[0])} />;
       return event.name === MENTIONS && <Mentioned {...(event.data as Parameters<typeof Mentioned>[0])} />;
     case "skill_invoked":
       return (

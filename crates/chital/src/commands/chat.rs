@@ -3,10 +3,11 @@
 use std::{path::PathBuf, sync::Arc};
 
 use chital_protocol::{Area, FilePath, Outcome, ThreadId};
+use chital_server::LocalPreviews;
 use chital_service::{
     Caller, Client, Command, Error, HostFiles, Reply, RunRequest, blocking, check_message,
     effort::Efforts,
-    new_thread_id,
+    new_thread_id, ports,
     slash::{self, Slash},
     store::Thread,
 };
@@ -21,8 +22,17 @@ use crate::{
     interrupts::Interrupts,
 };
 
-const COMMANDS: [Slash; 8] =
-    [Slash::File, Slash::Model, Slash::Effort, Slash::Resume, Slash::Compact, Slash::Apply, Slash::Help, Slash::Exit];
+const COMMANDS: [Slash; 9] = [
+    Slash::File,
+    Slash::Preview,
+    Slash::Model,
+    Slash::Effort,
+    Slash::Resume,
+    Slash::Compact,
+    Slash::Apply,
+    Slash::Help,
+    Slash::Exit,
+];
 
 struct Chat<'a> {
     app: &'a App,
@@ -33,6 +43,8 @@ struct Chat<'a> {
     /// The first message creates the thread, so a chat that is left at once leaves none behind.
     thread: Option<Thread>,
     files: Vec<PathBuf>,
+    /// It listens from the first link on.
+    previews: Option<LocalPreviews>,
 }
 
 impl App {
@@ -50,7 +62,7 @@ impl App {
         super::run::prepare_out(&options)?;
         display::note(&format!("Thread {id}. /help lists the commands."));
         let approver = Arc::new(AtTerminal::new(live.clone()));
-        let mut chat = Chat { app: self, id, options, live, approver, thread, files: Vec::new() };
+        let mut chat = Chat { app: self, id, options, live, approver, thread, files: Vec::new(), previews: None };
         let outcome = chat.converse().await;
         chat.live.settle();
         if let Some(thread) = &chat.thread {
@@ -102,6 +114,12 @@ impl Chat<'_> {
                 check_message(line, std::slice::from_ref(&path))?;
                 display::note(&format!("{} goes with your next message.", path.display()));
                 self.files.push(path);
+            }
+            Some((Slash::Preview, port)) => {
+                let port = (!port.is_empty()).then(|| port.parse()).transpose();
+                let port = port.map_err(|_| Error::Usage("a port is a number up to 65535".into()))?;
+                let thread = self.thread.clone().ok_or(Error::Usage("the agent has served nothing yet".into()))?;
+                self.show_links(&thread, self.app.ports_to_open(&thread, port).await?).await?;
             }
             Some((Slash::Model, name)) if !name.is_empty() => {
                 self.app.runner.model(Some(name.into())).await?;
@@ -177,7 +195,21 @@ impl Chat<'_> {
         if before.differences(&view.shared.files).iter().any(|it| is_delivered(it.path)) {
             app.deliver(&thread, &view.shared, self.options.out.as_deref()).await?;
         }
+        if view.shared.has_acted {
+            self.show_links(&thread, ports::served_apps(&view.lead).iter().map(|app| app.port).collect()).await?;
+        }
         app.advise_on_hosts(&thread).await
+    }
+
+    async fn show_links(&mut self, thread: &Thread, ports: Vec<u16>) -> Result<(), Error> {
+        for port in ports {
+            let previews = match &mut self.previews {
+                Some(previews) => previews,
+                none => none.insert(LocalPreviews::start(self.app.service.clone(), 0).await?),
+            };
+            display::note(&format!("Port {port}: {}", previews.link(thread, port)?));
+        }
+        Ok(())
     }
 
     async fn execute(&mut self, command: Command, interrupts: &Interrupts) -> Result<Reply, Error> {

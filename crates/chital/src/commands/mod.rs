@@ -12,6 +12,7 @@ mod import;
 mod listings;
 mod memory;
 mod permissions;
+mod preview;
 mod project;
 mod project_files;
 mod project_search;
@@ -144,6 +145,7 @@ pub async fn dispatch(
         Command::Steer { thread, text, queue, agent } => {
             done(app.steer(&thread, agent.unwrap_or_default(), text, queue).await)
         }
+        Command::Preview { thread, port, open, listen } => app.preview(&thread, port, listen.unwrap_or(0), open).await,
         Command::Compact { thread } => app.compact(&thread).await,
         Command::Stop { thread } => done(app.stop(&thread, chital_service::Command::Stop, "Stopped.").await),
         Command::Cancel { thread } => done(app.stop(&thread, chital_service::Command::Cancel, "Cancelled.").await),

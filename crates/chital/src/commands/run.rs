@@ -161,6 +161,7 @@ impl App {
             None => live.tally().iter().for_each(|tally| display::note(tally)),
         }
         self.deliver(thread, &view.shared, options.out.as_deref()).await?;
+        self.advise_on_apps(thread, &view);
         self.advise_on_hosts(thread).await?;
         if let Some(advice) = self.advice(thread, &outcome, options) {
             display::note(&advice);

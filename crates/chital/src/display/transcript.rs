@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use chital_protocol::{
     AgentId, Answer, BatchProgress, BatchSpec, CallId, Change, Check, CheckKind, Compaction, Effect, Entry, Event,
-    FilePath, LeftOut, Outcome, Record, Seat, StepId, TaskStatus, ThreadId, Verdict, text,
+    FilePath, LeftOut, Outcome, Record, Seat, StepId, TaskStatus, ThreadId, Verdict, ports, text,
     transcript::{self, Call, CallState, Item, ItemBody},
 };
 use console::Style;
@@ -216,6 +216,10 @@ impl Transcript {
                 lines.extend(read.map(|id| (dim.clone(), format!("-- read thread {id}"))));
                 let missing = each("missing").filter_map(|id| id.as_str());
                 lines.extend(missing.map(|id| (mark.clone(), format!("-- could not read thread {id}"))));
+            }
+            Event::Custom { name, data } if name == ports::APP_SERVED => {
+                let served = ports::ServedApp::all_in(Some(data)).pop();
+                lines.extend(served.map(|app| (dim, format!("-- serves an app on port {}", app.port))));
             }
             Event::Recalled { facts, .. } if !facts.is_empty() => {
                 lines.push((dim, text::one_line(&format!("-- recalled: {}", facts.join(", ")), LINE_CHARS)));

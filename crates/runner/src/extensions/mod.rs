@@ -25,6 +25,7 @@ built_in! {
     mounts::Mounts,
     shell::Shell,
     files::Files,
+    ports::Ports,
     web::Web,
     media::Media,
     mcp::Mcp,

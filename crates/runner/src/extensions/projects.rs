@@ -1,7 +1,9 @@
 //! The thread's project: its instructions, its folder of files, and the tools for both.
 
+use chital_agent::AgentState;
 use chital_projects::checkout::Pull;
 use chital_protocol::{Delta, ProjectRole, prompt, text};
+use chital_store::projects::Project;
 
 use crate::{
     AgentBuilder, DeclaredTool, Extension, Result, RunSetup,
@@ -12,6 +14,14 @@ use crate::{
 
 pub struct Projects;
 
+/// What to fetch for a lead that gets no new message. A call that has yet to run was written for the files as they were.
+pub(super) fn pull_for(lead: &AgentState, project: Option<&Project>) -> Pull {
+    match lead.open_calls().next() {
+        Some(_) => Pull::AsSeenAt(project.and_then(|project| seen_revision(lead, project)).unwrap_or(0)),
+        None => Pull::Everything,
+    }
+}
+
 impl Extension for Projects {
     fn tools(&self) -> Vec<DeclaredTool> {
         let mut tools = DeclaredTool::allowed(&[SEARCH_TOOL]);
@@ -21,10 +31,7 @@ impl Extension for Projects {
 
     async fn prepare_run(&self, run: &mut RunSetup<'_>) -> Result<()> {
         let (project, environment) = (run.factory.runner.context.project.as_ref(), &run.factory.environment);
-        // A call that is about to resume was written for the files as they were.
-        let is_amid_step = run.message.is_none() && run.session.state().open_calls().next().is_some();
-        let seen = project.and_then(|project| seen_revision(run.session.state(), project));
-        let what = if is_amid_step { Pull::AsSeenAt(seen.unwrap_or(0)) } else { Pull::Everything };
+        let what = if run.message.is_none() { pull_for(run.session.state(), project) } else { Pull::Everything };
         let pushed = environment.refresh_project(project, what, run.stop).await?;
         if !pushed.conflicts.is_empty() {
             let kept_at = text::list(pushed.conflicts.into_iter().map(|(_, kept_at)| kept_at));

@@ -47,7 +47,7 @@ pub async fn create_key(
         return Err(chital_service::Error::Usage(format!("an account has at most {MAX_KEYS} keys; revoke one")));
     }
     let (id, created_at) = (chital_service::config::secret(4)?, Utc::now().trunc_subsecs(3));
-    let key = format!("chital_{id}_{}", chital_service::config::secret(24)?);
+    let key = format!("{}{id}_{}", super::KEY_PREFIX, chital_service::config::secret(24)?);
     let expires_at = days.map(|days| created_at + TimeDelta::days(days.into()));
     let token = Token { id, name: text::one_line(name, 100), created_at, expires_at };
     store.accounts().add_token(account, TokenKind::Key, &key, &token).await?;

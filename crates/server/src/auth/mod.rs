@@ -6,17 +6,23 @@ pub mod passwords;
 mod sign_in;
 mod throttle;
 
-use axum::http::{Method, header};
+use axum::http::{HeaderMap, Method, header};
 use chital_protocol::{ErrorCode, Hash};
 use chital_service::store::accounts::{Account, TokenKind};
 use cookie::Cookie;
 
 pub use self::keys::create_key;
 pub(crate) use self::throttle::Throttle;
-use crate::http::{Api, Call, Error, Result};
+use crate::{
+    http::{Api, Call, Error, Result},
+    port_proxy::Credential,
+};
 
-const SIGN_IN_COOKIE: &str = "access_token";
-const CSRF_COOKIE: &str = "csrf_token";
+pub(crate) const SIGN_IN_COOKIE: &str = "access_token";
+pub(crate) const CSRF_COOKIE: &str = "csrf_token";
+pub(crate) const KEY_PREFIX: &str = "chital_";
+/// A browser takes a cookie with this prefix only from the host that it is for, and not from a subdomain of the site.
+const HOST_ONLY: &str = "__Host-";
 const RECHECK: std::time::Duration = std::time::Duration::from_secs(5);
 
 pub(crate) fn routes(api: &mut Api) {
@@ -32,6 +38,12 @@ fn proof(call: &Call) -> Option<(TokenKind, String)> {
     let key = bearer.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, key)| key);
     let key = key.or(call.header("x-api-key")).map(|key| (TokenKind::Key, key.trim().into()));
     key.or_else(|| Some((TokenKind::SignIn, cookie(call, SIGN_IN_COOKIE)?)))
+}
+
+/// The key or sign-in of a request that has been admitted, in a form that proves nothing.
+pub(crate) fn credential(call: &Call) -> Result<Credential> {
+    let (kind, secret) = proof(call).ok_or_else(|| Error::new(ErrorCode::Unauthenticated, "sign in again"))?;
+    Ok(Credential { is_key: kind == TokenKind::Key, hash: Hash::of(secret.as_bytes()) })
 }
 
 /// The account, and whether a key proved it.
@@ -65,9 +77,18 @@ pub(crate) fn lapse(call: &Call) -> impl Future<Output = ()> + use<> {
 }
 
 fn cookie(call: &Call, name: &str) -> Option<String> {
-    let lines = call.head.headers.get_all(header::COOKIE).iter().map(|line| String::from_utf8_lossy(line.as_bytes()));
-    let mut cookies = lines.flat_map(Cookie::split_parse).flatten();
-    cookies.find(|cookie| cookie.name() == name).map(|cookie| cookie.value().into())
+    cookies(&call.head.headers, &host_only_name(call, name).unwrap_or(name.into())).into_iter().next()
+}
+
+/// The name under which alone a cookie counts, if a previewed page could set one under its plain name.
+fn host_only_name(call: &Call, name: &str) -> Option<String> {
+    call.app.port_proxy.origins().may_plant_cookies(&call.head.headers).then(|| format!("{HOST_ONLY}{name}"))
+}
+
+pub(crate) fn cookies(headers: &HeaderMap, name: &str) -> Vec<String> {
+    let lines = headers.get_all(header::COOKIE).iter().map(|line| String::from_utf8_lossy(line.as_bytes()));
+    let all = lines.flat_map(Cookie::split_parse).flatten();
+    all.filter(|cookie| cookie.name() == name).map(|cookie| cookie.value().into()).collect()
 }
 
 /// A token that is bound to `secret` without revealing it, so a cookie planted by another site proves nothing.

@@ -15,7 +15,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{CSRF_COOKIE, SIGN_IN_COOKIE, cookie, derived, is_same, keys::add_account, passwords};
+use super::{CSRF_COOKIE, SIGN_IN_COOKIE, cookie, derived, host_only_name, is_same, keys::add_account, passwords};
 use crate::{
     http::{Api, Call, Error, Flag, Form, Json, Output, Result},
     native::OWN_IDS,
@@ -159,7 +159,13 @@ pub(super) fn set_cookie(call: &Call, response: &mut Response, name: &str, value
     let cookie = Cookie::build((name, value)).path("/").same_site(SameSite::Lax);
     let mut cookie = cookie.secure(is_secure).http_only(name != CSRF_COOKIE).build();
     cookie.set_max_age(seconds.map(Duration::seconds));
-    if let Ok(value) = HeaderValue::try_from(cookie.to_string()) {
+    let host_only = host_only_name(call, name).map(|name| {
+        let mut twin = cookie.clone();
+        twin.set_name(name);
+        twin.set_secure(true);
+        twin
+    });
+    for value in [cookie].into_iter().chain(host_only).filter_map(|it| HeaderValue::try_from(it.to_string()).ok()) {
         response.headers_mut().append(header::SET_COOKIE, value);
     }
 }

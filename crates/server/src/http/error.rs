@@ -22,10 +22,10 @@ pub struct Error {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub existing: Vec<String>,
     #[serde(skip)]
-    status: StatusCode,
+    pub(crate) status: StatusCode,
     /// For the log, if the server failed. It may name paths of the host.
     #[serde(skip)]
-    pub(super) cause: Option<String>,
+    pub(crate) cause: Option<String>,
 }
 
 fn status_of(code: ErrorCode) -> StatusCode {

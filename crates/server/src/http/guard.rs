@@ -52,11 +52,17 @@ impl Guard {
         })
     }
 
-    pub fn admit(&self, peer: IpAddr, request: &mut Request) -> Result<()> {
-        let client = self.client(peer.to_canonical(), request.headers());
+    /// The client's address, if it is allowed.
+    pub fn admit_client(&self, peer: IpAddr, headers: &HeaderMap) -> Result<IpAddr> {
+        let client = self.client(peer.to_canonical(), headers);
         if self.addresses.as_ref().is_some_and(|ranges| !ranges.iter().any(|range| range.contains(&client))) {
             return Err(Error::forbidden(format!("{client} is not in `server.allowed_addresses`")));
         }
+        Ok(client)
+    }
+
+    pub fn admit(&self, peer: IpAddr, request: &mut Request) -> Result<()> {
+        let client = self.admit_client(peer, request.headers())?;
         let text = |name| request.headers().get(name).map(|value| value.to_str().unwrap_or_default().to_lowercase());
         let host = text(header::HOST).and_then(|host| host.parse::<Authority>().ok());
         let host = host.ok_or_else(|| Error::new(ErrorCode::BadRequest, "the request has no valid Host"))?;

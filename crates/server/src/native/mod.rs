@@ -13,6 +13,7 @@ mod hooks;
 mod live;
 pub mod mcp;
 pub mod memory;
+mod ports;
 mod preview;
 pub mod projects;
 pub mod schedules;
@@ -47,6 +48,7 @@ pub fn routes(api: &mut Api) {
         uploads::routes,
         archive::routes,
         preview::routes,
+        ports::routes,
         storage::routes,
         timezone::routes,
         projects::routes,

@@ -79,6 +79,11 @@ impl Service {
         let is_ready =
             |run: &Run| run.ending.is_none() && (!run.is_held || run.first_seq.is_some() || run.halt.is_some());
         let Some(run) = thread.refresh(&run).await?.filter(is_ready) else { return Ok(true) };
+        if let Some(port) = RunRequest::of(&run).ok().and_then(|request| request.starts_app) {
+            self.start_queued_app(thread, &run, port).await?;
+            self.feed(thread).report_ending();
+            return Ok(!thread.open_runs(1).await?.is_empty());
+        }
         let failure =
             |error: Error| if error.is_transient() { Err(error) } else { Ok(Outcome::failed(error.code(), error)) };
         let mut outcome = match AssertUnwindSafe(self.attempt(thread, &run, stop)).catch_unwind().await {

@@ -2,6 +2,7 @@
 
 mod commands;
 mod isolation;
+pub mod previews;
 mod rules;
 mod terminals;
 
@@ -36,6 +37,7 @@ macro_rules! with_a_shell {
             commands::the_number_of_processes_is_limited,
             commands::the_environment_is_clean,
             commands::a_document_is_converted_by_our_own_binary,
+            previews::a_served_app_starts_again_and_speaks_http_and_websocket,
             terminals::prompts_a_debugger_and_a_repl_are_answered_line_by_line,
             terminals::a_full_screen_program_is_shown_resized_and_answered,
             terminals::a_busy_program_is_not_taken_for_waiting_and_keys_control_its_job,

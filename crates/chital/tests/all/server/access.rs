@@ -61,6 +61,7 @@ fn on_every_route_a_stranger_and_another_user_get_nothing_and_change_nothing() {
             ("channel", "slack"),
             ("sender", "none"),
             ("site", "none"),
+            ("port", "8000"),
             ("terminal", "none"),
         ];
         let path =

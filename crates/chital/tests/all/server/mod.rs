@@ -10,6 +10,7 @@ mod kept_rules;
 mod memory;
 mod models;
 mod native;
+mod previews;
 mod project_search;
 mod projects;
 mod queueing;
