@@ -7,6 +7,7 @@ mod driving;
 mod gateway;
 mod homes;
 mod kept_rules;
+mod live;
 mod memory;
 mod models;
 mod native;
