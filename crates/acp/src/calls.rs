@@ -25,6 +25,7 @@ pub fn announced(session: &Session, agent: AgentId, call: CallId, tool: &str, ar
         "glob" | "grep" | "search_history" | "memory_search" | "project_search" | "tool_search" => ToolKind::Search,
         "web_search" | "image_search" | "web_fetch" => ToolKind::Fetch,
         "write_todos" | "plan" | "task" | "tasks" => ToolKind::Think,
+        _ if tool.starts_with("browser_") => ToolKind::Fetch,
         _ => ToolKind::Other,
     };
     let input: Value = serde_json::from_str(arguments).unwrap_or_else(|_| arguments.into());

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use serde_json::Value;
 
 /// The arguments that best describe a call, in order of preference.
-const MAIN_ARGUMENTS: [&str; 19] = [
+const MAIN_ARGUMENTS: [&str; 26] = [
     "command",
     "code",
     "pattern",
@@ -25,6 +25,13 @@ const MAIN_ARGUMENTS: [&str; 19] = [
     "content",
     "fact_id",
     "reason",
+    "text",
+    "key",
+    "options",
+    "paths",
+    "find",
+    "direction",
+    "filename",
 ];
 
 /// The longest beginning of `text` that fits in `bytes`.
@@ -124,7 +131,9 @@ pub fn gist(arguments: &str, chars: usize) -> String {
         }
         value => value.and_then(Value::as_str).unwrap_or_default().into(),
     };
-    one_line(&words.replace("/mnt/user-data/", ""), chars)
+    // The browser's tools name an element of the page by its number.
+    let element = values["ref"].as_u64().map(|number| format!("[{number}] ")).unwrap_or_default();
+    one_line((element + &words.replace("/mnt/user-data/", "")).trim_end(), chars)
 }
 
 #[cfg(test)]
@@ -141,6 +150,12 @@ mod tests {
         assert_eq!(head(text, 7), "a中");
         assert_eq!(tail(text, 6), "é文");
         assert_eq!(without_middle(text, 9), "a中\n[… 6 bytes left out …]\n文");
+    }
+
+    #[test]
+    fn the_gist_of_a_browsers_call_names_its_element() {
+        let calls = [r#"{"ref": 4}"#, r#"{"ref": 7, "options": ["a", "b"]}"#, r#"{"key": "Enter"}"#, "[]"];
+        assert_eq!(calls.map(|arguments| gist(arguments, 80)), ["[4]", "[7] a, b", "Enter", ""]);
     }
 
     #[test]
