@@ -72,7 +72,7 @@ test("in a tab of its own, its scripts reach neither Chital, nor another preview
   await tab.getByText('"host": "localhost:8000"').waitFor();
   expect(await tab.evaluate(shout)).toBe("HELLO");
   const known = await tab.evaluate(() => [document.cookie, document.referrer, opener, navigation.activation.from?.url]);
-  expect(known.filter(Boolean)).toEqual([]);
+  expect(known.filter(Boolean)).toEqual([new URL("/.chital/enter", tab.url()).href]);
 
   const site = `http://127.0.0.1:${outside.address().port}`;
   const tries = async ([urls, stunPort]) => {

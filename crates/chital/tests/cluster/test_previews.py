@@ -21,7 +21,7 @@ async def test_an_app_is_opened_through_any_server_and_starts_again_on_another_w
     link = URL((await one.api(TICKETS))["url"])
 
     async with aiohttp.ClientSession(two.url, headers={"host": link.authority}) as browser:
-        async with browser.get(link.path_qs) as entry:
+        async with browser.get(link.path_qs, allow_redirects=False) as entry:
             browser.headers["cookie"] = entry.headers["set-cookie"].split(";")[0]
 
         async def front_page():

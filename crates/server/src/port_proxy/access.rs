@@ -72,8 +72,13 @@ impl PortProxy {
         Ok(format!("{}{ENTRY_PATH}?ticket={sealed}", ticket.0.origin))
     }
 
+    /// Exchanges a ticket for a cookie, and redirects to the same path without it. The app could read the address of any
+    /// page of its origin.
     pub(super) async fn enter(&self, query: Option<&str>, headers: &HeaderMap) -> Result<Response> {
-        let (key, sealed) = (self.key()?, query.and_then(|query| query.strip_prefix("ticket=")).unwrap_or_default());
+        let Some(sealed) = query.and_then(|query| query.strip_prefix("ticket=")) else {
+            return Ok(pages::entry(headers, &self.identify(headers).await?.0));
+        };
+        let key = self.key()?;
         let ticket = key.open::<Ticket>(&format!("{} ticket", self.purpose), sealed);
         let is_fresh = |(_, until): &Ticket| until.is_none_or(|until| Utc::now().timestamp_millis() < until);
         let expired =
@@ -86,7 +91,7 @@ impl PortProxy {
         let cookie = |name| Cookie::build((name, value.as_str())).path("/").http_only(true);
         let secure = cookie(SECURE_COOKIE).secure(true).same_site(SameSite::None).partitioned(true);
         let plain = grant.origin.starts_with("http:").then(|| cookie(PLAIN_COOKIE).same_site(SameSite::Lax));
-        let mut response = pages::entry(headers, &grant);
+        let mut response = pages::redirect(ENTRY_PATH, &grant);
         for cookie in [secure].into_iter().chain(plain) {
             let line = HeaderValue::try_from(cookie.to_string()).map_err(Error::internal)?;
             response.headers_mut().append(header::SET_COOKIE, line);

@@ -26,6 +26,12 @@ pub fn entry(asked: &HeaderMap, grant: &Grant) -> Response {
     page(StatusCode::OK, &body, Some(grant))
 }
 
+pub fn redirect(path: &'static str, grant: &Grant) -> Response {
+    let mut response = page(StatusCode::SEE_OTHER, "", Some(grant));
+    response.headers_mut().insert(header::LOCATION, HeaderValue::from_static(path));
+    response
+}
+
 pub fn starting(asked: &HeaderMap, grant: &Grant) -> Response {
     waiting(say(asked, "The app is starting…", "应用正在启动…"), grant)
 }
@@ -55,7 +61,6 @@ pub fn of_error(error: &Error, asked: &HeaderMap, grant: Option<&Grant>) -> Resp
 
 fn page(status: StatusCode, body: &str, grant: Option<&Grant>) -> Response {
     let head = "<!doctype html><meta name=viewport content=\"width=device-width\"><title>Chital</title>";
-    // With no referrer, the app cannot read the ticket from its history.
     let fixed = [(header::CACHE_CONTROL, "no-store"), (header::REFERRER_POLICY, "no-referrer")];
     let mut response = (status, fixed, Html(format!("{head}<style>{STYLE}</style><body>{body}"))).into_response();
     headers::isolate(response.headers_mut(), grant, &[]);

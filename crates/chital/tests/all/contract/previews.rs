@@ -43,7 +43,7 @@ impl Visitor {
     pub fn following(link: &str) -> Self {
         let (visitor, path) = Self::before(link);
         let entry = visitor.get(&path, &[]);
-        assert_eq!(entry.status, 200);
+        assert_eq!(entry.status, 303);
         Self { cookie: entry.header("set-cookie")[0].split(';').next().unwrap().into(), ..visitor }
     }
 
@@ -121,7 +121,7 @@ fn free_port() -> u16 {
 
 pub fn a_served_app_starts_again_and_speaks_http_and_websocket(setting: Setting) {
     let port = free_port();
-    let command = format!("echo started >> {OUTPUTS}/starts.txt; exec python3 app.py 127.0.0.1 {port}");
+    let command = format!("echo started >> ../outputs/starts.txt; exec python3 app.py 127.0.0.1 {port}");
     let rig = setting(Rig::playing(vec![write_app(), preview(&command, port)]));
     let ran = rig.ok(&["run", JOB, "--thread", "t", "--check", "true", "--out", "out"]);
     assert_has(&rig.results()[1], &format!("Port {port} listens"));
