@@ -144,6 +144,7 @@ install_chart() {
   helm template chital "$chart" --namespace chital "${values[@]}" --set 'image.pullSecrets={registry},sandboxes.quota.pods=9' \
     --set server.autoscaling.enabled=true,worker.autoscaling.enabled=true,worker.nodeSelector.pool=a \
     --set ingress.host=chital.example.com,ingress.className=a,ingress.tlsSecretName=tls \
+    --set ingress.previewDomain=preview.example.com \
     --set-json 'worker.metricsFrom=[{"namespaceSelector": {}}]' --set-json 'worker.env=[{"name": "A", "value": "b"}]' |
     kubectl apply --server-side --force-conflicts --dry-run=server --validate=strict --warnings-as-errors --filename - > /dev/null
   echo '{"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "metadata": {"name": "open"}, "handler": "open"}' |

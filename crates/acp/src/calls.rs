@@ -19,7 +19,7 @@ pub fn id(agent: AgentId, call: CallId) -> ToolCallId {
 
 pub fn announced(session: &Session, agent: AgentId, call: CallId, tool: &str, arguments: &str) -> ToolCall {
     let kind = match tool {
-        "bash" | "python" | "jobs" | "terminal" => ToolKind::Execute,
+        "bash" | "python" | "jobs" | "terminal" | "preview" => ToolKind::Execute,
         "read_file" | "ls" | "view_image" => ToolKind::Read,
         "write_file" | "str_replace" => ToolKind::Edit,
         "glob" | "grep" | "search_history" | "memory_search" | "project_search" | "tool_search" => ToolKind::Search,

@@ -188,6 +188,10 @@ impl<'a> Narrator<'a> {
             Event::Judged { decision, .. } if decision.verdict == Verdict::Deny => {
                 self.note(&format!("Refused to {decision} ({}).", decision.rule));
             }
+            Event::Custom { name, .. } if name == chital_protocol::ports::APP_SERVED => {
+                let id = self.session.thread.id();
+                self.note(&format!("To open the app, run `chital preview {id} --open` in a terminal."));
+            }
             // A turn that only talked needs no receipt.
             Event::Receipt { receipt } if !receipt.checks.is_empty() || receipt.spent.steps > 1 => {
                 self.note(&checked(receipt));

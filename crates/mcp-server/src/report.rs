@@ -1,7 +1,7 @@
 //! A task's state, as the caller is told it.
 
 use chital_protocol::{AgentId, Check, Event, Outcome, Receipt, Status, prompt, text, transcript::ItemBody};
-use chital_service::{Pending, PendingApproval, RunRequest, Service, ThreadView, pending, store::Thread};
+use chital_service::{Pending, PendingApproval, RunRequest, Service, ThreadView, pending, ports, store::Thread};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -114,6 +114,10 @@ impl Tasks {
             // A process may have died between the end of the run and the copying.
             if let Some(out) = self.copy_outputs(thread).await {
                 value["outputs_copied_to"] = out.to_string_lossy().into();
+            }
+            if !ports::served_apps(&view.lead).is_empty() {
+                value["app_for_the_user"] =
+                    json!({"to_open": words.command(&["preview", thread.id().as_str(), "--open"])});
             }
             if !view.shared.unapplied().is_empty() {
                 let id = thread.id().as_str();

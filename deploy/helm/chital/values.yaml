@@ -96,4 +96,8 @@ ingress:
   host: ""
   className: ""
   tlsSecretName: ""
+  # The Ingress also takes every name under this domain, and `server.preview_url` follows from it.
+  previewDomain: ""
+  # A wildcard certificate for those names, if `tlsSecretName` does not cover them.
+  previewTlsSecretName: ""
   annotations: {}

@@ -96,6 +96,15 @@ async def test_files_that_cannot_be_sent_are_named(world):
     assert [file.name for file in world.fake.files] == [f"b-{number}.txt" for number in range(10, 20)]
 
 
+async def test_a_served_app_is_offered_through_the_web_ui(world):
+    world.chital.config["server"] = {"public_url": "https://chital.example.com"}
+    world.model.scripts = {"Serve": [call("preview", command="python3 -m http.server -b 127.0.0.1 8000", port=8000)]}
+    await world.start()
+    note = await world.ask("Serve the folder", "Open the app")
+    assert note.links[0].startswith("https://chital.example.com/app/threads/")
+    assert note.links[0].endswith("?panel=live&live=port-8000")
+
+
 async def test_a_chat_is_told_what_was_checked_and_what_blocks_a_job(world):
     world.model.scripts = {
         "sum.txt": [bash(f"echo 5 > {OUTPUTS}/sum.txt"), "It is 5."],

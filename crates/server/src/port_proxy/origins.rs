@@ -44,7 +44,9 @@ impl Origins {
     pub fn frame_sources(&self, host: &str) -> String {
         let page = Url::parse(&format!("http://{host}")).ok();
         let bases = page.and_then(|page| self.base_for(&page).ok()).into_iter().chain(self.configured.clone());
+        // A proxy may have dropped the port from the Host.
         let mut sources: Vec<String> = bases.map(|base| subdomain(&base, "*")).collect();
+        sources.iter_mut().filter(|source| *source == "http://*.localhost").for_each(|source| *source += ":*");
         sources.dedup();
         sources.join(" ")
     }
@@ -71,8 +73,11 @@ impl Origins {
 
     /// Whether a previewed page may be able to set cookies that a browser sends with this request to Chital.
     pub fn may_plant_cookies(&self, headers: &HeaderMap) -> bool {
+        // A browser's WebSocket may have no Sec-Fetch-Site, but always has an Origin.
+        let is_from_browser =
+            headers.contains_key("sec-fetch-site") || headers.contains_key("upgrade") && headers.contains_key("origin");
         self.configured.as_ref().is_some_and(|base| base.scheme() == "https")
-            && headers.contains_key("sec-fetch-site")
+            && is_from_browser
             && !is_loopback(&name_of(text(headers, "host").unwrap_or_default()))
     }
 }

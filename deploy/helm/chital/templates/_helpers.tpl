@@ -32,7 +32,11 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- $service := printf "%s.%s" $name .Release.Namespace }}
 {{- $server := dict "allowed_hosts" (list $name $service (printf "%s.svc" $service) (printf "%s.svc.cluster.local" $service)) }}
 {{- with .Values.ingress.host }}
-{{- $_ := set $server "public_url" (printf "%s://%s" (empty $.Values.ingress.tlsSecretName | ternary "http" "https") .) }}
+{{- $scheme := empty $.Values.ingress.tlsSecretName | ternary "http" "https" }}
+{{- $_ := set $server "public_url" (printf "%s://%s" $scheme .) }}
+{{- with $.Values.ingress.previewDomain }}
+{{- $_ := set $server "preview_url" (printf "%s://*.%s" $scheme .) }}
+{{- end }}
 {{- end }}
 {{- $pods := dict "image" (include "chital.image" .) "image_pull_policy" .Values.image.pullPolicy "image_pull_secrets" .Values.image.pullSecrets "namespace" (include "chital.sandboxNamespace" .) }}
 {{- $cluster := dict "attach_host" "$POD_IP" "attach_port" (include "chital.attachPort" . | int) }}

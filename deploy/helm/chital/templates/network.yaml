@@ -53,9 +53,14 @@ spec:
   tls:
     - hosts: [{{ .host | quote }}]
       secretName: {{ .tlsSecretName }}
+    {{- if .previewDomain }}
+    - hosts: [{{ printf "*.%s" .previewDomain | quote }}]
+      secretName: {{ .previewTlsSecretName | default .tlsSecretName }}
+    {{- end }}
   {{- end }}
   rules:
-    - host: {{ .host | quote }}
+    {{- range compact (list .host (empty .previewDomain | ternary "" (printf "*.%s" .previewDomain))) }}
+    - host: {{ . | quote }}
       http:
         paths:
           - path: /
@@ -64,5 +69,6 @@ spec:
               service:
                 name: {{ include "chital.name" $ }}
                 port: {name: http}
+    {{- end }}
 {{- end }}
 {{- end }}

@@ -164,6 +164,9 @@ fn a_public_server_needs_a_domain_whose_pages_cannot_replace_its_cookies() {
     browser.with("cookie", &plain.join("; ")).fails(401, "GET /api/v1/auth/me", Value::Null);
     let shadowed = browser.with("cookie", &format!("access_token=planted; {cookies}"));
     assert_eq!(shadowed.get("/api/v1/auth/me")["email"], ANN);
+    let socket = served.stranger().with("host", "chital.example.com").with("cookie", &plain.join("; "));
+    let socket = socket.with("upgrade", "websocket").with("origin", "https://chital.example.com");
+    socket.fails(401, "GET /api/v1/threads/t/live/browser", Value::Null);
     let page = shadowed.with("sec-fetch-site", "same-site");
     page.with("sec-fetch-dest", "script").fails(403, "GET /api/v1/auth/me", Value::Null);
     page.with("sec-fetch-dest", "document").get("/api/v1/auth/me");

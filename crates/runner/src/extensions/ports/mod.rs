@@ -68,15 +68,13 @@ impl Hooks for PortHooks {
         Ok(())
     }
 
-    async fn after_call(&self, run: &Run<'_>, call: &ToolCall, _: Concurrency, output: &mut ToolOutput) {
+    async fn after_call(&self, run: &Run<'_>, _: &ToolCall, _: Concurrency, output: &mut ToolOutput) {
         // A job may begin to listen at any time.
         if shell::jobs_of(&self.environment, run.session.id()).is_some_and(|jobs| jobs.has_running()) {
             self.environment.announcer.announce();
         }
         // The state keeps only the newest event of a name, so each repeats the earlier apps.
-        if call.name == TOOL {
-            output.events.iter_mut().for_each(|event| tool::add_earlier_apps(event, served_apps(run.session.state())));
-        }
+        output.events.iter_mut().for_each(|event| tool::add_earlier_apps(event, run.session.state()));
     }
 }
 

@@ -3,7 +3,7 @@
 use std::{num::NonZeroU16, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
-use chital_agent::{Arguments, Tool, ToolContext, ToolError, ToolOutput};
+use chital_agent::{AgentState, Arguments, Tool, ToolContext, ToolError, ToolOutput};
 use chital_policy::Action;
 use chital_protocol::{
     Event, ToolSpec, Verdict,
@@ -20,6 +20,7 @@ use serde_json::json;
 use super::{
     TOOL, actions,
     listeners::{Listeners, POLL_PERIOD, StartedBy},
+    served_apps,
 };
 
 const MAX_COMMAND_BYTES: usize = 4000;
@@ -129,12 +130,13 @@ fn sources(hosts: &[PageHost]) -> String {
     }
 }
 
-/// Puts the thread's `earlier` apps before the one in the tool's event.
-pub fn add_earlier_apps(event: &mut Event, mut earlier: Vec<ServedApp>) {
+/// Puts the thread's earlier apps before the one in the tool's event.
+pub fn add_earlier_apps(event: &mut Event, lead: &AgentState) {
     if let Event::Custom { name, data } = event
         && name == APP_SERVED
         && let Some(app) = ServedApp::all_in(Some(data)).pop()
     {
+        let mut earlier = served_apps(lead);
         earlier.retain(|other| other.port != app.port);
         earlier.push(app);
         *data = json!({"apps": earlier[earlier.len().saturating_sub(MAX_APPS)..]});
