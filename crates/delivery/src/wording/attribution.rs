@@ -28,6 +28,15 @@ const SOURCES: Phrases = Phrases(
     "document|contract|agreement|clause|section|report|memo|article|paper|page|source|file|policy|notes|minutes|\
      文档|文件|合同|协议|条款|报告|纪要|文章|论文|原文|来源|通知",
 );
+const GIVES_SOURCE: Phrases = Phrases("see|source|sources|this is from|that is from|见|参见|详见|来源|出自|引自");
+/// These begin another statement within a sentence, and a link beyond them may be there for that one.
+const JOINS_STATEMENTS: Phrases = Phrases(", and|;|but|while|whereas|although|unlike|；|但|而|另外|此外");
+/// These mark words as proposed, looked for, absent or a name, and so not as a source's own.
+const NOT_QUOTING: Phrases = Phrases(
+    "could|should|would|suggest|suggested|propose|proposed|recommend|add|adding|insert|replace|change|changed|reword|\
+     rewrite|searched|search for|asked|question|no|not|nothing|nowhere|never|doesn't|don't|isn't|missing|titled|\
+     entitled|called|named|建议|可以|改为|改成|添加|加入|加上|替换|搜索|问题|没有|未|缺少|题为|名为",
+);
 
 /// The files that the text gives as its sources.
 pub fn cited_files(text: &str) -> Vec<String> {
@@ -71,15 +80,11 @@ pub fn quotations(text: &str) -> Vec<(String, Vec<Citation>)> {
             let is_alone = !before.contains(char::is_alphanumeric) && rest.len() == line.len();
             let (before, after_it) =
                 (if is_alone { introduction } else { before }, if is_blank(after) { credit } else { after });
-            if is_attributed(before, after_it) {
-                // A link further off may be there for another statement, so it counts only if it follows at once.
-                let follows = if is_reference(after_it) {
-                    after_it.split(['"', '“', '「']).next().unwrap_or_default()
-                } else {
-                    ""
-                };
+            let linked = links_in_statement(before, quoted, after_it);
+            if is_attributed(before, after_it) || !linked.is_empty() {
+                let follows = if is_reference(after_it) { until_quotation(after_it) } else { "" };
                 let sentence = super::sentences(&without_labels(before)).last().map(String::from).unwrap_or_default();
-                found.push((quoted, cited(&[follows, &sentence])));
+                found.push((quoted, cited(&[follows, &linked, &sentence])));
             }
             rest = after;
         }
@@ -90,6 +95,32 @@ pub fn quotations(text: &str) -> Vec<(String, Vec<Citation>)> {
 /// The links by which the text cites the project's files.
 pub fn citations(text: &str) -> impl Iterator<Item = Citation> {
     prose(text).flat_map(Citation::all_in)
+}
+
+/// The words around a quotation, if they are one statement with it that links into the project, and else nothing. An
+/// example is `Payment is due "…" under clause 4 of [a.pdf](…)`.
+fn links_in_statement(before: &str, quoted: &str, after: &str) -> String {
+    let (before, after) = (without_labels(before), without_labels(until_quotation(after)));
+    let (before, after) = (text::tail(&before, CONTEXT_BYTES), text::head(&after, CONTEXT_BYTES));
+    let ends_sentence = |text: &str| text.trim_end().ends_with(['.', '!', '?', '。', '！', '？']);
+    let before = super::sentences(before).last().filter(|last| !ends_sentence(last)).unwrap_or_default();
+    let before = JOINS_STATEMENTS.split_last(before).map_or(before, |(_, own)| own);
+    // The next sentence belongs to the quotation only if it does no more than give the source.
+    let mut following = super::sentences(after);
+    let is_last = ends_sentence(quoted) && !after.trim_start().starts_with(char::is_lowercase);
+    let rest = if is_last { "" } else { following.next().unwrap_or_default() };
+    let source = following.next().filter(|next| GIVES_SOURCE.is_prefix_of(&normalize(next))).unwrap_or_default();
+    let after = format!("{rest} {source}");
+    let own_parts = JOINS_STATEMENTS.matches(&after).map(|(own, _)| own);
+    let statement = format!("{before} {}", own_parts.min_by_key(|own| own.len()).unwrap_or(&after));
+    // A file's name is not part of what the statement says.
+    let words = normalize(&pattern!(r"\]\([^)]*\)").replace_all(&statement, "]"));
+    let is_quoting = Citation::all_in(&statement).next().is_some() && !NOT_QUOTING.occur_in(&words);
+    if is_quoting { statement } else { String::new() }
+}
+
+fn until_quotation(text: &str) -> &str {
+    text.split(['"', '“', '「']).next().unwrap_or_default()
 }
 
 /// Splits a line of a block quotation before the link that ends it, if there is one.
@@ -159,13 +190,28 @@ mod tests {
             format!("> {WORDS}\n> — {a}"),
             format!("> {WORDS} {a}"),
             format!("{a} states:\n\n> {WORDS}"),
+            format!("Under the terms, \"{WORDS}\" of the invoice date ({a})."),
+            format!("\"{WORDS}\", as clause 4 puts it in {a}, but prices differ {b}."),
+            format!("In {a}, the rule is \"{WORDS}\"."),
+            format!("The rule is \"{WORDS}\". See {a}."),
+            format!("| Acme | \"{WORDS}\" | high risk | {a} |"),
+            format!("付款条件是“{WORDS}”，详见第四条 {a}。"),
         ] {
             let found = super::quotations(&text);
             let found: Vec<_> =
                 found.iter().map(|(quoted, cited)| (&**quoted, cited.iter().map(|it| &*it.path).join(" "))).collect();
             assert_eq!(found, [(WORDS, "a.pdf".into())], "{text}");
         }
-        assert_eq!(quotations(&format!("You could add \"{WORDS}\" to {a}.")), [""; 0]);
+        for text in [
+            format!("You could add \"{WORDS}\" to {a}."),
+            format!("I found no \"{WORDS}\" in {a}."),
+            format!("Her motto is \"{WORDS}\", and prices differ {b}."),
+            format!("Prices differ {b}. Her motto is \"{WORDS}\". Costs rose {a}."),
+            format!("Her motto is \"{WORDS}.\" Costs rose {a}."),
+            format!("建议在 {a} 中加上“{WORDS}”。"),
+        ] {
+            assert_eq!(quotations(&text), [""; 0], "{text}");
+        }
     }
 
     #[test]
