@@ -8,6 +8,7 @@ mod items;
 mod output;
 mod summary;
 mod table;
+mod totals;
 
 use std::{sync::Arc, time::Duration};
 

@@ -10,6 +10,7 @@ use serde_json::{Map, Value};
 use super::{
     MAX_ITEMS,
     items::{Item, ItemList},
+    totals,
 };
 
 /// A row's number as a spreadsheet shows it, and its cells.
@@ -111,6 +112,11 @@ pub fn of_rows(mut rows: Vec<Row>, header_row: Option<u32>) -> Result<ItemList, 
         None => return Err(format!("its row {header_row} is empty, so it cannot be the header")),
     };
     let above = rows.extract_if(.., |(number, _)| *number <= header_row).count();
+    // A table that is too long has been cut off, and must still be refused as that.
+    let may_be_cut = rows.len() > MAX_ITEMS + SAMPLE_ROWS / 2;
+    let mut is_total = totals::find(rows.iter().map(|(_, cells)| &cells[..])).into_iter();
+    let totals = rows.extract_if(.., |_| is_total.next() == Some(true) && !may_be_cut);
+    let totals = totals.map(|(number, _)| format!("row {number}")).collect_vec();
     let width = rows.iter().map(|(_, cells)| extent(cells)).fold(extent(&header), usize::max);
     if width > MAX_COLUMNS {
         return Err(format!("it has more than {MAX_COLUMNS} columns"));
@@ -129,10 +135,12 @@ pub fn of_rows(mut rows: Vec<Row>, header_row: Option<u32>) -> Result<ItemList, 
     };
     let note =
         (above > 1).then(|| format!("Row {header_row} was taken as the header, and what is above it was left out."));
+    let totals = (!totals.is_empty())
+        .then(|| format!("Left out as totals of other rows: {}.", text::first_few(totals.into_iter(), 10).join(", ")));
     Ok(ItemList {
         columns: distinct(kept.iter().map(named)),
         items: rows.iter().map(item).collect(),
-        notes: note.into_iter().collect(),
+        notes: note.into_iter().chain(totals).collect(),
     })
 }
 
@@ -234,6 +242,36 @@ mod tests {
         );
         assert_eq!(read("a,b\n1,\n2,\n3,x\n", "a.csv")[1], json!([["1", ""], ["2", ""], ["3", "x"]]));
         assert_eq!(read("{\"a\": 1}\n\n{\"b\": [2]}\n", "a.jsonl"), json!([["a", "b"], [[1, null], [null, [2]]]]));
+    }
+
+    #[test]
+    fn a_row_of_totals_is_no_item_but_a_company_of_that_name_is() {
+        let left_out = |rows: &str| {
+            let list = of_text(
+                format!("name;city;amount\nAcme;Oslo;1,200.50\nBolt;Rome;$300\n{rows}").as_bytes(),
+                "a.csv",
+                None,
+            )
+            .unwrap();
+            (2 + rows.lines().count() - list.items.len(), list.notes.concat())
+        };
+        for totals in [
+            "Total;;1.500,50",
+            "TOTAL;2 cities;1500.5",
+            "Total;;",
+            "合　计：;;999",
+            ";;1500.50",
+            "Europe total;;1500.5",
+        ] {
+            assert_eq!(left_out(totals), (1, "Left out as totals of other rows: row 4.".into()), "{totals}");
+        }
+        assert_eq!(left_out("小计;;1500.5\nCog;Bern;7\nSwiss total;;7\nTotal;;1507.5\nChecked by Ann;;").0, 3);
+        for item in ["Total;Paris;70", "TotalEnergies;;70", "Total Wine;Paris;1500.5", "合计科技;北京;5", ";;70"]
+        {
+            assert_eq!(left_out(item), (0, String::new()), "{item}");
+        }
+        assert_eq!(read("name\nShell\nTotal\n", "a.csv")[1], json!([["Shell"], ["Total"]]));
+        assert_eq!(read("no,name\n1,Shell\n2,BP\n3,Total\n", "a.csv")[1].as_array().unwrap().len(), 3);
     }
 
     #[test]
