@@ -1,8 +1,9 @@
 //! The messages between a terminal and a user who watches it. Each is one line of JSON.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum TerminalUpdate {
     /// Sent first, and again whenever the screen changes. `data` is for a terminal emulator of this size. It adds the
@@ -14,7 +15,7 @@ pub enum TerminalUpdate {
     Error { message: String },
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum TerminalInput {
     /// What a terminal emulator sends for the keys that were pressed.

@@ -11,6 +11,7 @@ import { Empty, Loading, Notice } from "../ui/states";
 import { BrowserView } from "./BrowserView";
 import { nameOf, type Offer } from "./offers";
 import { PortView } from "./PortView";
+import { TerminalView } from "./TerminalView";
 
 function labelOf(offer: Offer): [LucideIcon, string] {
   if (offer.type === "browser") return [Globe, t("Browser", "浏览器")];
@@ -48,6 +49,7 @@ export function Live({ situation, chosen }: { situation: Situation; chosen?: str
   };
   const view = (): ReactNode => {
     if (shown?.type === "browser") return <BrowserView questions={situation.details.questions} />;
+    if (shown?.type === "terminal") return <TerminalView offer={shown} />;
     if (port) return <PortView key={port} port={port} situation={situation} />;
     if (!offers) return !error && <Loading />;
     return (

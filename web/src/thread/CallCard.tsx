@@ -72,7 +72,10 @@ export const CallCard = memo(function CallCard({
         </button>
         {isOpen && (
           <div className="divide-y border-t">
-            <Input tool={call.tool} given={["bash", "python"].includes(call.tool) ? allSpelledOut(given) : given} />
+            <Input
+              tool={call.tool}
+              given={["bash", "python", "terminal"].includes(call.tool) ? allSpelledOut(given) : given}
+            />
             <Result call={call} given={given} />
           </div>
         )}

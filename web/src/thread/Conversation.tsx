@@ -6,6 +6,7 @@ import { useDeferredValue, type ReactNode, type Ref } from "react";
 import { api, threadUrl, url } from "../api/client";
 import { useAction } from "../api/queries";
 import { Browsing } from "../live/Browsing";
+import { OpenTerminal } from "../live/TerminalView";
 import { Markdown } from "../markdown/Markdown";
 import { t } from "../preferences";
 import { NotificationOffer } from "../shell/NotificationOffer";
@@ -128,6 +129,7 @@ function Present({ situation }: { situation: Situation }): ReactNode {
         </p>
       )}
       <Browsing situation={situation} />
+      <OpenTerminal situation={situation} />
       <Unseen situation={situation} />
       {refused && !isAtWork && (
         <Problem

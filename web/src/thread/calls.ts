@@ -12,6 +12,7 @@ import {
   Globe,
   Hourglass,
   Image,
+  Keyboard,
   ListTodo,
   MessageCircleQuestion,
   NotebookPen,
@@ -47,6 +48,7 @@ export function textOf(value: unknown): string {
 const TOOLS: Record<string, [LucideIcon, string, string]> = {
   bash: [SquareTerminal, t("Run", "运行"), "command"],
   jobs: [SquareTerminal, t("Jobs", "后台任务"), "action"],
+  terminal: [SquareTerminal, t("Read the terminal", "读取终端"), "id"],
   python: [SquareCode, "Python", "code"],
   ls: [FolderSearch, t("List", "列出"), "path"],
   glob: [FolderSearch, t("Find", "查找"), "pattern"],
@@ -83,8 +85,17 @@ export function viewedPart(given: Arguments): { sheet?: string; page?: number } 
   return sheet ? { sheet } : page > 0 ? { page } : {};
 }
 
+/** The text and the keys of a call of `terminal`, on one line. */
+function typedBy({ text, keys }: Arguments): string {
+  const pressed = Array.isArray(keys) ? keys.map((key) => `[${textOf(key)}]`) : [];
+  return [textOf(text).trimEnd().replaceAll("\n", " ⏎ "), ...pressed].join(" ").trim();
+}
+
 export function describe(tool: string, given: Arguments): { icon: LucideIcon; verb: string; subject: string } {
-  const [icon, verb, key] = Object.hasOwn(TOOLS, tool) ? TOOLS[tool]! : [Wrench, tool, undefined];
+  const typed = tool === "terminal" && typedBy(given);
+  if (typed) return { icon: Keyboard, verb: t("Type", "输入"), subject: typed.slice(0, 400) };
+  const [icon, usual, key] = Object.hasOwn(TOOLS, tool) ? TOOLS[tool]! : [Wrench, tool, undefined];
+  const verb = tool === "bash" && given.terminal === true ? t("Run in a terminal", "在终端中运行") : usual;
   const subject =
     key === "" ? "" : textOf((key && given[key]) ?? Object.values(given).find((value) => typeof value === "string"));
   const { sheet, page } = tool === "view_image" ? viewedPart(given) : {};

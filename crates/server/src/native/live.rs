@@ -3,9 +3,9 @@
 use chital_protocol::{
     browser::{BrowserInput, BrowserUpdate},
     live::{Attachment, Offer},
+    terminal::{TerminalInput, TerminalUpdate},
 };
 use chital_service::store::Thread;
-use serde_json::Value;
 
 use crate::http::{Api, Call, Error, Json, Result, Upgrade, WebSocket};
 
@@ -31,7 +31,7 @@ async fn browser(call: Call, upgrade: Upgrade) -> Result<WebSocket<BrowserUpdate
     Ok(upgrade.relay(&call, call.service().attach(own_thread(&call)?, &Attachment::Browser).await?))
 }
 
-async fn terminal(call: Call, upgrade: Upgrade) -> Result<WebSocket<Value, Value>> {
+async fn terminal(call: Call, upgrade: Upgrade) -> Result<WebSocket<TerminalUpdate, TerminalInput>> {
     let target = Attachment::Terminal { id: call.name("terminal").into() };
     Ok(upgrade.relay(&call, call.service().attach(own_thread(&call)?, &target).await?))
 }

@@ -16,6 +16,7 @@ use super::Terminal;
 /// The least time between two pictures of the screen.
 const FRAME_PERIOD: Duration = Duration::from_millis(30);
 const MAX_INPUT_BYTES: usize = 1 << 20;
+const CLEAR_HISTORY: &str = "\x1b[3J";
 
 type Connection = Framed<DuplexStream, LinesCodec>;
 
@@ -37,8 +38,13 @@ impl Terminal {
                 self.draw(true).await;
             }
             drawn.mark_unchanged();
-            let (size, history, picture) =
-                self.with_screen(|it| Some((it.size(), it.history_since(&mut position), it.picture())))?;
+            let (size, history, picture) = self.with_screen(|screen| {
+                // An emulator that is resized moves rows in and out of its history, so that is sent again.
+                let starts_over = shown.as_ref().is_none_or(|(size, _)| *size != screen.size());
+                position = if starts_over { 0 } else { position };
+                let clearing = if starts_over { CLEAR_HISTORY } else { "" };
+                Some((screen.size(), clearing.to_owned() + &screen.history_since(&mut position), screen.picture()))
+            })?;
             if shown.replace((size, picture.clone())) != shown || !history.is_empty() {
                 let screen =
                     TerminalUpdate::Screen { rows: size.rows, columns: size.columns, data: history + &picture };
