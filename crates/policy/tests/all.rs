@@ -411,7 +411,7 @@ fn a_schedule_asks_unless_a_rule_names_its_tool() {
 
 fn typed(policy: &Policy, reader: &str, lines: &str, is_edited: bool) -> Verdict {
     let reader = reader.split_whitespace().map(String::from).collect();
-    verdict(policy, Action::Typed(Typed { lines: lines.into(), is_edited, reader }))
+    verdict(policy, Action::Typed(Typed { lines: lines.into(), is_edited, reader, ..Typed::default() }))
 }
 
 #[test]

@@ -169,7 +169,8 @@ impl Job {
         self.until(|progress| progress.gone || progress.output.total() > 0).await;
     }
 
-    /// What the programs in the job's terminal are doing, given all input so far. None if its first process has ended.
+    /// What the job's foreground programs are doing, given all input so far. None if its first process has ended. An
+    /// interactive job does not answer.
     pub async fn activity(&self) -> Option<Activity> {
         let mut number = 0;
         self.progress.send_if_modified(|progress| {

@@ -25,8 +25,8 @@ fn a_command_that_wants_input_is_told_how_to_get_a_terminal_whose_tool_is_then_l
     assert_eq!(results[1], "yes\n[job-2.1 has ended.]");
     assert_has(&results[3], "there is no terminal with the id `job-9.9`");
     assert_has(&results[3], "job-3.1 (running in a terminal)");
-    let is_offered = |turn: &Seen| turn.tool_names().contains(&"terminal".into());
-    assert_eq!(rig.model.turns().iter().map(is_offered).collect::<Vec<_>>(), [false, false, false, true, true]);
+    let is_described = |result: &String| result.contains("Type into a command that");
+    assert_eq!(results.iter().map(is_described).collect::<Vec<_>>(), [false, false, true, false]);
 
     let denied = Rig::playing(vec![bash(asks), in_terminal("true")])
         .with("permissions", json!({"tools": {"deny": ["terminal"]}}));
@@ -46,6 +46,9 @@ fn typing_is_no_way_round_the_rules() {
         type_in("job-1.1", "ied"),
         press("job-1.1", &["Ctrl-C"]),
         type_in("job-1.1", "pip install evil"),
+        type_in("job-1.1", "read -n 1"),
+        press("job-1.1", &["q"]),
+        type_in("job-1.1", "touch denied"),
         type_in("job-1.1", "touch allowed"),
         press("job-1.1", &["Up", "Enter"]),
     ];
@@ -53,12 +56,12 @@ fn typing_is_no_way_round_the_rules() {
     let rig = Rig::playing(answers).with("permissions", rules);
     rig.start(&["run", "Go.", "--thread", "t"]).wait();
     let results = rig.results();
-    for (index, rule) in [(1, "execution.deny"), (4, "execution.deny"), (6, "packages.deny")] {
+    for (index, rule) in [(1, "execution.deny"), (4, "execution.deny"), (6, "packages.deny"), (9, "execution.deny")] {
         assert!(results[index].starts_with("Error") && results[index].contains(rule), "{results:?}");
     }
     assert_has(&results[2], "Not sent, because another program reads now");
     assert_has(&rig.events("run_stopped")[0].to_string(), "the shell completes, edits or recalls the line");
-    assert!(rig.working("workspace/allowed").exists() && !rig.working("workspace/denied").exists());
+    assert!(rig.working("user-data/workspace/allowed").exists() && !rig.working("user-data/workspace/denied").exists());
 }
 
 #[test]
@@ -89,7 +92,9 @@ fn keys_that_a_crash_cut_off_are_not_sent_again_and_the_terminal_is_known_to_be_
         bash("cat typed"),
     ]);
     let running = rig.start(&["run", "Go.", "--thread", "t"]);
-    wait_until("the line has arrived", || std::fs::read(rig.working("workspace/typed")).is_ok_and(|it| !it.is_empty()));
+    wait_until("the line has arrived", || {
+        std::fs::read(rig.working("user-data/workspace/typed")).is_ok_and(|it| !it.is_empty())
+    });
     drop(running);
     rig.ok(&["resume"]);
     let results = rig.results();
@@ -97,4 +102,12 @@ fn keys_that_a_crash_cut_off_are_not_sent_again_and_the_terminal_is_known_to_be_
     assert_has(&rig.model.turns()[2].text(), "background jobs, terminals");
     assert_has(&results[2], "there is no terminal with the id `job-1.1`");
     assert_eq!(results[3], "once\n");
+}
+
+#[test]
+fn a_program_that_may_not_be_traced_is_reported_once_it_is_quiet() {
+    let hidden = "python3 -c \"import ctypes; ctypes.CDLL(None).prctl(4, 0); print(input('Name: ') * 2)\"";
+    let results = Rig::playing(vec![in_terminal(hidden), type_in("job-1.1", "ab")]).run(&[]);
+    assert!(results[0].starts_with("Name:\n[job-1.1 ") && !results[0].contains("does not wait"), "{}", results[0]);
+    assert_eq!(results[1], "Name: ab\nabab\n[job-1.1 has ended.]");
 }

@@ -52,7 +52,7 @@ impl Policy {
     }
 
     pub(crate) fn typed(&self, typed: &Typed) -> Vec<Decision> {
-        if typed.lines.trim().is_empty() && !typed.is_edited {
+        if typed.lines.trim().is_empty() && !typed.is_edited && typed.other_readings.is_empty() {
             return Vec::new();
         }
         // The shell that runs a command of `bash` does not count as an interpreter.

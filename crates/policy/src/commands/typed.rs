@@ -20,6 +20,8 @@ static HISTORY: LazyLock<Option<Regex>> =
 pub struct Typed {
     /// The lines that the input completes, including what earlier calls typed of the first.
     pub lines: String,
+    /// What those lines may be instead, since it is not known which earlier keys the program has already taken.
+    pub other_readings: Vec<String>,
     /// Whether a line was also changed in ways that only the program knows, as by Tab or an arrow key.
     pub is_edited: bool,
     /// The command line of the program that reads the terminal, or that last did. Empty if none is known.
@@ -67,6 +69,7 @@ impl Typed {
     pub(super) fn possible_findings(&self) -> Vec<Finding> {
         // Each line is read by itself too, so that one which is not a command does not hide the next.
         let scripts = [&*self.lines].into_iter().chain(self.lines.lines()).chain(self.escapes().map(|(_, it)| it));
+        let scripts = scripts.chain(self.other_readings.iter().map(String::as_str));
         let found = scripts.flat_map(shell::findings);
         found.filter(|finding| !matches!(finding, Finding::Unreadable(_))).collect()
     }

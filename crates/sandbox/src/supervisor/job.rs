@@ -2,7 +2,10 @@
 
 use std::{
     fs, io,
-    os::{fd::OwnedFd, unix::process::CommandExt},
+    os::{
+        fd::{AsFd, OwnedFd},
+        unix::process::CommandExt,
+    },
     path::Path,
     process::{Command, Stdio},
     time::Duration,
@@ -16,11 +19,11 @@ use tokio::{
     time::Instant,
 };
 
-#[cfg(target_os = "linux")]
-use super::confine::restrict_writing;
 use super::{Reports, processes::Processes, terminal::Terminal};
+#[cfg(target_os = "linux")]
+use super::{confine::restrict_writing, waiting::without_terminal};
 use crate::{
-    Exit, Program, TerminalSize,
+    Activity, Exit, Program, TerminalSize,
     wire::{Report, SUPERVISE},
 };
 
@@ -36,7 +39,7 @@ pub struct Running {
     requests: mpsc::UnboundedSender<Request>,
 }
 
-/// What the host asks of a running job. One without a terminal takes only input.
+/// What the host asks of a running job. An interactive one takes only input.
 pub enum Request {
     Input(String),
     Resize(TerminalSize),
@@ -47,11 +50,13 @@ pub enum Request {
 enum Source {
     /// None once the pipe is closed.
     Pipe(Option<pipe::Receiver>),
-    Terminal(Terminal, mpsc::UnboundedReceiver<Request>),
+    Terminal(Terminal),
 }
 
 pub struct JobMonitor {
+    leader: Pid,
     output: Source,
+    requests: mpsc::UnboundedReceiver<Request>,
     piped: Option<pipe::Receiver>,
     exit: oneshot::Receiver<Exit>,
 }
@@ -74,9 +79,8 @@ pub fn start(program: &Program, folder: &Path) -> io::Result<(Running, JobMonito
     let folder = if rustix::fs::access(folder, rustix::fs::Access::EXEC_OK).is_ok() { folder } else { Path::new("/") };
     let mut command = Command::new(path);
     command.arg0(program).args(arguments).current_dir(folder).env_clear().envs(env);
-    let (requests, requested) = mpsc::unbounded_channel();
-    let (output, input) = match terminal {
-        Some(size) => (Source::Terminal(Terminal::open(*size, &mut command)?, requested), None),
+    let output = match terminal {
+        Some(size) => Source::Terminal(Terminal::open(*size, &mut command)?),
         None => {
             let (reader, writer) = io::pipe()?;
             command
@@ -84,7 +88,7 @@ pub fn start(program: &Program, folder: &Path) -> io::Result<(Running, JobMonito
                 .stdin(if *interactive { Stdio::piped() } else { Stdio::null() })
                 .stdout(if *piped { Stdio::piped() } else { writer.try_clone()?.into() })
                 .stderr(writer);
-            (Source::Pipe(Some(pipe::Receiver::from_owned_fd(OwnedFd::from(reader))?)), Some(requested))
+            Source::Pipe(Some(pipe::Receiver::from_owned_fd(OwnedFd::from(reader))?))
         }
     };
     let mut child = match writable {
@@ -96,7 +100,9 @@ pub fn start(program: &Program, folder: &Path) -> io::Result<(Running, JobMonito
         })?,
     };
 
-    if let Some((stdin, mut input)) = child.stdin.take().zip(input) {
+    let (requests, mut requested) = mpsc::unbounded_channel();
+    if let Some(stdin) = child.stdin.take() {
+        let mut input = std::mem::replace(&mut requested, mpsc::unbounded_channel().1);
         let mut stdin = pipe::Sender::from_owned_fd(stdin.into())?;
         tokio::spawn(async move {
             while let Some(Request::Input(text)) = input.recv().await
@@ -106,12 +112,21 @@ pub fn start(program: &Program, folder: &Path) -> io::Result<(Running, JobMonito
     }
     let (exited, exit) = oneshot::channel();
     let piped = child.stdout.take().map(|stdout| pipe::Receiver::from_owned_fd(stdout.into())).transpose()?;
-    Ok((Running { leader: Pid::from_child(&child), exit: Some(exited), requests }, JobMonitor { output, piped, exit }))
+    let leader = Pid::from_child(&child);
+    Ok((
+        Running { leader, exit: Some(exited), requests },
+        JobMonitor { leader, output, requests: requested, piped, exit },
+    ))
 }
 
 #[cfg(not(target_os = "linux"))]
 fn restrict_writing(_: &[String]) -> io::Result<()> {
     Err(io::Error::other("Landlock, of Linux 6.2 or later, is needed"))
+}
+
+#[cfg(not(target_os = "linux"))]
+fn without_terminal(_: Pid, _: std::os::fd::BorrowedFd) -> Activity {
+    Activity::Busy
 }
 
 impl Running {
@@ -142,7 +157,7 @@ impl JobMonitor {
         processes: Processes,
         mut has_children: watch::Receiver<bool>,
     ) -> u32 {
-        let Self { mut output, mut piped, mut exit } = self;
+        let Self { leader, mut output, mut requests, mut piped, mut exit } = self;
         if piped.is_some() {
             let reports = reports.clone();
             tokio::spawn(async move {
@@ -161,7 +176,7 @@ impl JobMonitor {
                     report(Report::Output { job }, raw).await;
                 }
             }
-            if let Source::Terminal(terminal, _) = output {
+            if let Source::Terminal(terminal) = output {
                 report(Report::Output { job }, terminal.drain()).await;
             }
         };
@@ -170,7 +185,7 @@ impl JobMonitor {
 
         let exit = loop {
             tokio::select! {
-                (next, raw) = output.next(job) => report(next, raw).await,
+                (next, raw) = output.next(job, leader, &mut requests) => report(next, raw).await,
                 exit = &mut exit => break exit.unwrap_or(Exit::Lost),
             }
         };
@@ -181,7 +196,7 @@ impl JobMonitor {
             // Orphans become our children, so the last of the job ends with a SIGCHLD.
             loop {
                 tokio::select! {
-                    (next, raw) = output.next(job) => report(next, raw).await,
+                    (next, raw) = output.next(job, leader, &mut requests) => report(next, raw).await,
                     changed = has_children.changed() => if changed.is_err() || !is_alive(&mut has_children) { break },
                 }
             }
@@ -193,14 +208,28 @@ impl JobMonitor {
 }
 
 impl Source {
-    /// The next thing to report. After the end of the output it never returns.
-    async fn next(&mut self, job: u32) -> (Report, Vec<u8>) {
-        match self {
-            Self::Terminal(terminal, requests) => terminal.next(job, requests).await,
-            Self::Pipe(pipe) => match read(pipe).await {
-                raw if raw.is_empty() => std::future::pending().await,
-                raw => (Report::Output { job }, raw),
-            },
+    /// The next thing to report: output, or the answer to a probe.
+    async fn next(
+        &mut self,
+        job: u32,
+        leader: Pid,
+        requests: &mut mpsc::UnboundedReceiver<Request>,
+    ) -> (Report, Vec<u8>) {
+        let pipe = match self {
+            Self::Terminal(terminal) => return terminal.next(job, requests).await,
+            Self::Pipe(pipe) => pipe,
+        };
+        loop {
+            tokio::select! {
+                raw = read(pipe), if pipe.is_some() => if !raw.is_empty() {
+                    return (Report::Output { job }, raw);
+                },
+                Some(request) = requests.recv() => if let Request::Probe(number) = request {
+                    let activity = pipe.as_ref().map_or(Activity::Busy, |pipe| without_terminal(leader, pipe.as_fd()));
+                    return (Report::Activity { job, number, activity }, Vec::new());
+                },
+                else => std::future::pending().await,
+            }
         }
     }
 }

@@ -94,7 +94,7 @@ impl Terminal {
             return Activity::Busy;
         }
         #[cfg(target_os = "linux")]
-        let mut activity = super::waiting::activity(self.master.as_fd(), self.slave.as_fd());
+        let mut activity = super::waiting::in_terminal(self.master.as_fd(), self.slave.as_fd());
         #[cfg(not(target_os = "linux"))]
         let mut activity = Activity::Unknown(crate::Reader::default());
         if let (Activity::Reading(reader) | Activity::Unknown(reader), Ok(modes)) =

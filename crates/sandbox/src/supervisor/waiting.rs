@@ -1,4 +1,4 @@
-//! Finds out from /proc whether a terminal's foreground programs wait for input.
+//! Finds out from /proc whether a job's foreground programs wait for input.
 //!
 //! `/proc/PID/task/TID/syscall` has the system call in which a thread sleeps, with its arguments. Reading it takes the
 //! right to trace the process, which an ancestor of the same user has unless the system forbids tracing altogether.
@@ -12,6 +12,8 @@ use std::{
     path::{Path, PathBuf},
     time::Duration,
 };
+
+use rustix::process::Pid;
 
 use crate::{Activity, Reader};
 
@@ -31,16 +33,35 @@ struct Thread {
 }
 
 enum Wait {
-    /// For the terminal, perhaps with a timeout.
+    /// For input, perhaps with a timeout.
     Input(Option<Duration>),
     Other,
     Unknown,
 }
 
-pub fn activity(master: BorrowedFd, slave: BorrowedFd) -> Activity {
-    let (Ok(group), Ok(device)) = (rustix::termios::tcgetpgrp(master), rustix::fs::fstat(slave)) else {
-        return Activity::Unknown(Reader::default());
-    };
+/// What a program would wait for.
+#[derive(Clone, Copy)]
+enum Input {
+    /// The terminal with this device number.
+    Terminal(u64),
+    /// Its standard input, if that is the pipe with this inode.
+    Pipe(u64),
+}
+
+pub fn in_terminal(master: BorrowedFd, slave: BorrowedFd) -> Activity {
+    match (rustix::termios::tcgetpgrp(master), rustix::fs::fstat(slave)) {
+        (Ok(group), Ok(device)) => activity(group, Input::Terminal(device.st_rdev)),
+        _ => Activity::Unknown(Reader::default()),
+    }
+}
+
+/// An editor that finds its standard input empty takes its standard error for the terminal, and waits for keys from
+/// there. That is the pipe to which the job writes, so none can ever come.
+pub fn without_terminal(group: Pid, output: BorrowedFd) -> Activity {
+    rustix::fs::fstat(output).map_or(Activity::Busy, |pipe| activity(group, Input::Pipe(pipe.st_ino)))
+}
+
+fn activity(group: Pid, input: Input) -> Activity {
     let threads = threads_of(group.as_raw_pid());
     if threads.iter().any(|thread| thread.is_running) {
         return Activity::Busy;
@@ -48,7 +69,7 @@ pub fn activity(master: BorrowedFd, slave: BorrowedFd) -> Activity {
     let mut activity = Activity::Busy;
     for Thread { folder, .. } in &threads {
         let reader = |timeout| Reader { argv: command_line(folder), timeout, hides_input: false };
-        match (Sleeper { folder, terminal: device.st_rdev }).wait() {
+        match (Sleeper { folder, input }).wait() {
             Wait::Input(timeout) => activity = Activity::Reading(reader(timeout)),
             Wait::Unknown if !matches!(activity, Activity::Reading(_)) => activity = Activity::Unknown(reader(None)),
             Wait::Unknown | Wait::Other => {}
@@ -95,8 +116,7 @@ fn command_line(folder: &Path) -> Vec<String> {
 /// A thread that does not run.
 struct Sleeper<'a> {
     folder: &'a Path,
-    /// The terminal's device number.
-    terminal: u64,
+    input: Input,
 }
 
 impl Sleeper<'_> {
@@ -136,16 +156,19 @@ impl Sleeper<'_> {
             }
             _ => return Some(Wait::Other),
         };
-        let is_terminal = |descriptor: i32| self.is_terminal(descriptor);
-        let reads =
-            descriptors.into_iter().any(|it| is_terminal(it) || self.watched_by(it).into_iter().any(is_terminal));
+        let is_input = |descriptor: i32| self.is_input(descriptor);
+        let reads = descriptors.into_iter().any(|it| is_input(it) || self.watched_by(it).into_iter().any(is_input));
         Some(if reads { Wait::Input(timeout) } else { Wait::Other })
     }
 
-    fn is_terminal(&self, descriptor: i32) -> bool {
+    fn is_input(&self, descriptor: i32) -> bool {
         let controlling = rustix::fs::makedev(5, 0);
-        fs::metadata(self.folder.join(format!("fd/{descriptor}")))
-            .is_ok_and(|file| file.file_type().is_char_device() && [self.terminal, controlling].contains(&file.rdev()))
+        fs::metadata(self.folder.join(format!("fd/{descriptor}"))).is_ok_and(|file| match self.input {
+            Input::Terminal(device) => {
+                file.file_type().is_char_device() && [device, controlling].contains(&file.rdev())
+            }
+            Input::Pipe(inode) => descriptor == 0 && file.file_type().is_fifo() && file.ino() == inode,
+        })
     }
 
     /// The descriptors in the read set of a `select`.

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use async_trait::async_trait;
 use chital_agent::{Arguments, Tool, ToolContext, ToolError, ToolOutput, prompt};
 use chital_policy::Action;
-use chital_protocol::{Effect, ToolSpec};
+use chital_protocol::{Effect, ToolSpec, text};
 use chital_sandbox::{Exit, Program, Sandbox};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -18,7 +18,7 @@ use super::{
     stream_output,
     terminal::DEFAULT_WAIT,
     test_runs, time_limit, wait,
-    wants_terminal::{ENDING_BYTES, wants_terminal},
+    wants_terminal::{ENDING_BYTES, exited_or_stuck, wants_terminal},
     watch_files,
 };
 
@@ -97,8 +97,14 @@ impl Tool for Bash {
         }
         let job = self.sandbox.spawn(program).await?;
         let mut notes = Vec::new();
-        match wait(stream_output(&job, &context, job.exited()), limit, &context).await {
-            Ok(()) => notes.extend(exit_note(&job, self.sandbox.config())),
+        let outcome = wait(stream_output(&job, &context, exited_or_stuck(&job)), limit, &context).await;
+        let is_stuck = matches!(outcome, Ok(Some(_)));
+        match outcome {
+            Ok(None) => notes.extend(exit_note(&job, self.sandbox.config())),
+            Ok(Some(program)) => {
+                job.kill().await;
+                notes.push(prompt!("terminal_needed", program = text::one_line(&program, 80)));
+            }
             Err(_) if background => {}
             Err(note) => {
                 job.kill().await;
@@ -107,9 +113,8 @@ impl Tool for Bash {
         }
         // Each note so far says how the command failed.
         let has_failed = !notes.is_empty();
-        if self.on_terminal.is_some()
-            && wants_terminal(&String::from_utf8_lossy(&job.output_ending(ENDING_BYTES)), has_failed)
-        {
+        let ending = job.output_ending(ENDING_BYTES);
+        if self.on_terminal.is_some() && (is_stuck || wants_terminal(&String::from_utf8_lossy(&ending), has_failed)) {
             notes.push(prompt!("terminal_wanted"));
         }
         if job.is_alive() {

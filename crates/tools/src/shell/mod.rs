@@ -98,7 +98,7 @@ fn time_limit(seconds: Option<u64>, config: &SandboxConfig) -> Result<Duration, 
 }
 
 /// Waits for `work`. If it times out or the call is stopped, the error is a note that tells the model so.
-async fn wait(work: impl Future<Output = ()>, limit: Duration, context: &ToolContext) -> Result<(), String> {
+async fn wait<T>(work: impl Future<Output = T>, limit: Duration, context: &ToolContext) -> Result<T, String> {
     match context.stop.run_until_cancelled(tokio::time::timeout(limit, work)).await {
         Some(outcome) => outcome.map_err(|_| prompt!("command_timed_out", seconds = limit.as_secs())),
         None => Err(prompt!("command_stopped")),
@@ -106,9 +106,9 @@ async fn wait(work: impl Future<Output = ()>, limit: Duration, context: &ToolCon
 }
 
 /// Streams the job's output to watchers until `work` is done.
-async fn stream_output(job: &Job, context: &ToolContext, work: impl Future<Output = ()>) {
+async fn stream_output<T>(job: &Job, context: &ToolContext, work: impl Future<Output = T>) -> T {
     // More is read than shown, so that no secret is cut in two before it is masked.
-    show_progress(context, work, || String::from_utf8_lossy(&job.output_ending(8 * SHOWN_BYTES)).into_owned()).await;
+    show_progress(context, work, || String::from_utf8_lossy(&job.output_ending(8 * SHOWN_BYTES)).into_owned()).await
 }
 
 /// Shows watchers what `printed` returns, until `work` is done.

@@ -1,14 +1,21 @@
-//! Recognises the output of a command that wanted input or a terminal, and had neither.
+//! Recognises a command that wants input or a terminal, and has neither.
 
+use std::time::Duration;
+
+use chital_sandbox::{Activity, Job};
+
+/// A command that ends sooner is never probed.
+const PROBE_PERIOD: Duration = Duration::from_secs(1);
 /// The complaint or the prompt is among the last things printed.
 pub const ENDING_BYTES: usize = 1500;
 
 /// What programs say when they fail for that reason, in lower case.
-const COMPLAINTS: [&str; 14] = [
+const COMPLAINTS: [&str; 15] = [
     "eof when reading a line",
     "bdbquit",
     "not a tty",
     "no tty",
+    "failed tty get",
     "non-tty",
     "not a terminal",
     "not from a terminal",
@@ -33,6 +40,18 @@ pub fn wants_terminal(ending: &str, has_failed: bool) -> bool {
     has_failed && (has(&ending, &COMPLAINTS) || last_lines().any(|line| has(line, &QUESTIONS)))
         || has(unfinished_line, &QUESTIONS)
         || DEBUGGERS.iter().any(|prompt| ending.trim_end().ends_with(prompt))
+}
+
+/// Returns when the command has ended, or else with the name of a program of it that waits for keys that cannot come.
+pub async fn exited_or_stuck(job: &Job) -> Option<String> {
+    while tokio::time::timeout(PROBE_PERIOD, job.exited()).await.is_err() {
+        if let Some(Activity::Reading(reader)) = job.activity().await
+            && reader.timeout.is_none()
+        {
+            return Some(reader.argv.into_iter().next().unwrap_or_default());
+        }
+    }
+    None
 }
 
 #[cfg(test)]

@@ -128,7 +128,10 @@ pub fn every_way_to_wait_for_input_is_recognised(setting: Setting) {
     let mut answers = vec![write("waits.py", WAITS), in_terminal("python3 waits.py")];
     answers.extend(ways[1..].iter().map(|_| press("job-2.1", &["Enter"])));
     answers.push(Answer::call("terminal", json!({"id": "job-2.1", "keys": ["Enter"], "wait": 1})));
+    // Without a terminal, vim turns to its standard error in this way.
+    answers.push(bash("python3 -c 'import os, select; os.dup2(2, 0); select.select([0], [], [])'"));
     on(setting, json!({}), answers, |results| {
+        assert_has(&results[9], "python3` was waiting for keys.]\n[It seems to want input or a terminal");
         for (way, result) in ways.iter().zip(&results[1..]) {
             assert!(result.starts_with(&format!("{way}?\n[job-2.1 waits for input.]")), "{results:?}");
         }

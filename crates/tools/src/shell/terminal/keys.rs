@@ -111,6 +111,10 @@ pub struct Line {
     text: String,
     /// Whether keys have changed it in ways that only the program knows.
     is_edited: bool,
+    /// Where the current call's part of it begins. The program may have taken what came before as single keys.
+    call_start: usize,
+    /// What was typed without Enter for the program that read before, which has probably taken it.
+    for_last_reader: String,
 }
 
 impl Line {
@@ -144,18 +148,30 @@ impl Line {
             }
         }
         if self.text.len() > MAX_TEXT_BYTES {
-            *self = Self { text: String::new(), is_edited: true };
+            *self = Self { is_edited: true, ..Self::default() };
         }
     }
 
     /// Follows the user's keys, which are not kept.
     pub fn follow_user(&mut self, has_entered: bool) {
-        *self = Self { text: String::new(), is_edited: !has_entered };
+        *self = Self { is_edited: !has_entered, ..Self::default() };
+    }
+
+    pub fn begin_call(&mut self) {
+        self.call_start = self.text.len();
+    }
+
+    /// Another program reads now, as a shell does after `q` has ended a pager.
+    pub fn change_reader(&mut self) {
+        *self = Self { for_last_reader: std::mem::take(&mut self.text), ..Self::default() };
     }
 
     fn enter(&self, typed: &mut Typed) {
         typed.lines.extend([self.text.strip_suffix('\\').unwrap_or(&self.text), "\n"]);
         typed.is_edited |= self.is_edited;
+        let shorter = self.text.get(self.call_start..).filter(|_| self.call_start > 0).map(String::from);
+        let longer = (!self.for_last_reader.is_empty()).then(|| self.for_last_reader.clone() + &self.text);
+        typed.other_readings.extend(shorter.into_iter().chain(longer));
     }
 }
 
@@ -191,6 +207,18 @@ mod tests {
             assert!(parse("", Some(&[name])).unwrap_err().contains("is not a key"), "{name}");
         }
         assert!(parse(&"x".repeat(4001), None).unwrap_err().contains("4000"));
+    }
+
+    #[test]
+    fn keys_that_a_program_may_have_taken_do_not_hide_the_next_command() {
+        for change in [Line::begin_call, Line::change_reader] {
+            let (mut line, mut typed) = (Line::default(), Typed::default());
+            entered(&mut line, "q", Some(&[]));
+            change(&mut line);
+            line.press(&Stroke::Text("git push\r".into()), &mut typed);
+            let readings = typed.other_readings.iter().map(String::as_str).chain(typed.lines.lines());
+            assert_eq!(readings.collect::<std::collections::BTreeSet<_>>(), ["git push", "qgit push"].into());
+        }
     }
 
     #[test]

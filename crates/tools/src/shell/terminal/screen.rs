@@ -190,7 +190,7 @@ impl Screen {
         let mut seen = std::mem::replace(&mut self.seen, lines_of(&on_screen).collect()).into_iter();
         let new = lines_of(&all).skip_while(|line| seen.next().as_ref() == Some(line)).join("\n");
         if !new.trim().is_empty() {
-            self.unread.extend([new.trim_end(), "\n"]);
+            self.unread.extend([new.trim_start_matches('\n').trim_end(), "\n"]);
         }
         if self.unread.len() > 2 * MAX_UNREAD_BYTES {
             self.unread = text::without_middle(&self.unread, MAX_UNREAD_BYTES).into_owned();
@@ -293,7 +293,7 @@ mod tests {
         assert_eq!(screen.take_new(), "");
         let many = (1..=500).map(|number| format!("{number}\n")).join("");
         assert_eq!(new_after(&mut screen, &format!("seq\n{many}> ")), format!("> seq\n{many}>\n"));
-        assert_eq!(new_after(&mut screen, "\n\nsame\nsame\n> "), "\nsame\nsame\n>\n");
+        assert_eq!(new_after(&mut screen, "\n\nsame\nsame\n> "), "same\nsame\n>\n");
         assert_eq!(new_after(&mut screen, "\n> "), ">\n");
         assert_eq!(watched(&screen), format!("hello\n> seq\n{many}>\n\nsame\nsame\n>\n>\n"));
     }
@@ -349,7 +349,7 @@ mod tests {
             for opening in ["", "\x1b[?1049h"] {
                 let mut screen = screen(6, 12);
                 let read = new_after(&mut screen, &format!("{opening}钥={drawn}!"));
-                assert!(read.ends_with("钥=[secret KEY]!\n"), "{read}");
+                assert!(read.replace('\n', "").ends_with("钥=[secret KEY]!"), "{read}");
                 assert_eq!(watched(&screen).replace('\n', ""), format!("钥={}!", "*".repeat(TOKEN.len())));
             }
         }

@@ -95,6 +95,7 @@ impl Terminal {
         let traffic = self.traffic.lock();
         let (mut line, mut typed) =
             (traffic.line.clone(), Typed { reader: traffic.reader.clone(), ..Typed::default() });
+        line.begin_call();
         strokes.into_iter().for_each(|stroke| line.press(stroke, &mut typed));
         typed
     }
@@ -156,6 +157,10 @@ impl Terminal {
     /// Returns whether the reader is another than before.
     pub(super) fn update_reader(&self) -> bool {
         let traffic = &mut *self.traffic.lock();
-        std::mem::replace(&mut traffic.reader, traffic.newest_reader.clone()) != traffic.reader
+        let has_changed = std::mem::replace(&mut traffic.reader, traffic.newest_reader.clone()) != traffic.reader;
+        if has_changed {
+            traffic.line.change_reader();
+        }
+        has_changed
     }
 }
