@@ -79,13 +79,13 @@ fn what_cannot_be_read_says_why() {
 fn tools_are_mapped_from_a_list_or_a_string() {
     let cases = [
         ("Read, Grep Glob", "glob grep read_file view_image", None),
-        ("[read_file, WebSearch, run_shell_command]", "bash jobs read_file web_search", None),
-        ("Bash(git add:*) Bash(git status), Edit", "bash jobs str_replace", Some("git add *|git status")),
-        ("[Bash(git add:*), Bash(npm run test *)]", "bash jobs", Some("git add *|npm run test *")),
-        ("Bash(git:*, npm:*)", "bash jobs", Some("git *|npm *")),
-        ("Bash(git:*) Bash", "bash jobs", None),
-        ("Bash(*)", "bash jobs", None),
-        ("'* Bash(git:*)'", "* bash jobs", None),
+        ("[read_file, WebSearch, run_shell_command]", "bash jobs read_file terminal web_search", None),
+        ("Bash(git add:*) Bash(git status), Edit", "bash jobs str_replace terminal", Some("git add *|git status")),
+        ("[Bash(git add:*), Bash(npm run test *)]", "bash jobs terminal", Some("git add *|npm run test *")),
+        ("Bash(git:*, npm:*)", "bash jobs terminal", Some("git *|npm *")),
+        ("Bash(git:*) Bash", "bash jobs terminal", None),
+        ("Bash(*)", "bash jobs terminal", None),
+        ("'* Bash(git:*)'", "* bash jobs terminal", None),
         ("mcp__github__get_issue mcp__my.db Task", "mcp__github__get_issue mcp__my_db__* plan task tasks", None),
         ("[]", "", None),
     ];
