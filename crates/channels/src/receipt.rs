@@ -61,6 +61,10 @@ fn not_checked(chat: &Chat, unchecked: &Unchecked) -> String {
             let name = path.rsplit('/').next().unwrap_or(path);
             say!(chat, "The pages or formulas of {name} were not all checked.", "{name} 的页面或公式未全部检查。")
         }
+        Unchecked::WebPage { path, .. } => {
+            let name = path.rsplit('/').next().unwrap_or(path);
+            say!(chat, "{name} was not checked for errors in a browser.", "{name} 未在浏览器中检查错误。")
+        }
         Unchecked::Drafts { count } => {
             say!(
                 chat,

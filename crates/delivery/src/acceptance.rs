@@ -22,6 +22,7 @@ use crate::{
     project::ProjectChanges,
     schema,
     sources::Attributions,
+    web_pages::{self, PageErrors},
     wording::{answer::Answer, request::UserRequest},
 };
 
@@ -49,6 +50,8 @@ pub trait CheckRunner: Send + Sync {
         examination: Examination,
         run: &Run<'_>,
     ) -> Result<Examined, (Fault, String)>;
+    /// Opens a web page in a browser. An error says why that could not be done.
+    async fn open_page(&self, path: &str, run: &Run<'_>) -> Result<PageErrors, String>;
     /// Judges whether the goal is met, and gives the reason.
     async fn goal(&self, run: &mut Run<'_>, goal: &str) -> Result<(bool, String), Halt>;
     /// Returns a check for each of the reviewer's criteria, or the reason why there was no review.
@@ -121,6 +124,7 @@ impl Hooks for Acceptance {
             // A file that is not even well formed has been reported already.
             if is_lead && round.has_passed() {
                 round.add(documents::check(run, &*self.check_runner, &answer, &in_project).await?);
+                round.add(web_pages::check(run, &*self.check_runner).await);
             }
             self.check_commands_and_goal(run, &current.contract, &mut round).await?;
         }

@@ -15,6 +15,7 @@ mod project;
 mod receipt;
 mod schema;
 mod sources;
+mod web_pages;
 mod wording;
 
 use chital_protocol::{Contract, text};
@@ -25,6 +26,7 @@ pub use crate::{
     documents::{Examination, Examined, new_documents},
     receipt::receipt,
     schema::json_in,
+    web_pages::PageErrors,
     wording::request::UserRequest,
 };
 

@@ -62,8 +62,9 @@ fn read_document(bytes: &[u8], name: &str) {
 
 pub fn html(input: &[u8]) {
     let url = "https://example.com/a/b".parse().unwrap();
-    if let Ok(ParsedBody::Content { title, content: Content::Text(text) }) =
-        chital_web_access::interpret(input.to_vec(), "text/html", &url)
+    if let Ok(
+        ParsedBody::Content { title, content: Content::Text(text) } | ParsedBody::Unrendered { title, markdown: text },
+    ) = chital_web_access::interpret(input.to_vec(), "text/html", &url)
     {
         assert!(title.is_none_or(|title| !title.contains('\n') && title.chars().count() <= 300));
         let page = chital_web_access::first_page(&text, 100);

@@ -27,12 +27,16 @@ const MAX_MARKDOWN_BYTES: usize = 50_000_000;
 /// A page with scripts and less text than this is probably filled in by its scripts.
 const SHELL_TEXT_BYTES: usize = 200;
 const NEEDS_SCRIPTS: &str = "[The page has scripts and little text. JavaScript may build the rest, and was not run.]";
+pub const NO_TEXT: &str = "it has no text; it may be one that a browser builds with JavaScript";
 const NOT_TEXT: &str = "script, style, template, noembed, noframes, title, datalist";
 
 pub enum Page {
     Text {
         title: Option<String>,
+        /// It is empty only if the page may need its scripts.
         markdown: String,
+        /// Whether the page has scripts, and too little text of its own for an article.
+        may_need_scripts: bool,
     },
     /// The page only redirects to another, by a meta refresh.
     Redirect(Url),
@@ -58,12 +62,13 @@ pub fn web_page(html: &str, url: &Url) -> Result<Page, String> {
     }
     let left_out = boilerplate::remove(&page);
     let markdown = markdown(&page)?;
+    let may_need_scripts = has_scripts && self::text_bytes(&page.root()) < boilerplate::SHORT_TEXT_BYTES;
     if markdown.is_empty() {
-        return Err("it has no text; it may be one that a browser builds with JavaScript".into());
+        return may_need_scripts.then_some(Page::Text { title, markdown, may_need_scripts }).ok_or(NO_TEXT.into());
     }
     let is_shell = has_scripts && text_bytes < SHELL_TEXT_BYTES;
     let notes = left_out.into_iter().chain(is_shell.then(|| NEEDS_SCRIPTS.into()));
-    Ok(Page::Text { title, markdown: notes.fold(markdown, |text, note| text + "\n\n" + &note) })
+    Ok(Page::Text { title, markdown: notes.fold(markdown, |text, note| text + "\n\n" + &note), may_need_scripts })
 }
 
 /// Converts all of a document that has no address, such as a mail or a chapter of a book.

@@ -111,6 +111,8 @@ pub enum CheckKind {
     Formulas,
     /// A delivered deck or report, with its pages drawn.
     Layout,
+    /// A delivered web page, opened in the browser.
+    WebPage,
     /// The last tests or build that the agent ran.
     Test,
     /// The last tests or build failed, and the answer says so.
@@ -137,6 +139,7 @@ impl fmt::Display for Check {
             CheckKind::Presented => write!(f, "presented file {subject}"),
             CheckKind::Formulas => write!(f, "formulas of {subject}"),
             CheckKind::Layout => write!(f, "layout of {subject}"),
+            CheckKind::WebPage => write!(f, "console of {subject}"),
             CheckKind::Test => write!(f, "last test or build `{subject}`"),
             CheckKind::ReportedFailure => write!(f, "the answer reports that `{subject}` failed"),
             CheckKind::Source => write!(f, "cited file {subject}"),
@@ -164,6 +167,8 @@ pub enum Unchecked {
     Formats { files: usize },
     /// A document was not drawn or recalculated, or not all of it.
     Document { path: String, detail: String },
+    /// A web page was not opened, or could not run as it will for the user.
+    WebPage { path: String, detail: String },
     /// Some quotations were not found, but not all of their sources could be searched.
     Quotations { count: usize },
     /// A small model wrote several drafts, and no two gave the same result.
@@ -207,6 +212,7 @@ impl fmt::Display for Unchecked {
             Self::Document { path, detail } => {
                 write!(f, "the pages or formulas of {path}: {}", detail.trim_end_matches('.'))
             }
+            Self::WebPage { path, detail } => write!(f, "whether {path} runs without errors: {detail}"),
             Self::Drafts { count } => write!(f, "the result, which is doubtful: no two of {count} drafts agreed on it"),
             Self::Quotations { count } => {
                 write!(f, "{}, since not every source could be searched", text::count(*count, "quotation"))

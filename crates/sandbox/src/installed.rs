@@ -1,7 +1,7 @@
 //! What is installed in a sandbox's system, as the trial command finds it.
 
 const PROGRAMS: &str = "python3 pip node npm git curl jq awk sqlite3 gcc make go cargo java Rscript \
-                        pdftotext pandoc libreoffice tesseract convert ffmpeg zip unzip";
+                        pdftotext pandoc libreoffice tesseract convert ffmpeg zip unzip chromium chromium-browser";
 const MODULES: &str = "numpy pandas scipy sklearn matplotlib PIL openpyxl docx pptx pypdf yaml requests bs4 pytest";
 const PREINSTALLED: &str = "/usr/local/share/chital/requirements.txt";
 

@@ -7,9 +7,20 @@ use chital_runner::{AgentBuilder, DeclaredTool, DynExtension, Extension};
 
 use crate::{schedules::Scheduling, waits::Waiting};
 
-/// The built-in tools that a program may replace with its own, since no other part of a run depends on them.
-pub const REPLACEABLE_TOOLS: [&str; 8] =
-    ["for_each", "preview", "project_instructions", "project_search", "routine", "terminal", "thread_files", "wait"];
+/// Whether a program may replace this built-in tool with its own, since no other part of a run depends on it.
+pub fn is_replaceable_tool(name: &str) -> bool {
+    let others = [
+        "for_each",
+        "preview",
+        "project_instructions",
+        "project_search",
+        "routine",
+        "terminal",
+        "thread_files",
+        "wait",
+    ];
+    name.starts_with("browser_") || others.contains(&name)
+}
 
 /// The tools of a program that uses Chital as a library.
 struct ProgramTools(Vec<Arc<dyn Tool>>);

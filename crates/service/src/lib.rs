@@ -55,7 +55,7 @@ pub use chital_runner::{
 };
 
 pub use crate::{
-    added_tools::{REPLACEABLE_TOOLS, tool_names},
+    added_tools::{is_replaceable_tool, tool_names},
     command::{AppliedMount, Caller, Command, HostFiles, Position, Reply, Stopped, WhenBusy},
     contract_spec::{ContractRequest, ContractSpec},
     queue::{Ending, Feed, Listener, Live, LiveSnapshot, Load, QueueEvent, next_run},

@@ -2,6 +2,7 @@
 //!
 //! Internal: the API may change.
 
+pub mod browser;
 pub mod documents;
 mod files;
 mod history;

@@ -33,10 +33,19 @@ impl ToolSearch {
         Self { built_in: built_in.collect(), remote }
     }
 
-    /// A line for each tool that is loaded on demand, and for each server.
+    /// A line for each group of tools that is loaded on demand, and for each server.
     fn index(&self) -> Vec<String> {
-        let own = self.built_in.iter().filter_map(|(spec, summary)| Some(format!("- {}: {}", spec.name, (*summary)?)));
-        own.chain(self.remote.iter().flat_map(DeferredTools::index)).collect()
+        let own = self
+            .built_in
+            .iter()
+            .filter_map(|(spec, summary)| Some(format!("- {}: {}", self.label(spec, *summary), (*summary)?)));
+        own.unique().chain(self.remote.iter().flat_map(DeferredTools::index)).collect()
+    }
+
+    /// Tools that share a summary are a group. It is loaded as a whole, and listed by the first word of their names.
+    fn label<'a>(&self, spec: &'a ToolSpec, summary: Option<&str>) -> &'a str {
+        let is_in_group = summary.is_some() && self.built_in.iter().filter(|(_, other)| *other == summary).count() > 1;
+        spec.name.split('_').next().filter(|_| is_in_group).unwrap_or(&spec.name)
     }
 }
 
@@ -64,7 +73,8 @@ impl Tool for ToolSearch {
         let own: Vec<_> = self.built_in.iter().filter(|(_, summary)| context.is_lean || summary.is_some()).collect();
         // As keywords, a name such as `for_each` would match nearly every description.
         let words = || query.split([' ', ',', '`']).filter(|word| !word.is_empty());
-        let is_list_of_names = words().all(|word| own.iter().any(|(spec, _)| spec.name == word));
+        let is_list_of_names = words()
+            .all(|word| own.iter().any(|(spec, summary)| spec.name == word || self.label(spec, *summary) == word));
         let query = if is_list_of_names { format!("select:{}", words().join(",")) } else { query };
         let (mut names, notes) = self.remote.as_ref().map(|remote| remote.search(&query)).unwrap_or_default();
         let found = search::find(own.iter().copied(), &query, |(spec, summary)| Words {
@@ -72,7 +82,13 @@ impl Tool for ToolSearch {
             other_names: Vec::new(),
             about: vec![&spec.description, summary.unwrap_or_default()],
         });
-        names.extend(found.into_iter().map(|(spec, _)| spec.name.clone()));
+        let selected: Vec<&str> = query.strip_prefix("select:").into_iter().flat_map(|list| list.split(',')).collect();
+        let labels =
+            found.iter().map(|(spec, summary)| self.label(spec, *summary)).chain(selected.iter().map(|it| it.trim()));
+        for label in labels.unique() {
+            let group = own.iter().filter(|(spec, summary)| self.label(spec, *summary) == label);
+            names.extend(group.map(|(spec, _)| spec.name.clone()));
+        }
         if names.is_empty() {
             let all: Vec<&str> = own.iter().map(|(spec, _)| &*spec.name).collect();
             let list = if all.is_empty() { String::new() } else { format!(" There are: {}", all.join(", ")) };

@@ -49,6 +49,11 @@ pub enum ParsedBody {
         title: Option<String>,
         content: Content,
     },
+    /// A page that its scripts may fill in, with what it has without them.
+    Unrendered {
+        title: Option<String>,
+        markdown: String,
+    },
     /// The page only redirects to another, by a meta refresh.
     Redirect(Url),
 }
@@ -64,6 +69,16 @@ pub fn check_type(content_type: &str) -> Result<(), String> {
 
 pub async fn read(body: Vec<u8>, content_type: String, url: Url) -> Result<ParsedBody, String> {
     off_thread(move || interpret(body, &content_type, &url)).await
+}
+
+/// Converts the HTML of a page whose scripts have run.
+pub async fn rendered_markdown(html: String, url: Url) -> Result<String, String> {
+    off_thread(move || match chital_html::web_page(&html, &url) {
+        Ok(Page::Text { markdown, .. }) => Ok(markdown),
+        Err(problem) if problem != chital_html::NO_TEXT => Err(problem),
+        _ => Err("it has no text".into()),
+    })
+    .await
 }
 
 /// Runs `work` on a thread of its own, with a deep stack. A panic in it becomes an error.
@@ -108,7 +123,8 @@ pub fn interpret(body: Vec<u8>, content_type: &str, url: &Url) -> Result<ParsedB
     // Careless servers call everything HTML, and Markdown's escapes would spoil JSON.
     if is_html && serde_json::from_str::<serde::de::IgnoredAny>(&text).is_err() {
         return Ok(match chital_html::web_page(&text, url)? {
-            Page::Text { title, markdown } => ParsedBody::Content { title, content: Content::Text(markdown) },
+            Page::Text { title, markdown, may_need_scripts: true } => ParsedBody::Unrendered { title, markdown },
+            Page::Text { title, markdown, .. } => ParsedBody::Content { title, content: Content::Text(markdown) },
             Page::Redirect(target) => ParsedBody::Redirect(target),
         });
     }

@@ -26,6 +26,24 @@ pub trait Guard: Send + Sync {
     /// did not resolve here. If `host` is an IPv6 address, it is in brackets. If `is_proxied`, a proxy will look the
     /// name up again and connect to an address of its own choice.
     async fn admit(&self, host: &str, port: u16, is_proxied: bool) -> Result<Vec<IpAddr>, String>;
+
+    /// A browser that is held to the same rules, if there is one.
+    fn renderer(&self) -> Option<&dyn Renderer> {
+        None
+    }
+}
+
+/// Runs a page's scripts.
+#[async_trait]
+pub trait Renderer: Send + Sync {
+    async fn render(&self, url: &Url) -> Result<Rendered, String>;
+}
+
+pub struct Rendered {
+    /// Where the scripts have led.
+    pub url: String,
+    pub title: String,
+    pub markdown: String,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -70,7 +88,8 @@ impl Web {
     /// Fetches a page. `cache_folder` is the user's own cache, and is created if needed.
     pub async fn fetch(&self, url: &str, cache_folder: &Path, guard: &dyn Guard) -> Result<Page, FetchError> {
         let url = parse_fetchable_url(None, url)?;
-        let key = format!("fetch {} {url}", if self.jina.is_some() { "jina" } else { "direct" });
+        let own_reader = if guard.renderer().is_some() { "rendering" } else { "direct" };
+        let key = format!("fetch {} {url}", if self.jina.is_some() { "jina" } else { own_reader });
         if let Some((metadata, body)) = self.cache.get::<PageMetadata>(cache_folder, &key).await {
             // The guard is asked again, since the rules may have changed, or another thread may have cached the page.
             for hop in &metadata.trail {
@@ -135,6 +154,10 @@ impl Web {
                 let body = http::read(response, self.max_download_bytes).await.map_err(failed)?;
                 match content::read(body, content_type, url.clone()).await.map_err(unreadable)? {
                     ParsedBody::Content { title, content } => return Ok((trail, title, content)),
+                    ParsedBody::Unrendered { title, markdown } => {
+                        let (title, text) = render(guard, &mut trail, title, markdown).await.map_err(unreadable)?;
+                        return Ok((trail, title, Content::Text(text)));
+                    }
                     ParsedBody::Redirect(target) => parse_fetchable_url(None, target.as_str())?,
                 }
             } else {
@@ -149,6 +172,26 @@ impl Web {
 impl PageMetadata {
     fn into_page(mut self, content: Content, is_cached: bool) -> Page {
         Page { url: self.trail.pop().unwrap_or_default(), title: self.title, content, is_cached }
+    }
+}
+
+/// Renders the last page of `trail`, and adds where that leads. If it fails, the page's own title and text have to do.
+async fn render(
+    guard: &dyn Guard,
+    trail: &mut Vec<Url>,
+    title: Option<String>,
+    markdown: String,
+) -> Result<(Option<String>, String), String> {
+    let Some((renderer, url)) = guard.renderer().zip(trail.last()) else {
+        return if markdown.is_empty() { Err(chital_html::NO_TEXT.into()) } else { Ok((title, markdown)) };
+    };
+    match renderer.render(url).await {
+        Ok(rendered) => {
+            trail.extend(parse_fetchable_url(None, &rendered.url).ok().filter(|last| last != url));
+            Ok((Some(rendered.title).filter(|title| !title.is_empty()).or(title), rendered.markdown))
+        }
+        Err(cause) if markdown.is_empty() => Err(format!("it has no text without its scripts, and with them {cause}")),
+        Err(cause) => Ok((title, format!("{markdown}\n\n[Running its scripts failed: {cause}]"))),
     }
 }
 

@@ -21,10 +21,10 @@ use std::{path::PathBuf, time::Duration};
 use chital_http::{Env, Proxies, variable};
 use chital_redis::Redis;
 pub use config::{CacheConfig, FetchConfig, FetchProvider, SearchConfig, SearchProvider, WebConfig};
-pub use content::{Content, ParsedBody, interpret};
+pub use content::{Content, ParsedBody, interpret, rendered_markdown};
 pub use error::{ConfigError, Failure, FetchError, SearchError};
-pub use fetch::{Guard, Page};
-pub use paging::first_page;
+pub use fetch::{Guard, Page, Rendered, Renderer};
+pub use paging::{Excerpt, first_page};
 pub use search::{Hit, HostCheck, ImageHit, MAX_RESULTS, SearchEngine, SearchResults, Trial};
 
 use crate::{cache::Cache, endpoint::Endpoint, search::Searcher};

@@ -15,6 +15,7 @@ const KINDS: Record<Check["kind"], string> = {
   delivered: t("Delivered file", "交付的文件"),
   formulas: t("Formulas of", "公式"),
   layout: t("Layout of", "版面"),
+  web_page: t("Browser console of", "浏览器控制台"),
   test: t("Last test or build", "最后一次测试或构建"),
   reported_failure: t("The answer reports that this failed:", "回答已说明此命令失败："),
   source: t("Cited file", "引用的文件"),
@@ -69,6 +70,7 @@ function describe(unchecked: Schema["Unchecked"]): string {
     case "formats":
       return t(`Files whose format was not checked: ${unchecked.files}`, `${unchecked.files} 个文件未检查格式`);
     case "document":
+    case "web_page":
       return `${t("Not fully checked: ", "未完整检查：")}${shortPath(unchecked.path)} (${unchecked.detail})`;
     case "drafts":
       return t(

@@ -86,7 +86,7 @@ pub fn validate(tools: Vec<Tool>) -> Result<Vec<Arc<dyn chital_service::tools::T
             && name.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
         let problem = match () {
             _ if !is_legal => "needs a name of 1 to 64 ASCII letters, digits, `_` or `-` that begins with a letter",
-            _ if built_in.contains(name) && !chital_service::REPLACEABLE_TOOLS.contains(&&**name) => {
+            _ if built_in.contains(name) && !chital_service::is_replaceable_tool(name) => {
                 "has the name of a built-in tool"
             }
             _ if !seen.insert(name) => "was added twice",

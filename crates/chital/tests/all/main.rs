@@ -4,6 +4,8 @@
 
 mod approvals;
 mod backup;
+mod browser;
+mod browsing;
 mod budgets;
 mod claims;
 mod command_line;

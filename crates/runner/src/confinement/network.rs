@@ -13,7 +13,7 @@ use std::{
 use async_trait::async_trait;
 use chital_agent::lock;
 use chital_agent::prompt;
-use chital_policy::Policy;
+use chital_policy::{HostPattern, Policy};
 use chital_protocol::{Answer, Approval, Decision, InboxMessage, Verdict};
 use chital_sandbox::EgressFilter;
 use chital_store::Thread;
@@ -28,7 +28,11 @@ const ANSWER_POLL: Duration = Duration::from_millis(200);
 
 pub struct EgressPolicy {
     policy: Arc<Policy>,
-    indexes: Indexes,
+    indexes: Arc<Indexes>,
+    /// Whether the public web is open without approval, as it is to `web_fetch`.
+    reads_public_web: bool,
+    /// What the person has approved for a call, as grants.
+    approvals: std::sync::Mutex<HashSet<String>>,
     /// Where decisions are recorded. None outside a run.
     thread: Option<Thread>,
     client: Arc<CurrentClient>,
@@ -47,16 +51,16 @@ pub struct EgressPolicy {
 impl EgressFilter for EgressPolicy {
     async fn admit(&self, host: &str, port: u16, is_proxied: bool) -> Result<Vec<IpAddr>, String> {
         let mut indexes = self.indexes.configured();
-        let mut decision = self.policy.connect(host, port, &[], &indexes);
+        let mut decision = self.judge(host, port, &[], &indexes);
         if decision.verdict == Verdict::Ask && decision.rule.is_standard() {
             indexes = self.indexes.with_defaults().await;
-            decision = self.policy.connect(host, port, &[], &indexes);
+            decision = self.judge(host, port, &[], &indexes);
         }
         let judge_by_address = async || {
             let found = tokio::net::lookup_host((host.trim_matches(['[', ']']), port)).await;
             let found = found.into_iter().flatten().map(|address| address.ip()).collect();
             let addresses = self.policy.usable_addresses(host, port, found, &indexes, is_proxied);
-            (self.policy.connect(host, port, &addresses, &indexes), Some(addresses))
+            (self.judge(host, port, &addresses, &indexes), Some(addresses))
         };
         let (mut addresses, mut lasts, mut refusal) = (None, false, Refusal::ByRule);
         if decision.verdict == Verdict::Allow || self.policy.depends_on_address(&decision) {
@@ -125,7 +129,7 @@ fn deny(decision: &mut Decision, remark: &str) {
 impl EgressPolicy {
     pub fn new(
         policy: Arc<Policy>,
-        indexes: Indexes,
+        indexes: impl Into<Arc<Indexes>>,
         thread: Option<Thread>,
         grants: HashSet<String>,
         client: Arc<CurrentClient>,
@@ -133,7 +137,9 @@ impl EgressPolicy {
         let answers = Mutex::new(grants.into_iter().map(|grant| (grant, true)).collect());
         Self {
             policy,
-            indexes,
+            indexes: indexes.into(),
+            reads_public_web: false,
+            approvals: Default::default(),
             thread,
             client,
             command_ended: Notify::new(),
@@ -144,8 +150,31 @@ impl EgressPolicy {
         }
     }
 
+    /// The policy for the pages of the web that the thread's browser opens.
+    pub fn for_public_web(&self, grants: HashSet<String>) -> Self {
+        let Self { policy, indexes, thread, client, .. } = self;
+        Self {
+            reads_public_web: true,
+            ..Self::new(policy.clone(), indexes.clone(), thread.clone(), grants, client.clone())
+        }
+    }
+
+    pub fn add_approval(&self, decision: &Decision) {
+        lock(&self.approvals).insert(decision.grant());
+    }
+
+    fn judge(&self, host: &str, port: u16, addresses: &[IpAddr], indexes: &[HostPattern]) -> Decision {
+        match self.reads_public_web {
+            true => self.policy.fetch(host, port, addresses),
+            false => self.policy.connect(host, port, addresses, indexes),
+        }
+    }
+
     /// Whether the person allows the connection, or None if nobody answers. The run cannot pause, as a command waits.
     async fn answer(&self, target: String, decision: &Decision, lasts: &mut bool) -> Option<bool> {
+        if lock(&self.approvals).contains(&decision.grant()) {
+            return Some(true);
+        }
         let mut answers = self.answers.lock().await;
         if let Some(known) = answers.get(&decision.grant()) {
             return Some(*known);

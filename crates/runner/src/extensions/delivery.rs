@@ -2,12 +2,14 @@
 
 use async_trait::async_trait;
 use chital_agent::{Halt, Run, hooks::FinalInboxCheck};
-use chital_delivery::{Acceptance, CheckRunner, Examination, Examined, Review};
+use chital_browser::Inspection;
+use chital_delivery::{Acceptance, CheckRunner, Examination, Examined, PageErrors, Review};
 use chital_protocol::{Check, Contract, ErrorCode, FileVersion, Limits, ReviewMode, Unchecked};
 use chital_store::projects::Project;
 use chital_team::REVIEWER;
 use chital_tools::documents::{Document, Failure, Fault, Format, Layout, Recalculation};
 
+use super::browser::ThreadBrowser;
 use crate::{AgentBuilder, DEMO_MODEL, Environment, Extension};
 
 /// What one review may spend, unless the reviewer's own `budget` says otherwise.
@@ -97,6 +99,12 @@ impl CheckRunner for Environment {
         };
         let examined = run.unless_stopped(examine).await.map_err(|_| (Fault::Other, "the run was stopped".into()))?;
         examined.map_err(|Failure { fault, message }| (fault, message))
+    }
+
+    async fn open_page(&self, path: &str, run: &Run<'_>) -> Result<PageErrors, String> {
+        let browser = ThreadBrowser::installed(self).ok_or("there is no browser")?;
+        let inspected = run.unless_stopped(browser.inspector.inspect(path)).await.map_err(|_| "the run was stopped")?;
+        inspected.map(|Inspection { errors, lacks }| PageErrors { errors, lacks }).map_err(|error| error.to_string())
     }
 
     async fn goal(&self, run: &mut Run<'_>, goal: &str) -> Result<(bool, String), Halt> {

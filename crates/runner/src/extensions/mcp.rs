@@ -84,7 +84,10 @@ pub(super) fn servers(environment: &Environment) -> Option<Arc<Servers>> {
 
 /// Connects to all servers. A server's failure is reported in its status.
 async fn connect(runner: &Runner, confined: Option<Arc<Confined>>) -> Connections {
-    let names = runner.tool_names();
+    let mut names = runner.tool_names();
+    if super::browser::may_be_replaced(&runner.config.permissions) {
+        names.retain(|name| !name.starts_with(chital_tools::browser::PREFIX));
+    }
     let reserved: Vec<&str> = names.iter().map(String::as_str).collect();
     let sandbox = confined.filter(|it| it.launcher.is_confined()).map(|it| it as Arc<dyn Spawner>);
     let folder = runner.config.file.as_deref().and_then(|file| file.parent()).filter(|it| it.is_dir());

@@ -29,6 +29,7 @@ built_in! {
     web::Web,
     media::Media,
     mcp::Mcp,
+    browser::Browser,
     skills::Skills,
     team::Team,
     limits::Limits,

@@ -1,12 +1,17 @@
 //! The tools that search the web and fetch pages.
 
+use std::sync::Arc;
+
 use chital_policy::Policy;
 use chital_protocol::{Owner, Verdict, text};
 use chital_tools::web::{self, GivenUrls, ModelSearch, WebContext};
 use chital_web_access::{SearchConfig, Trial, WebConfig};
 use itertools::Itertools;
 
-use crate::{AgentBuilder, DeclaredTool, Error, Extension, Finding, Health, Resource, Result, Runner, finding};
+use super::browser::ThreadBrowser;
+use crate::{
+    AgentBuilder, DeclaredTool, Environment, Error, Extension, Finding, Health, Resource, Result, Runner, finding,
+};
 
 pub struct Web;
 
@@ -17,7 +22,8 @@ impl Extension for Web {
 
     async fn install(&self, agent: &mut AgentBuilder<'_>) {
         let (runner, environment) = (agent.runner, agent.environment);
-        let given_urls = environment.resource(|| GivenUrls::new(!environment.confinement.mounts.is_empty()));
+        let given_urls = given_urls(environment);
+        let renderer = ThreadBrowser::of(runner, environment).await.map(|shared| shared.browser.clone() as _);
         agent.runner.context.project.iter().for_each(|project| given_urls.add_users_words(&project.instructions));
         agent.add_tools(web::tools(&WebContext {
             web: runner.web.clone(),
@@ -25,6 +31,7 @@ impl Extension for Web {
             converter: environment.converter.clone(),
             has_vision: agent.spec.model.supports_vision(),
             given_urls,
+            renderer,
             model_search: ModelSearch::new(&agent.spec.model).map(Into::into),
         }));
     }
@@ -36,6 +43,10 @@ impl Extension for Web {
 }
 
 impl Resource for GivenUrls {}
+
+pub(super) fn given_urls(environment: &Environment) -> Arc<GivenUrls> {
+    environment.resource(|| GivenUrls::new(!environment.confinement.mounts.is_empty()))
+}
 
 /// Makes a test search at each provider that this value of `web.search` would give, and returns a finding for each.
 pub async fn try_search(runner: &Runner, search: Option<Vec<SearchConfig>>) -> Result<Vec<Finding>> {

@@ -5,7 +5,7 @@
 pub mod node;
 mod upstream;
 
-use std::{collections::HashMap, convert::Infallible, net::IpAddr, sync::Arc};
+use std::{collections::HashMap, convert::Infallible, io, net::IpAddr, sync::Arc};
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -13,7 +13,8 @@ use http_body_util::{Either, Full};
 use hyper::{Method, Request, Response, StatusCode, body::Incoming, ext::ReasonPhrase, header, service::service_fn};
 use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
-use tokio_util::sync::CancellationToken;
+use tokio::io::DuplexStream;
+use tokio_util::{either, sync::CancellationToken};
 
 use crate::wire::Stream;
 
@@ -29,6 +30,11 @@ pub trait EgressFilter: Send + Sync {
     /// Returns the addresses that may be connected to, or why the host is refused. An empty list means that the name
     /// did not resolve on this machine. If `is_proxied`, this machine's own proxy will look the name up again.
     async fn admit(&self, host: &str, port: u16, is_proxied: bool) -> Result<Vec<IpAddr>, String>;
+
+    /// A connection to `host`, if that is something of the thread's own and not on the network. It is not judged.
+    async fn connect_within(&self, _host: &str, _port: u16) -> Option<io::Result<DuplexStream>> {
+        None
+    }
 
     /// The `HOST:PORT` of a connection that still waits for a person, and a note that explains it in the result of a
     /// command that has given up on it.
@@ -117,10 +123,16 @@ impl Proxy {
         let (host, port) = target.ok_or((StatusCode::BAD_REQUEST, usage.into()))?;
 
         let failed = |why: String| (StatusCode::BAD_GATEWAY, format!("{host}:{port} cannot be reached: {why}"));
-        let route = upstream::Route::to(host, port, is_tunnel).map_err(failed)?;
-        let admitted = self.admit(host, port, route.is_proxied()).await;
-        let addresses = admitted.map_err(|reason| (StatusCode::FORBIDDEN, reason))?;
-        let upstream::Link { mut socket, relay } = route.connect(&addresses).await.map_err(failed)?;
+        let (mut socket, relay) = match self.filter.connect_within(host, port).await {
+            Some(socket) => (either::Either::Left(socket.map_err(|error| failed(error.to_string()))?), None),
+            None => {
+                let route = upstream::Route::to(host, port, is_tunnel).map_err(failed)?;
+                let admitted = self.admit(host, port, route.is_proxied()).await;
+                let addresses = admitted.map_err(|reason| (StatusCode::FORBIDDEN, reason))?;
+                let upstream::Link { socket, relay } = route.connect(&addresses).await.map_err(failed)?;
+                (either::Either::Right(socket), relay)
+            }
+        };
         if is_tunnel {
             tokio::spawn(ended.clone().run_until_cancelled_owned(async move {
                 if let Ok(client) = hyper::upgrade::on(request).await {

@@ -4,7 +4,9 @@ use std::collections::{HashMap, HashSet};
 
 use chital_agent::{ToolContext, ToolError, pattern};
 use chital_policy::Policy;
-use chital_protocol::{ActionKind, AgentId, Area, CallId, Effect, Event, Hash, Record, Seq, Verdict, text};
+use chital_protocol::{
+    ActionKind, AgentId, Area, CallId, Effect, Event, Hash, InboxMessage, Record, Seq, Verdict, text,
+};
 use parking_lot::Mutex;
 use url::Url;
 
@@ -28,6 +30,8 @@ struct UrlIndex {
     tools: HashMap<AgentId, Vec<String>>,
     /// The running calls whose results come from outside, so that the agent cannot have written them.
     external_calls: HashSet<(AgentId, CallId)>,
+    /// The running calls that read a page in the browser.
+    browser_reads: HashSet<(AgentId, CallId)>,
     /// The next preview is of what the user has just uploaded.
     has_new_uploads: bool,
 }
@@ -42,25 +46,55 @@ impl GivenUrls {
         self.0.lock().add_hosts(text);
     }
 
-    /// True if the thread holds nothing private, or the URL or its host has been given.
-    pub(super) async fn allows(&self, url: &Url, context: &ToolContext) -> Result<bool, ToolError> {
+    /// Notes that the thread holds private data which its journal does not show. Returns whether that is news.
+    pub fn add_private_data(&self) -> bool {
+        !std::mem::replace(&mut self.0.lock().has_private_data, true)
+    }
+
+    /// Whether a request for the URL can leak nothing: the thread holds nothing private, the URL or its host has been
+    /// given, or the user has allowed it.
+    pub(crate) async fn may_open(&self, url: &Url, context: &ToolContext) -> Result<bool, ToolError> {
+        self.allows(url, context, |index| index.urls.contains(&key(url))).await
+    }
+
+    /// Like [`may_open`](Self::may_open), for any text or file that the agent gives to the site.
+    pub(crate) async fn may_send_to(&self, origin: &Url, context: &ToolContext) -> Result<bool, ToolError> {
+        self.allows(origin, context, |_| false).await
+    }
+
+    async fn allows(
+        &self,
+        url: &Url,
+        context: &ToolContext,
+        is_given: impl Fn(&UrlIndex) -> bool,
+    ) -> Result<bool, ToolError> {
+        let (policy, host) = (&context.pass.rights.policy, url.host_str().unwrap_or_default());
+        let is_open = matches!(url.scheme(), "http" | "https")
+            && policy.is_open_by_default(host, url.port_or_known_default().unwrap_or_default());
+        if !is_open || super::is_permitted(&policy.disclosure(url.as_str()), context) {
+            return Ok(true);
+        }
         loop {
             let through = self.0.lock().through;
             let records = context.writer.thread().records_after(through, RECORDS_AT_ONCE).await?;
             let mut index = self.0.lock();
-            records.iter().for_each(|record| index.apply(record, &context.pass.rights.policy));
+            records.iter().for_each(|record| index.apply(record, policy));
             if records.len() < RECORDS_AT_ONCE as usize {
-                return Ok(index.allows(url));
+                return Ok(!index.has_private_data || index.hosts.contains(site(url)) || is_given(&index));
             }
         }
     }
 }
 
-impl UrlIndex {
-    fn allows(&self, url: &Url) -> bool {
-        !self.has_private_data || self.urls.contains(&key(url)) || self.hosts.contains(site(url))
-    }
+/// Puts on record that a URL was refused, and returns the error for the model.
+pub(crate) async fn refuse(url: &Url, advice: String, context: &ToolContext) -> ToolError {
+    let mut decision = context.pass.rights.policy.disclosure(url.as_str());
+    (decision.verdict, decision.subject) = (Verdict::Deny, text::one_line(&decision.subject, 2000));
+    let recorded = context.writer.thread().post(&InboxMessage::Judged { decision, lasts: false }).await;
+    recorded.map_or_else(ToolError::from, |_| advice.into())
+}
 
+impl UrlIndex {
     /// Rewinds are ignored: a given URL stays harmless, and private data may already have been passed on.
     fn apply(&mut self, Record { seq, agent, event, .. }: &Record, policy: &Policy) {
         if *seq <= self.through {
@@ -79,7 +113,9 @@ impl UrlIndex {
             Event::Custom { name, .. } if name == "threads_mentioned" => {
                 (self.has_private_data, self.has_new_uploads) = (true, false);
             }
-            Event::Custom { name, .. } if name == "project_seen" => self.has_private_data = true,
+            Event::Custom { name, .. } if name == "project_seen" || name == crate::browser::SIGNED_IN => {
+                self.has_private_data = true
+            }
             Event::PolicySet { given, .. } => self.has_private_data |= !given.mounts.is_empty(),
             // Files that are there before the first step are the user's, wherever they lie.
             Event::FilesChanged { changes, .. } => {
@@ -100,13 +136,20 @@ impl UrlIndex {
                 let uploads = format!("{}/", Area::Uploads.path().mounted());
                 let reads_upload = tool == "read_file"
                     && decisions.iter().any(|it| it.action == ActionKind::Read && it.subject.starts_with(&uploads));
+                if tool == crate::browser::GET_TEXT {
+                    self.browser_reads.insert((*agent, *call));
+                }
                 if reads_upload || super::NAMES.contains(&&**tool) {
                     self.external_calls.insert((*agent, *call));
                 }
             }
             Event::CallFinished { call, result, effect, .. } => {
-                let is_from_outside =
-                    self.external_calls.remove(&(*agent, *call)) || matches!(effect, Some(Effect::Skill(_)));
+                // The browser also reads the agent's own pages, and those have no source.
+                let is_from_web =
+                    self.browser_reads.remove(&(*agent, *call)) && matches!(effect, Some(Effect::Fetched(_)));
+                let is_from_outside = self.external_calls.remove(&(*agent, *call))
+                    || is_from_web
+                    || matches!(effect, Some(Effect::Skill(_)));
                 // An error may quote what the agent wrote.
                 if is_from_outside && !result.is_error {
                     self.add_urls(&result.text);
@@ -139,7 +182,7 @@ impl UrlIndex {
     }
 }
 
-fn site(url: &Url) -> &str {
+pub(crate) fn site(url: &Url) -> &str {
     let host = url.host_str().unwrap_or_default();
     host.strip_prefix("www.").unwrap_or(host)
 }

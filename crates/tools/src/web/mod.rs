@@ -1,6 +1,6 @@
 //! `web_search`, `image_search` and `web_fetch`. They run on the host, and the policy judges each host that they reach.
 
-mod given;
+pub(crate) mod given;
 mod model_search;
 
 use std::{net::IpAddr, path::PathBuf, sync::Arc, time::Duration};
@@ -9,7 +9,7 @@ use async_trait::async_trait;
 use chital_agent::{Arguments, Concurrency, Tool, ToolContext, ToolError, ToolOutput, prompt};
 use chital_policy::Action;
 use chital_protocol::{Decision, Effect, InboxMessage, ToolSpec, Verdict, text};
-use chital_web_access::{Content, Guard, Hit, ImageHit, Page, SearchEngine, SearchResults, Web};
+use chital_web_access::{Content, Excerpt, Guard, Hit, ImageHit, Page, Renderer, SearchEngine, SearchResults, Web};
 use itertools::Itertools;
 use schemars::JsonSchema;
 use serde::{Deserialize, de::IgnoredAny};
@@ -37,6 +37,8 @@ pub struct WebContext {
     pub given_urls: Arc<GivenUrls>,
     /// `web_search` asks this first, unless the user has chosen providers.
     pub model_search: Option<Arc<ModelSearch>>,
+    /// `web_fetch` has this run the scripts of a page that needs them.
+    pub renderer: Option<Arc<dyn Renderer>>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -159,7 +161,7 @@ fn with_scheme(url: &str) -> String {
 }
 
 /// Whether the policy allows it, or the user has approved it for this call or for the thread.
-fn is_permitted(decision: &Decision, context: &ToolContext) -> bool {
+pub(crate) fn is_permitted(decision: &Decision, context: &ToolContext) -> bool {
     let is_approved = || {
         context.pass.has_approved(decision)
             || context.writer.with_state(|state| state.grants.contains(&decision.grant()))
@@ -168,31 +170,18 @@ fn is_permitted(decision: &Decision, context: &ToolContext) -> bool {
 }
 
 impl WebContext {
-    /// Refuses a URL that the agent may have composed, since it could leak private data to whoever runs the host.
-    async fn refuse_disclosure(&self, asked: &str, context: &ToolContext) -> Result<(), ToolError> {
-        // The fetch itself reports an invalid URL.
-        let Some(url) = Url::parse(asked).ok().filter(|url| matches!(url.scheme(), "http" | "https")) else {
-            return Ok(());
-        };
-        let (policy, host) = (&context.pass.rights.policy, url.host_str().unwrap_or_default());
-        if !policy.is_open_by_default(host, url.port_or_known_default().unwrap_or_default()) {
-            return Ok(());
-        }
-        let mut decision = policy.disclosure(url.as_str());
-        if is_permitted(&decision, context) || self.given_urls.allows(&url, context).await? {
-            return Ok(());
-        }
-        (decision.verdict, decision.subject) = (Verdict::Deny, text::one_line(&decision.subject, 2000));
-        context.writer.thread().post(&InboxMessage::Judged { decision, lasts: false }).await?;
-        Err(prompt!("url_not_given").into())
-    }
-
     async fn fetch(&self, arguments: Arguments, context: &ToolContext) -> Result<ToolOutput, ToolError> {
         let FetchInput { url: asked, start, .. } = arguments.parse()?;
         let asked = with_scheme(&asked);
-        self.refuse_disclosure(&asked, context).await?;
+        // The fetch itself reports an invalid URL.
+        if let Ok(url) = Url::parse(&asked)
+            && !self.given_urls.may_open(&url, context).await?
+        {
+            return Err(given::refuse(&url, prompt!("url_not_given"), context).await);
+        }
+        let guard = PolicyGuard { context, renderer: self.renderer.as_deref() };
         let Page { url, title, content, .. } =
-            unless_stopped(&context.stop, self.web.fetch(&asked, &self.cache, &PolicyGuard(context))).await??;
+            unless_stopped(&context.stop, self.web.fetch(&asked, &self.cache, &guard)).await??;
         let mut output =
             ToolOutput { effect: Some(Effect::Fetched(vec![asked, url.to_string()])), ..ToolOutput::default() };
         let (whole, saved) = match content {
@@ -210,31 +199,24 @@ impl WebContext {
         };
 
         let url = text::one_line(&url.to_string(), 2000);
-        let (start, total) = (start.unwrap_or(0), whole.chars().count());
-        if start >= total.max(1) {
-            return Err(format!("start {start} is past the end: it has {}", text::count(total, "character")).into());
-        }
-        let rest = whole.split_at(whole.char_indices().nth(start).map_or(0, |(at, _)| at)).1;
-        let page =
-            chital_web_access::first_page(rest, context.max_bytes.saturating_sub(FRAME_BYTES + url.len()).max(200));
-        let note = match start + page.chars().count() {
-            end if end < total => format!("\n[Characters {start} to {end} of {total}. Continue with start={end}.]"),
-            _ if start > 0 => format!("\n[Characters {start} to {total}, the end.]"),
-            _ => String::new(),
-        };
+        let max_bytes = context.max_bytes.saturating_sub(FRAME_BYTES + url.len()).max(200);
+        let page = Excerpt::of(&whole, start.unwrap_or(0), max_bytes)?;
         let title = text::one_line(&title.unwrap_or_default(), 100);
         let heading = if title.is_empty() { format!("[{url}]") } else { format!("[{title}: {url}]") };
-        output.result.text = format!("{heading}{saved}\n{page}{note}");
+        output.result.text = format!("{heading}{saved}\n{}{}", page.text, page.note(None));
         Ok(output)
     }
 }
 
-struct PolicyGuard<'a>(&'a ToolContext);
+struct PolicyGuard<'a> {
+    context: &'a ToolContext,
+    renderer: Option<&'a dyn Renderer>,
+}
 
 #[async_trait]
 impl Guard for PolicyGuard<'_> {
     async fn admit(&self, host: &str, port: u16, is_proxied: bool) -> Result<Vec<IpAddr>, String> {
-        let (context, policy) = (self.0, &self.0.pass.rights.policy);
+        let (context, policy) = (self.context, &self.context.pass.rights.policy);
         let (mut decision, mut addresses) = (policy.fetch(host, port, &[]), Vec::new());
         // A name that is refused is not looked up, since a lookup can carry data out.
         if is_permitted(&decision, context) || policy.depends_on_address(&decision) {
@@ -257,5 +239,9 @@ impl Guard for PolicyGuard<'_> {
             context.writer.thread().post(&judged).await.map_err(|error| error.to_string())?;
         }
         if is_permitted { Ok(addresses) } else { Err(refusal) }
+    }
+
+    fn renderer(&self) -> Option<&dyn Renderer> {
+        self.renderer
     }
 }

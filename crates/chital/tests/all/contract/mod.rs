@@ -1,5 +1,6 @@
 //! One suite for every back end.
 
+mod browser;
 mod commands;
 mod isolation;
 pub mod previews;
@@ -65,6 +66,13 @@ macro_rules! confined {
             rules::a_sub_agent_writes_only_where_its_task_says,
             terminals::a_sub_agents_terminal_writes_only_where_its_task_says,
             rules::checks_run_on_a_copy_with_their_scripts_read_only,
+            browser::a_page_that_needs_scripts_is_read_by_the_browser_and_by_web_fetch,
+            browser::a_user_signs_in_by_taking_over_and_the_agent_learns_nothing_of_it,
+            browser::a_form_in_another_sites_frame_is_filled_in_and_sent,
+            browser::downloads_are_saved_in_the_workspace_and_a_page_is_printed,
+            browser::a_pop_up_becomes_the_current_tab_until_it_closes,
+            browser::a_denied_host_is_out_of_the_browsers_reach_by_any_means,
+            browser::the_agent_sees_its_own_server_and_files_which_the_web_cannot,
         }
     };
 }

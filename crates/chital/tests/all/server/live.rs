@@ -21,7 +21,7 @@ fn shouting() -> Rig {
 
 impl Client {
     /// Returns the status of a refusal.
-    fn connect(&self, path: &str) -> Result<Socket, u16> {
+    pub(super) fn connect(&self, path: &str) -> Result<Socket, u16> {
         let mut request = format!("ws://{}{path}", self.address).into_client_request().unwrap();
         for (name, value) in &self.headers {
             request.headers_mut().insert(name.parse::<HeaderName>().unwrap(), value.parse().unwrap());

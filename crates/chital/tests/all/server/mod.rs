@@ -24,6 +24,7 @@ mod schedules;
 mod settings;
 mod storage;
 mod streams;
+pub mod takeover;
 mod timezones;
 mod waits;
 

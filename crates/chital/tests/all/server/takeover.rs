@@ -1,0 +1,88 @@
+//! A user takes over the browser, through the server's WebSocket.
+
+use super::*;
+use crate::browsing::*;
+
+const NAME: &str = "ada.lovelace";
+const SECRET: &str = "p@ss 密码 word";
+const COOKIE: &str = "c00kie-0123456789abcdef";
+
+/// It shows its own cookie and the user's name, as a careless site does.
+fn bank() -> Site {
+    Site::new(|seen| match (&*seen.method, seen.headers.get("cookie")) {
+        ("POST", _) => {
+            Answer::raw("").status(303).header("location", "/").header("set-cookie", &format!("id={COOKIE}"))
+        }
+        (_, Some(cookie)) => {
+            html(format!("<p>Hello, {NAME}. Balance: 42. {cookie}</p><input autofocus aria-label=Code>"))
+        }
+        _ => html(
+            "<form method=post><input name=name autofocus><input name=password type=password><button>In</button></form>",
+        ),
+    })
+}
+
+pub fn a_user_signs_in_by_taking_over_and_the_agent_learns_nothing_of_it(setting: fn(Rig) -> Rig) {
+    let site = bank();
+    let steps = vec![
+        open(site.url("/")),
+        browser("hand_over", json!({"reason": "Please sign in."})),
+        browser("snapshot", json!({})),
+        browser("get_text", json!({})),
+        shell(format!(
+            "ls /proc/*/exe -l 2> /dev/null | grep -c chromium; grep -rlsF {}''{} /tmp /dev/shm /mnt",
+            &COOKIE[..6],
+            &COOKIE[6..]
+        )),
+    ];
+    let rig = setting(browsing(steps).allowing(&[&site]));
+    let served = rig.serve();
+    let ann = served.ann();
+    ann.run("t", JOB, json!({}));
+
+    let socket = std::cell::RefCell::new(ann.connect("/api/v1/threads/t/live/browser").unwrap());
+    let send = |input: Value| socket.borrow_mut().send(input.to_string().into()).unwrap();
+    let receive = |kind: &str| loop {
+        let update: Value =
+            serde_json::from_slice(&socket.borrow_mut().read().unwrap().into_data()).unwrap_or_default();
+        if update["type"] == kind {
+            break update;
+        }
+    };
+    let press = |key: &str, key_code: u16| {
+        [true, false].map(|is_down| {
+            send(json!({"type": "key", "is_down": is_down, "key": key, "code": key, "key_code": key_code}))
+        });
+    };
+    assert_eq!(receive("frame")["width"], 1280);
+    press("x", 88);
+    assert_eq!(receive("error")["message"], "take over the browser first");
+    send(json!({"type": "take_over"}));
+    NAME.chars().for_each(|character| press(&character.to_string(), 0));
+    press("Tab", 9);
+    send(json!({"type": "text", "text": SECRET}));
+    press("Enter", 13);
+    wait_until("the user is signed in", || site.requests().iter().any(|seen| seen.headers.contains_key("cookie")));
+    assert_has(&site.log()[1], "POST / name=ada.lovelace&password=p%40ss+%E5%AF%86%E7%A0%81+word");
+    send(json!({"type": "hand_back", "keep_sign_in": true}));
+    assert_eq!(receive("handed_back")["kept"], json!(["127.0.0.1"]));
+    ann.run("t", "Done.", json!({}));
+
+    let results = rig.results();
+    let page = "Hello, [typed by the user]. Balance: 42. id=[cookie]";
+    assert!(
+        results.iter().filter(|result| result.contains("Balance")).all(|result| result.contains(page)),
+        "{results:#?}"
+    );
+    assert_eq!(results.iter().filter(|result| result.contains(page)).count(), 2, "{results:#?}");
+    assert!(results.last().unwrap().starts_with("0\nExit Code"), "{results:#?}");
+    let requests: String = rig.model.requests().iter().map(|seen| seen.body.to_string()).collect();
+    assert!([NAME, SECRET, COOKIE].iter().all(|secret| !requests.contains(secret)));
+    let mut search = Command::new("grep");
+    let found =
+        search.args(["-rlsF", "-e", NAME, "-e", SECRET, "-e", COOKIE]).args([rig.path("home"), rig.path("log")]);
+    assert_eq!(String::from_utf8_lossy(&found.output().unwrap().stdout), "");
+
+    ann.run("another", JOB, json!({}));
+    assert_has(&rig.results()[results.len()], "Balance: 42. id=[cookie]");
+}
