@@ -23,10 +23,10 @@ RUN apt-get update \
     && apt-get install -y --no-install-recommends \
         bubblewrap ca-certificates curl file fonts-dejavu-core git jq poppler-data poppler-utils procps \
         python3 python3-pip python3-venv sqlite3 tini unzip zip \
-        fontconfig fonts-crosextra-carlito fonts-liberation fonts-noto-cjk libarchive-tools libtiff-tools \
+        chromium fontconfig fonts-crosextra-carlito fonts-liberation fonts-noto-cjk libarchive-tools libtiff-tools \
         libreoffice-calc libreoffice-impress libreoffice-math libreoffice-writer tesseract-ocr tesseract-ocr-chi-sim \
     && rm -rf /var/lib/apt/lists/*
-# Such as `npm`, for MCP servers that start with npx, or `chromium`.
+# Such as `npm`, for MCP servers that start with npx.
 ARG PACKAGES=
 RUN if [ -n "$PACKAGES" ]; then \
         apt-get update && apt-get install -y --no-install-recommends $PACKAGES && rm -rf /var/lib/apt/lists/*; \

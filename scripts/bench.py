@@ -59,10 +59,14 @@ class Handler(BaseHTTPRequestHandler):
         if b'"tools"' not in body:
             return self.answer([], 0, len(body))
         self.server.arrivals.append(time.perf_counter())
+        self.read_request(body)
         step = len(self.server.replies)
         call = self.server.job(step)
         self.server.replies.append(time.perf_counter())
         self.answer([call] if call else [], step, len(body))
+
+    def read_request(self, body: bytes) -> None:
+        """A job whose calls depend on their results overrides this."""
 
     def answer(self, calls: list[Call], step: int, asked_bytes: int) -> None:
         made = [

@@ -185,6 +185,11 @@ impl Browser {
         Ok(tab)
     }
 
+    pub(crate) async fn refresh_titles(&self) {
+        let tabs = self.tabs.lock().all.clone();
+        futures::future::join_all(tabs.iter().map(|tab| tab.page.refresh_title())).await;
+    }
+
     pub(crate) fn select(&self, tab: &Tab) {
         tab.chromium.permit.note_use();
         self.tabs.lock().select(tab);

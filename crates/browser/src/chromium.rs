@@ -1,20 +1,14 @@
-//! One Chromium, in a sandbox of its own.
-//!
-//! Its profile has a proxy on which nothing listens, so whatever it would fetch of its own accord goes nowhere. Pages
-//! are in contexts that use the sandbox's proxy, and that keep their cookies in memory.
+//! One running Chromium and its pages. They are in contexts that use the sandbox's proxy, and that keep their cookies
+//! in memory.
 
 use std::{
-    collections::BTreeMap,
-    fs,
-    os::unix::fs::PermissionsExt,
-    path::{Path, PathBuf},
+    path::PathBuf,
     sync::{Arc, OnceLock, Weak},
     time::Duration,
 };
 
 use chital_protocol::{prompt, text::one_line};
-use chital_sandbox::{Bind, EgressFilter, Job, Launcher, Layout, Limit, PROXY_PORT, Program, Quota, Sandbox};
-use chital_workspace::{Workspace, make_folder};
+use chital_sandbox::{EgressFilter, Job, Limit, PROXY_PORT, Sandbox};
 use serde_json::{Value, json};
 use tokio::{sync::watch, time::timeout};
 
@@ -23,73 +17,14 @@ use crate::{
     capacity::Permit,
     cdp::{Connection, Event, text},
     downloads::{self, Downloads},
+    launch::{Host, Launched},
     page::{Page, TYPED_BINDING},
     page_state::Ending,
 };
 
-/// The names under which systems install Chromium.
-pub const PROGRAMS: [&str; 2] = ["chromium", "chromium-browser"];
-pub const UPLOADS: &str = "/mnt/uploads";
-const FLAGS: &[&str] = &[
-    "--headless",
-    "--remote-debugging-pipe",
-    "--no-startup-window",
-    "--no-first-run",
-    "--window-size=1280,900",
-    "--mute-audio",
-    // Chromium's own sandbox needs user namespaces, which Chital's does not allow.
-    "--no-sandbox",
-    "--no-zygote",
-    // Without that sandbox more processes would protect nothing, and with these a page's frames share one session.
-    "--disable-site-isolation-trials",
-    "--in-process-gpu",
-    "--enable-features=NetworkServiceInProcess2",
-    "--disable-gpu",
-    "--enable-unsafe-swiftshader",
-    "--proxy-server=127.0.0.1:9",
-    "--proxy-bypass-list=<-loopback>",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-component-extensions-with-background-pages",
-    "--disable-extensions",
-    "--disable-breakpad",
-    "--disable-domain-reliability",
-    "--disable-sync",
-    "--no-pings",
-    "--password-store=basic",
-    // Every tab is in use, whichever is in front.
-    "--disable-background-timer-throttling",
-    "--disable-backgrounding-occluded-windows",
-    "--disable-renderer-backgrounding",
-    "--disable-back-forward-cache",
-    "--disable-smooth-scrolling",
-    // Sites that see this refuse even a user who signs in by hand.
-    "--disable-blink-features=AutomationControlled",
-    "--disable-features=AutofillServerCommunication,OptimizationHints,Translate,MediaRouter,HttpsUpgrades,\
-     HttpsFirstBalancedModeAutoEnable,HttpsFirstModeIncognito,IsolateSandboxedIframes,PaintHolding,Prerender2,\
-     SpareRendererForSitePerProcess,InitialWebUI,PreloadTopChromeWebUI,WebUIOmniboxPopup,WebUIOmniboxAimPopup",
-];
-/// The profile is here, since a pod copies its other folders out.
-const HOME: &str = "/dev/shm";
-const DISK_MEGABYTES: u32 = 2048;
 const START_TIMEOUT: Duration = Duration::from_secs(60);
 const CALL_TIMEOUT: Duration = Duration::from_secs(10);
 const EXIT_WAIT: Duration = Duration::from_secs(2);
-
-/// Where and how a thread's Chromiums run.
-#[derive(Clone)]
-pub struct Host {
-    pub launcher: Arc<Launcher>,
-    /// Holds a folder for each.
-    pub folder: PathBuf,
-    /// Identifies the thread across machines.
-    pub identity: String,
-    /// A folder of further fonts.
-    pub fonts: Option<PathBuf>,
-    pub timezone: Option<String>,
-    /// How many Chromiums this process may have open.
-    pub max_open: usize,
-}
 
 /// What a Chromium tells its owner.
 pub enum Notice<'a> {
@@ -105,7 +40,7 @@ pub struct Chromium {
     pub sandbox: Sandbox,
     pub permit: Arc<Permit>,
     pub downloads: Downloads,
-    /// The host's folder that it sees as [`UPLOADS`].
+    /// The host's folder that it sees as [`UPLOADS`](crate::launch::UPLOADS).
     pub uploads: PathBuf,
     job: Job,
     connection: Arc<Connection>,
@@ -127,18 +62,12 @@ impl Chromium {
         is_taken_over: watch::Receiver<bool>,
         notify: impl Fn(Notice) + Send + Sync + 'static,
     ) -> Result<Arc<Self>> {
-        let (permit, folder) = (Permit::acquire(host.max_open).await?, host.folder.join(name));
-        chital_sandbox::wait_until_ended(&folder.join("sandbox")).await?;
-        let layout = make_layout(host, name, &folder)?;
-        let sandbox = Sandbox::new(host.launcher.clone(), Box::new(move || Ok(layout.clone())), filter);
-        let mut program =
-            Program::new(&[&["bash", "-c", include_str!("launch.sh"), "bash", &PROGRAMS.join(" ")], FLAGS].concat());
-        (program.interactive, program.piped) = (true, true);
-        let job = sandbox.spawn(program).await.map_err(|error| Error::Start(error.to_string()))?;
+        let permit = Permit::acquire(host.max_open).await?;
+        let Launched { sandbox, job, downloads, uploads } = host.launch(name, filter).await?;
         let chromium = Arc::new(Self {
             connection: Connection::new(job.clone()),
-            downloads: Downloads::new(folder.join("tmp"), job.clone()),
-            uploads: folder.join("uploads"),
+            downloads: Downloads::new(downloads, job.clone()),
+            uploads,
             context: OnceLock::new(),
             user_agent: OnceLock::new(),
             pages: watch::Sender::default(),
@@ -201,6 +130,7 @@ impl Chromium {
                     (self.notify)(Notice::Typed(text(&params["payload"])))
                 }
                 "Page.frameNavigated"
+                | "Page.loadEventFired"
                 | "Page.javascriptDialogOpening"
                 | "Page.javascriptDialogClosed"
                 | "Inspector.targetCrashed" => {
@@ -311,32 +241,4 @@ impl Chromium {
         (self.notify)(Notice::Changed);
         self.sandbox.stop().await;
     }
-}
-
-/// Empties `folder`, and lays out a sandbox in it that has none of the thread's files.
-fn make_layout(host: &Host, name: &str, folder: &Path) -> Result<Layout> {
-    Workspace::delete(folder)?;
-    let (scratch, uploads) = (folder.join("tmp"), folder.join("uploads"));
-    [&scratch, &uploads].into_iter().try_for_each(|folder| make_folder(folder))?;
-    fs::set_permissions(&scratch, fs::Permissions::from_mode(0o777))?;
-    let mut binds = vec![
-        Bind { host: scratch.clone(), at: downloads::FOLDER.into(), writable: true },
-        Bind { host: uploads, at: UPLOADS.into(), writable: false },
-    ];
-    let mut env: BTreeMap<String, String> = ["HOME", "TMPDIR"].map(|name| (name.into(), HOME.into())).into();
-    env.extend(host.timezone.clone().map(|zone| ("TZ".into(), zone)));
-    if let Some(fonts) = host.fonts.clone().filter(|fonts| fonts.is_dir()) {
-        // Fontconfig looks for a user's fonts in the folder `fonts` of `XDG_DATA_HOME`.
-        binds.push(Bind { host: fonts, at: "/mnt/data-home/fonts".into(), writable: false });
-        env.insert("XDG_DATA_HOME".into(), "/mnt/data-home".into());
-    }
-    Ok(Layout {
-        identity: Some(format!("{}/browser/{name}", host.identity)),
-        workdir: downloads::FOLDER.into(),
-        user: host.launcher.user(&[]).map_err(|error| Error::Start(error.to_string()))?,
-        quotas: vec![Quota { folders: vec![scratch], megabytes: DISK_MEGABYTES }],
-        binds,
-        env,
-        ..Layout::bare(&folder.join("sandbox"))
-    })
 }

@@ -17,8 +17,8 @@ use serde_json::{Value, json};
 use crate::{
     Address, Browser, Error, Key, Result,
     cdp::text,
-    chromium::UPLOADS,
     input,
+    launch::UPLOADS,
     page::{Page, Patience, VIEWPORT},
     reading::Form,
     tabs::Tab,

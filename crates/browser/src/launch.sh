@@ -1,10 +1,5 @@
-# Starts the first Chromium that is installed, with the DevTools protocol on this script's standard input and output.
-# Its arguments are the names to look for, in one word, and then Chromium's own.
+# Runs Chromium, whose command is $0, with the DevTools protocol on this script's standard input and output.
 # shellcheck shell=bash
-
-for name in $1; do program=$(type -P "$name") && break; done
-[ -n "$program" ] || { echo "Chromium is not installed" >&2; exit 127; }
-shift
 
 # A PDF is downloaded, since its viewer has no text to read. The rest would contact other hosts, or store passwords.
 mkdir -p "$HOME/profile/Default"
@@ -18,4 +13,4 @@ cat > "$HOME/profile/Default/Preferences" << 'END'
   "credentials_enable_service": false
 }
 END
-exec "$program" --user-data-dir="$HOME/profile" "$@" 3<&0 4>&1 < /dev/null >&2
+exec "$0" --user-data-dir="$HOME/profile" "$@" 3<&0 4>&1 < /dev/null >&2

@@ -17,6 +17,7 @@ mod downloads;
 mod input;
 mod inspection;
 mod keys;
+mod launch;
 mod outcome;
 mod own_pages;
 mod page;
@@ -31,11 +32,11 @@ mod watching;
 pub use crate::{
     address::{Address, Zone},
     browser::{Browser, Setup},
-    chromium::{Host, PROGRAMS},
     command::{ClickKind, Command, Direction, Upload},
     downloads::{Download, MAX_TRANSFER_BYTES},
     inspection::{Inspection, Inspector},
     keys::Key,
+    launch::{Host, Program},
     outcome::Outcome,
     own_pages::{FileSource, LoopbackTest},
     sign_ins::SignInStore,

@@ -126,7 +126,7 @@ impl Browser {
         let mask = self.mask();
         match (view, &tab) {
             (View::Closed, _) => lines.push("Your tabs are closed.".into()),
-            (View::Tabs, _) => lines.push(self.list_tabs(agent)),
+            (View::Tabs, _) => lines.push(self.list_tabs(agent).await),
             (View::File(content), _) => outcome.file = Some(content),
             (View::Console, Some(tab)) => lines.push(console(tab, &mask, max_bytes)),
             (view, Some(tab)) => {
@@ -167,7 +167,8 @@ impl Browser {
         running.into_iter().map(|name| prompt!("downloading", name = name)).collect()
     }
 
-    fn list_tabs(&self, agent: AgentId) -> String {
+    async fn list_tabs(&self, agent: AgentId) -> String {
+        self.refresh_titles().await;
         let tabs = self.tabs.lock();
         let Some(current) = tabs.current(agent) else { return "No tab is open.".into() };
         let line = |tab: &Tab| {

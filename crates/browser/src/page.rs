@@ -125,6 +125,14 @@ impl Page {
         self.state.borrow().url.clone()
     }
 
+    /// No event says when a title changes.
+    pub async fn refresh_title(&self) {
+        let asked = self.connection.call(None, "Target.getTargetInfo", json!({"targetId": self.target}));
+        if let Ok(Ok(reply)) = timeout(CALL_TIMEOUT, asked).await {
+            self.state.send_modify(|state| state.title = text(&reply["targetInfo"]["title"]).into());
+        }
+    }
+
     pub fn main_frame(&self) -> String {
         self.state.borrow().main_frame.clone()
     }

@@ -61,6 +61,7 @@ impl Browser {
 
     async fn send_updates(&self, updates: &mpsc::Sender<BrowserUpdate>) -> Option<()> {
         let (mut changed, mut sent) = (self.changed.subscribe(), None);
+        self.refresh_titles().await;
         loop {
             let tab = self.tabs.lock().in_front()?;
             let (mut pictures, _casting) = tab.page.cast();
@@ -70,7 +71,10 @@ impl Browser {
                     updates.send(BrowserUpdate::State(state)).await.ok()?;
                 }
                 tokio::select! {
-                    _ = changed.changed() => continue,
+                    _ = changed.changed() => {
+                        self.refresh_titles().await;
+                        continue;
+                    }
                     _ = pictures.changed() => {}
                 }
                 let picture = pictures.borrow_and_update().clone();

@@ -1,6 +1,6 @@
 //! The browser's tools, its rules and its failures. The contract suite has what depends on the back end.
 
-use std::process::Command;
+use std::{collections::HashMap, process::Command};
 
 use rustix::process::Signal;
 
@@ -27,8 +27,9 @@ fn chromiums(run: &mut Running) -> Vec<String> {
     let listing = String::from_utf8_lossy(&listing).into_owned();
     let all: Vec<Vec<&str>> = listing.lines().map(|line| line.split_whitespace().collect()).collect();
     let own = run.child().id().to_string();
-    let parent = |id: &&str| all.iter().find(|row| row[0] == *id).map(|row| row[1]);
-    let is_ours = |row: &&Vec<&str>| std::iter::successors(Some(row[0]), parent).any(|id| id == own);
+    let parents: HashMap<&str, &str> = all.iter().map(|row| (row[0], row[1])).collect();
+    let is_ours =
+        |row: &&Vec<&str>| std::iter::successors(Some(row[0]), |id| parents.get(id).copied()).any(|id| id == own);
     all.iter().filter(|row| row[2].starts_with("chromium")).filter(is_ours).map(|row| row[0].into()).collect()
 }
 
@@ -210,6 +211,19 @@ fn private_data_goes_only_where_the_user_has_pointed() {
         results[8..].iter().all(|result| result.starts_with("Error: not done.") && result.contains("other.invalid"))
     );
     assert_has(&rig.json(&["approvals"]).to_string(), "http://other.invalid/");
+}
+
+#[test]
+fn a_ban_on_web_fetch_holds_for_the_browser_too() {
+    let site = Site::of(&[("/", "Hello")]);
+    let by_rule = ("permissions", json!({"tools": {"deny": ["web_fetch"]}}));
+    for (section, ban) in [by_rule, ("agents", json!({"offline": {"disallowed_tools": ["web_*"]}}))] {
+        let rig = browsing(vec![shell("echo Mine > a.html"), open("a.html"), open(site.url("/"))]);
+        let rig = rig.with("agents", json!({"offline": {}})).with(section, ban);
+        let results = rig.run(&["--agent", "offline", "--allow-host", &site.host]);
+        assert!(results[1].ends_with("\nMine") && results[2].starts_with("Error"), "{results:#?}");
+    }
+    assert!(site.requests().is_empty());
 }
 
 #[test]

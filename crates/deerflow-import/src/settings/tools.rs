@@ -75,8 +75,9 @@ impl ConfigBuilder<'_> {
                 }
                 ("image_search", [_, "community", ..]) => entry.finish(self.report),
                 (_, [_, "sandbox", ..]) if groups.0.contains_key(&name) => entry.finish(self.report),
-                _ if name.starts_with("browser_") || name == "web_capture" => {
-                    self.report.leave_out(entry.section_name(), "Chital browses through an MCP server. See docs/mcp.md")
+                _ if name.starts_with("browser_") => entry.finish(self.report),
+                ("web_capture", _) => {
+                    self.report.leave_out(entry.section_name(), "Chital has browser_screenshot instead")
                 }
                 _ => self.report.leave_out(entry.section_name(), NO_PYTHON_TOOLS),
             }

@@ -4,13 +4,13 @@ use std::{io, num::NonZeroU16, sync::Arc};
 
 use async_trait::async_trait;
 use chital_agent::CallPermit;
-use chital_browser::{FileSource, Host, Inspector, PROGRAMS, Setup, SignInStore};
+use chital_browser::{FileSource, Host, Inspector, Program, Setup, SignInStore};
 use chital_policy::{Fallback, Permissions};
 use chital_protocol::{
     AgentId, Verdict,
     live::{Attachment, Offer},
 };
-use chital_tools::browser::{self, BrowserContext};
+use chital_tools::browser::{self, BrowserContext, WebAccess};
 use serde::Deserialize;
 use tokio::sync::OnceCell;
 
@@ -58,9 +58,21 @@ impl Extension for Browser {
             workspace: environment.writer.workspace().clone(),
             given_urls: web::given_urls(environment),
             has_vision: agent.spec.model.supports_vision(),
+            web_access: web_access(agent),
             is_read_only: agent.spec.writes.as_ref().is_some_and(Vec::is_empty),
             on_approved: Box::new(move |decision| filter.add_approval(decision)),
         }));
+    }
+}
+
+fn web_access(agent: &AgentBuilder<'_>) -> WebAccess {
+    let decision = agent.environment.confinement.rights.policy.tool("web_fetch");
+    // A type with a list of tools has the browser only if it names it.
+    let lists_tools = agent.spec.types.iter().any(|kind| kind.tools.is_some());
+    match agent.may_use("web_fetch") || lists_tools {
+        false => WebAccess::Closed,
+        true if decision.verdict != Verdict::Allow && decision.rule.is_in("tools") => WebAccess::AsWebFetch,
+        true => WebAccess::Open,
     }
 }
 
@@ -118,7 +130,7 @@ impl ThreadBrowser {
 async fn host(runner: &Runner, environment: &Environment) -> Option<Host> {
     let BrowserSettings { enabled, max_open } = SETTINGS.read(&runner.config);
     let launcher = runner.launcher().await.ok().filter(|it| it.is_confined() && enabled != Some(false))?;
-    launcher.installed().programs.iter().find(|program| PROGRAMS.contains(&program.as_str()))?;
+    let program = Program::find(&launcher)?;
     let thread = environment.writer.thread();
     Some(Host {
         folder: runner.home.working_folder(thread).join("browser"),
@@ -127,6 +139,7 @@ async fn host(runner: &Runner, environment: &Environment) -> Option<Host> {
         timezone: crate::timezone::shell_timezone(&runner.context, launcher.shows_host_system()),
         max_open: max_open.map_or(DEFAULT_MAX_OPEN, |most| most.get().into()),
         launcher,
+        program,
     })
 }
 

@@ -35,10 +35,21 @@ pub struct BrowserContext {
     pub workspace: Arc<Workspace>,
     pub given_urls: Arc<GivenUrls>,
     pub has_vision: bool,
+    pub web_access: WebAccess,
     /// Whether the agent may change no file. Then it may not act on other people's sites either.
     pub is_read_only: bool,
     /// Called with the decision on a host that the user has approved for a call, so that they are not asked again.
     pub on_approved: Box<dyn Fn(&Decision) + Send + Sync>,
+}
+
+/// What restricts `web_fetch` restricts the browser too, since that would otherwise be a way round it.
+#[derive(Clone, Copy, PartialEq)]
+pub enum WebAccess {
+    Open,
+    /// A rule denies `web_fetch`, or asks about it.
+    AsWebFetch,
+    /// The agent's type leaves `web_fetch` out.
+    Closed,
 }
 
 struct BrowserTool {
@@ -80,8 +91,12 @@ impl Tool for BrowserTool {
                 self.shared.browser.recipients(self.shared.agent, reference)
             }
         };
+        let is_fetch = !recipients.is_empty() && arguments.get("url").is_some();
+        actions.extend(
+            (is_fetch && self.shared.web_access == WebAccess::AsWebFetch).then(|| Action::Tool("web_fetch".into())),
+        );
         for address in recipients.iter().unique_by(|address| address.url()) {
-            actions.extend(arguments.get("url").map(|_| Action::Fetch(address.host().into(), address.port())));
+            actions.extend(is_fetch.then(|| Action::Fetch(address.host().into(), address.port())));
             actions.extend(
                 (arguments.get("ask_user") == Some(&json!(true))).then(|| Action::Disclose(address.url().to_string())),
             );
@@ -224,6 +239,9 @@ impl BrowserContext {
     async fn admit(&self, address: &Address, context: &ToolContext) -> Result<(), ToolError> {
         if self.browser.zone_of(address) == Zone::Own {
             return Ok(());
+        }
+        if self.web_access == WebAccess::Closed {
+            return Err("you may not use the web, so the browser opens only your own files and servers".into());
         }
         if !self.given_urls.may_open(address.url(), context).await? && !self.has_kept_sign_in(address).await? {
             return Err(given::refuse(address.url(), prompt!("browser_url_not_given"), context).await);
