@@ -147,7 +147,7 @@ function Address({ url, send }: { url: string; send: Send }): ReactNode {
       onSubmit={(event) => {
         event.preventDefault();
         const typed = (edited ?? url).trim();
-        if (typed) send({ type: "navigate", url: withScheme(typed) });
+        if (typed) send({ type: "navigate", url: typed });
         setEdited(undefined);
       }}
     >
@@ -164,11 +164,6 @@ function Address({ url, send }: { url: string; send: Send }): ReactNode {
       />
     </form>
   );
-}
-
-function withScheme(typed: string): string {
-  if (/^([a-z][a-z\d+.-]*:\/\/|about:)/i.test(typed)) return typed;
-  return `${/^(localhost|[\d.]+)([:/]|$)/i.test(typed) ? "http" : "https"}://${typed}`;
 }
 
 /** Frames do not show a page's dialog, so it is drawn here, and marked as the page's words. */

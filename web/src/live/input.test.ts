@@ -21,15 +21,15 @@ const pointer = (pointerType: string, timeStamp: number): Pointer => ({
   buttons: 1,
 });
 
-function keysSent(use: (keys: Keys) => void): string[] {
+function keysSent(act: (keys: Keys) => void): string[] {
   const sent: string[] = [];
-  use(new Keys((it) => it.type === "key" && sent.push(`${it.is_down ? "+" : "-"}${it.key} ${it.modifiers}`)));
+  act(new Keys((it) => it.type === "key" && sent.push(`${it.is_down ? "+" : "-"}${it.key} ${it.modifiers}`)));
   return sent;
 }
 
-function pointingSent(use: (pointing: Pointing) => void): string[] {
+function pointingSent(act: (pointing: Pointing) => void): string[] {
   const sent: BrowserInput[] = [];
-  use(new Pointing((input) => sent.push(input)));
+  act(new Pointing((input) => sent.push(input)));
   return sent.map((it) =>
     it.type === "mouse" ? `${it.action} ${it.y} x${it.clicks}` : it.type === "wheel" ? `wheel ${it.delta_y}` : it.type,
   );

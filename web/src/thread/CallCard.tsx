@@ -27,19 +27,21 @@ const SHOWN_CHANGES = 12;
 /** The link with which `project_search` begins each passage. */
 const CITED_HIT = /^(\[[^\]\n]*\]\(\/mnt\/user-data\/project\/[^ )\n]+\))(?: under:)?/m;
 
-/** `output` is what it has printed so far. */
+/** `output` is what it has printed so far, and `element` the part of a page that it acts on. */
 export const CallCard = memo(function CallCard({
   call,
   output,
+  element,
   isAtWork,
 }: {
   call: Call;
   output?: string;
+  element?: string;
   isAtWork: boolean;
 }): ReactNode {
   const given = useMemo(() => parseArguments(call.arguments), [call.arguments]);
   const [isOpen, toggle] = useOpened(call.id);
-  const { icon: Icon, verb, subject } = describe(call.tool, given);
+  const { icon: Icon, verb, subject } = describe(call.tool, given, element);
   const { result, started_at: startedAt, finished_at: finishedAt } = call;
   const hasFailed = result?.is_error || result?.command_failed;
   const seconds = finishedAt && startedAt ? (Date.parse(finishedAt) - Date.parse(startedAt)) / 1000 : 0;

@@ -122,8 +122,8 @@ export function ThreadPage({ id }: { id: string }): ReactNode {
                 </div>
               )}
               {toggle("files", FolderOpen, t("Files", "文件"))}
-              {/* A phone has no room for these two. The panel has them as tabs. */}
-              <div className="contents max-sm:hidden">
+              {/* There is no room for these two on a phone, or beside the live view. The panel has them as tabs. */}
+              <div className={place.panel === "live" ? "hidden" : "contents max-sm:hidden"}>
                 {toggle("plan", Workflow, t("Plan", "计划"))}
                 {toggle("timeline", History, t("Timeline", "时间线"))}
               </div>

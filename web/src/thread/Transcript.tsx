@@ -17,6 +17,7 @@ import type { Item } from "../api/types";
 import { t } from "../preferences";
 import { IconButton } from "../ui/controls";
 import { Batch } from "./Batch";
+import { elementOf } from "./browserCalls";
 import { CallCard, Tasks } from "./CallCard";
 import type { Followed } from "./follow";
 import { useFound } from "./found";
@@ -131,6 +132,7 @@ export function Transcript({
         <CallCard
           call={row}
           output={situation.followed.live.outputs[row.id]}
+          element={elementOf(row, situation.followed.items)}
           isAtWork={!row.result && situation.status === "running"}
         />
         {row.tasks.length > 0 && <Tasks call={row} situation={situation} />}

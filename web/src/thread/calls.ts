@@ -27,6 +27,7 @@ import {
 } from "lucide-react";
 
 import { t } from "../preferences";
+import { BROWSER_TOOLS } from "./browserCalls";
 
 export type Arguments = Record<string, unknown>;
 
@@ -77,6 +78,7 @@ const TOOLS: Record<string, [LucideIcon, string, string]> = {
   wait: [Hourglass, t("Wait", "等待"), "reason"],
   routine: [NotebookPen, t("Note for the next run", "留给下次运行"), "notes"],
   schedule: [CalendarClock, t("Schedule", "定时任务"), "prompt"],
+  ...BROWSER_TOOLS,
 };
 
 /** The part of a document that `view_image` was asked for. Models send 0 or an empty string for what they do not need. */
@@ -91,7 +93,12 @@ function typedBy({ text, keys }: Arguments): string {
   return [textOf(text).trimEnd().replaceAll("\n", " ⏎ "), ...pressed].join(" ").trim();
 }
 
-export function describe(tool: string, given: Arguments): { icon: LucideIcon; verb: string; subject: string } {
+/** `element` is what a call of the browser acts on. */
+export function describe(
+  tool: string,
+  given: Arguments,
+  element?: string,
+): { icon: LucideIcon; verb: string; subject: string } {
   const typed = tool === "terminal" && typedBy(given);
   if (typed) return { icon: Keyboard, verb: t("Type", "输入"), subject: typed.slice(0, 400) };
   const [icon, usual, key] = Object.hasOwn(TOOLS, tool) ? TOOLS[tool]! : [Wrench, tool, undefined];
@@ -99,7 +106,7 @@ export function describe(tool: string, given: Arguments): { icon: LucideIcon; ve
   const subject =
     key === "" ? "" : textOf((key && given[key]) ?? Object.values(given).find((value) => typeof value === "string"));
   const { sheet, page } = tool === "view_image" ? viewedPart(given) : {};
-  const whole = [subject, sheet, page && t(`page ${page}`, `第 ${page} 页`)].filter(Boolean).join(" · ");
+  const whole = [element, subject, sheet, page && t(`page ${page}`, `第 ${page} 页`)].filter(Boolean).join(" · ");
   return { icon, verb, subject: whole.slice(0, 400).replaceAll("/mnt/user-data/", "").replace(/\s+/g, " ").trim() };
 }
 
