@@ -44,7 +44,10 @@ impl Worker {
             if let (Some(environment), Ok((confinement, _))) = (open.environment().cloned(), planned)
                 && environment.confinement.is_same_as(&confinement)
                 && Arc::ptr_eq(&open.runner.web, &runner.web)
-                && open.runner.context.timezone == runner.context.timezone
+                // Opening the UI to take over the browser may change the user's time zone, which must not cost them
+                // the sign-in that they then make.
+                && (open.runner.context.timezone == runner.context.timezone
+                    || environment.presence.absent_for().is_some())
             {
                 user_folders::sync_all(&runner, thread.owner()).await?;
                 open.runner = runner;
