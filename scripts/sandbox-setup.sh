@@ -17,7 +17,7 @@ install_large_programs() {
   if is_installed chromium || ! chromium_is_only_a_snap; then
     programs+=(chromium)
   else
-    say "Leaving out Chromium: on Ubuntu it is a snap, which a sandbox cannot run. docs/install.md has two ways to get one."
+    say "Leaving out Chromium: on Ubuntu it is a snap, which a sandbox cannot run. For a browser, install Google Chrome; docs/install.md has other ways."
   fi
   install_packages "${programs[@]}"
 }

@@ -1,12 +1,12 @@
 #!/usr/bin/env bash
 # Usage, as root: test-image.sh ARCHIVE
 #
-# Makes ARCHIVE, the files of a small Debian for the tests' containers, unless it is there.
+# Makes ARCHIVE, the files of a small Debian for the tests' containers, unless it is newer than this script.
 # No registry is needed: it is built from the machine's own package mirror.
 set -euo pipefail
 
 archive=$1
-[ ! -f "$archive" ] || exit 0
+[ "$0" -nt "$archive" ] || exit 0
 folder=$(mktemp -d)
 trap 'rm -rf --one-file-system "$folder"' EXIT
 
@@ -17,9 +17,8 @@ apt-get update -qq
 # shellcheck disable=SC2016 # apt fills these in.
 mirror=$(apt-get indextargets --format '$(REPO_URI) $(RELEASE)' | awk -v suite="$suite" '$2 == suite && !seen++ {print $1}')
 debootstrap --variant=minbase --include=python3,curl "$suite" "$folder/image" "$mirror" > /dev/null
-# debootstrap cannot resolve Chromium's dependencies, so the machine's apt installs it, with its own settings.
-cp -rL /etc/apt/apt.conf.d /etc/apt/sources.list* /etc/apt/trusted.gpg.d "$folder/image/etc/apt"
-cp -L /etc/resolv.conf /etc/hosts "$folder/image/etc"
+# Chromium has alternative dependencies, among which apt chooses better than debootstrap does.
+cp /etc/hosts "$folder/image/etc"
 chroot "$folder/image" sh -c 'apt-get update -qq && apt-get install -qq --no-install-recommends chromium fonts-dejavu-core' > /dev/null
 rm -rf "$folder"/image/var/cache/apt/archives/*.deb "$folder"/image/var/lib/apt/lists
 tar -C "$folder/image" -cf "$archive.part" .
