@@ -116,17 +116,17 @@ class Shop(BaseHTTPRequestHandler):
 def chital_call(action: Action, url: str, shown: str) -> Call:
     found = re.findall(rf"\[{action.role} (\d+): {re.escape(action.name)}[] ]", shown)
     arguments: dict[str, Any] = {"ref": int(found[-1])} if action.role else {}
-    further = {"navigate": {"url": url}, "type": {"text": action.text}, "select": {"options": [action.text]}}
-    return f"browser_{action.verb}", arguments | dict(further.get(action.verb, {}))
+    further: dict[str, Any] = {"navigate": {"url": url}, "type": {"text": action.text}, "select": {"options": [action.text]}}
+    return f"browser_{action.verb}", arguments | further.get(action.verb, {})
 
 
 def playwright_call(action: Action, url: str, shown: str) -> Call:
     role = action.role.replace("select", "combobox")
     found = re.findall(rf'{role} "{re.escape(action.name)}".*?\[ref=(\w+)', shown)
     arguments: dict[str, Any] = {"target": found[-1]} if action.role else {}
-    further = {"navigate": {"url": url}, "type": {"text": action.text}, "select": {"values": [action.text]}}
+    further: dict[str, Any] = {"navigate": {"url": url}, "type": {"text": action.text}, "select": {"values": [action.text]}}
     verb = {"select": "select_option", "back": "navigate_back"}.get(action.verb, action.verb)
-    return f"browser_{verb}", arguments | dict(further.get(action.verb, {}))
+    return f"browser_{verb}", arguments | further.get(action.verb, {})
 
 
 def shopping(url: str, is_playwright: bool, results: list[str]) -> Generator[Call]:

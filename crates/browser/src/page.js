@@ -5,7 +5,9 @@
 
   const SKIPPED = new Set(["head", "script", "style", "template", "noscript", "datalist"]);
   const ROLES = new Set(
-    "button checkbox combobox link menuitem menuitemcheckbox menuitemradio option radio searchbox slider spinbutton switch tab textbox treeitem".split(" "),
+    "button checkbox combobox link menuitem menuitemcheckbox menuitemradio option radio searchbox slider spinbutton switch tab textbox treeitem".split(
+      " ",
+    ),
   );
   const CONTROLS = "a[href], button, input, select, textarea, iframe, [role=button], [role=link], [onclick]";
   const BUTTON_TYPES = new Set(["button", "submit", "reset", "image"]);
@@ -86,7 +88,9 @@
 
   /** @param {Element} element @returns {HTMLLabelElement[]} */
   function labelsOf(element) {
-    return "labels" in element && element.labels instanceof NodeList ? /** @type {HTMLLabelElement[]} */ ([...element.labels]) : [];
+    return "labels" in element && element.labels instanceof NodeList
+      ? /** @type {HTMLLabelElement[]} */ ([...element.labels])
+      : [];
   }
 
   /** What kind of control an element is, if it is one. @param {Element} element @param {boolean} hasOwnPointer */
@@ -129,7 +133,9 @@
       if (element.type === "password") return element.value && "••••";
       return BUTTON_TYPES.has(element.type) || ["checkbox", "radio"].includes(element.type) ? "" : element.value;
     }
-    return element instanceof HTMLElement && element.isContentEditable ? element.innerText : (element.ariaValueNow ?? "");
+    return element instanceof HTMLElement && element.isContentEditable
+      ? element.innerText
+      : (element.ariaValueNow ?? "");
   }
 
   /** Such as `[textbox 4: Email = "ada@example.com" (required)]`. @param {Element} element @param {string} role @param {string} name */
@@ -146,7 +152,8 @@
       ["required", ":required"],
     ];
     const notes = states.filter(([, selector]) => element.matches(selector)).map(([state]) => state);
-    if ("validationMessage" in element && element.matches(":user-invalid")) notes.push(`invalid: ${element.validationMessage}`);
+    if ("validationMessage" in element && element.matches(":user-invalid"))
+      notes.push(`invalid: ${element.validationMessage}`);
     if (element instanceof HTMLSelectElement) notes.push(`options: ${listOptions(element)}`);
     return `[${role} ${referenceOf(element)}${name && `: ${name}`}${shown}${notes.length ? ` (${notes.join(", ")})` : ""}]`;
   }
@@ -160,12 +167,16 @@
   /** Pages hide these controls, and show a label or a button in their place. @param {Element} element */
   function isReplacedControl(element) {
     if (!(element instanceof HTMLInputElement)) return false;
-    return element.type === "file" || (["checkbox", "radio"].includes(element.type) && labelsOf(element).some(isVisible));
+    return (
+      element.type === "file" || (["checkbox", "radio"].includes(element.type) && labelsOf(element).some(isVisible))
+    );
   }
 
   /** @param {Element} element */
   function isFrame(element) {
-    return element.matches("iframe, frame") && element.clientWidth > 20 && element.clientHeight > 20 && isVisible(element);
+    return (
+      element.matches("iframe, frame") && element.clientWidth > 20 && element.clientHeight > 20 && isVisible(element)
+    );
   }
 
   /** The rendered document as lines of text. A number stands for the content of the frame with that reference. */
@@ -208,7 +219,8 @@
       const style = getComputedStyle(element);
       const isShown = (style.display !== "none" && style.visibility === "visible") || isReplacedControl(element);
       if (style.display === "none" && !isShown) return;
-      const isBeside = outer.isInRow || (outer.style.display.endsWith("flex") && outer.style.flexDirection.startsWith("row"));
+      const isBeside =
+        outer.isInRow || (outer.style.display.endsWith("flex") && outer.style.flexDirection.startsWith("row"));
       const isInline = /^(inline|contents|none|ruby|math)/.test(style.display) && element.localName !== "br";
       const separate = () => (isInline ? undefined : isBeside ? (line += " ") : endLine());
       const context = { ...outer, style };
@@ -236,7 +248,11 @@
       }
       const isCell = outer.isInRow && element.matches("td, th, [role$=cell], [role$=header]");
       if (isCell && !element.previousElementSibling) line += "| ";
-      const mark = /^h[1-6]$/.test(element.localName) ? "#".repeat(Number(element.localName[1])) : style.display === "list-item" ? "-" : "";
+      const mark = /^h[1-6]$/.test(element.localName)
+        ? "#".repeat(Number(element.localName[1]))
+        : style.display === "list-item"
+          ? "-"
+          : "";
       if (mark && !line.trim()) prefix = `${mark} `;
       visitChildren(element, context);
       if (isCell) line += " |";
@@ -250,7 +266,11 @@
       const isField = element.matches("input, select, textarea, :read-write");
       const content = isField ? "" : oneLine(textOf(element), MAX_NAME + 1);
       const isContainer = !isField && (content.length > MAX_NAME || element.querySelector(CONTROLS) !== null);
-      const control = describe(element, role, isContainer ? oneLine(element.ariaLabel ?? "") : nameOf(element, content));
+      const control = describe(
+        element,
+        role,
+        isContainer ? oneLine(element.ariaLabel ?? "") : nameOf(element, content),
+      );
       line += context.style.display === "inline" ? control : ` ${control} `;
       return isContainer;
     }
@@ -305,7 +325,13 @@
   const reading = (read) => (first) => {
     nextReference = Math.max(nextReference, first);
     const parts = read();
-    return { parts, next_reference: nextReference, document: documentId, title: document.title.toWellFormed(), url: location.href };
+    return {
+      parts,
+      next_reference: nextReference,
+      document: documentId,
+      title: document.title.toWellFormed(),
+      url: location.href,
+    };
   };
 
   /** @param {number} reference */
@@ -319,17 +345,20 @@
    * @param {(element: Element, ...rest: Arguments) => object} act
    * @returns {(reference: number, ...rest: Arguments) => object}
    */
-  const onElement = (act) => (reference, ...rest) => {
-    const element = find(reference);
-    if (!element) return { error: `${reference} is no longer on the page` };
-    if (element.matches(":disabled, [aria-disabled=true]")) return { error: `${reference} is disabled`, may_pass: true };
-    return act(element, ...rest);
-  };
+  const onElement =
+    (act) =>
+    (reference, ...rest) => {
+      const element = find(reference);
+      if (!element) return { error: `${reference} is no longer on the page` };
+      if (element.matches(":disabled, [aria-disabled=true]"))
+        return { error: `${reference} is disabled`, may_pass: true };
+      return act(element, ...rest);
+    };
 
   /** @param {number} x @param {number} y */
   function elementAt(x, y) {
     let found = document.elementFromPoint(x, y);
-    for (let inner; (inner = found?.shadowRoot?.elementFromPoint(x, y)) && inner !== found; ) found = inner;
+    for (let inner; (inner = found?.shadowRoot?.elementFromPoint(x, y)) && inner !== found;) found = inner;
     return found;
   }
 
@@ -371,7 +400,8 @@
     const field = element.matches(":read-write, input") ? element : element.querySelector(":read-write");
     const example = field instanceof HTMLInputElement && PICKERS.get(field.type);
     if (!(field instanceof HTMLElement) || !(example || field.matches(":read-write"))) {
-      const advice = element instanceof HTMLSelectElement ? "use browser_select" : "click it, if it opens a field or a list";
+      const advice =
+        element instanceof HTMLSelectElement ? "use browser_select" : "click it, if it opens a field or a list";
       return { error: `${referenceOf(element)} takes no text; ${advice}` };
     }
     if (concealed.delete(field)) field.style.removeProperty("-webkit-text-security");
@@ -382,7 +412,8 @@
       announceChange(field);
       return { is_set: true };
     }
-    if (!field.matches(":focus")) return { error: `${referenceOf(element)} cannot be focused; is it hidden, or behind a dialog?`, may_pass: true };
+    if (!field.matches(":focus"))
+      return { error: `${referenceOf(element)} cannot be focused; is it hidden, or behind a dialog?`, may_pass: true };
     if (field instanceof HTMLInputElement || field instanceof HTMLTextAreaElement) field.select();
     else getSelection()?.selectAllChildren(field);
     return { is_set: false };
@@ -391,14 +422,21 @@
   /** @param {Element} element @param {string[]} wanted */
   function select(element, wanted) {
     const reference = referenceOf(element);
-    if (!(element instanceof HTMLSelectElement)) return { error: `${reference} is not a select; click it, and then its option` };
+    if (!(element instanceof HTMLSelectElement))
+      return { error: `${reference} is not a select; click it, and then its option` };
     if (wanted.length > 1 && !element.multiple) return { error: `${reference} takes one option` };
     const options = [...element.options].filter((option) => !option.disabled);
     const chosen = new Set();
     for (const name of wanted) {
       const similar = options.filter((it) => it.label.toLowerCase().includes(name.trim().toLowerCase()));
-      const option = options.find((it) => oneLine(it.label) === oneLine(name)) ?? options.find((it) => it.value === name) ?? (similar.length === 1 ? similar[0] : null);
-      if (!option) return { error: `${reference} has no option "${oneLine(name)}". It has: ${listOptions(element, 300)}`.toWellFormed() };
+      const option =
+        options.find((it) => oneLine(it.label) === oneLine(name)) ??
+        options.find((it) => it.value === name) ??
+        (similar.length === 1 ? similar[0] : null);
+      if (!option)
+        return {
+          error: `${reference} has no option "${oneLine(name)}". It has: ${listOptions(element, 300)}`.toWellFormed(),
+        };
       chosen.add(option);
     }
     for (const option of element.options) option.selected = chosen.has(option);
@@ -408,7 +446,8 @@
 
   /** Scrolls the nearest area around an element that can scroll. @param {Element | null} start @param {string} direction */
   function scroll(start, direction) {
-    const canScroll = (/** @type {Element} */ it) => it.scrollHeight > it.clientHeight + 1 && /auto|scroll/.test(getComputedStyle(it).overflowY);
+    const canScroll = (/** @type {Element} */ it) =>
+      it.scrollHeight > it.clientHeight + 1 && /auto|scroll/.test(getComputedStyle(it).overflowY);
     let area = start;
     while (area && !canScroll(area)) area = parentOf(area);
     if (!area || area === document.body) area = document.scrollingElement ?? document.documentElement;
@@ -471,7 +510,8 @@
       }
     },
     readStorage: () => ({ origin: location.origin, entries: { ...localStorage } }),
-    writeStorage: (/** @type {Record<string, string>} */ entries) => Object.entries(entries).forEach(([key, value]) => localStorage.setItem(key, value)),
+    writeStorage: (/** @type {Record<string, string>} */ entries) =>
+      Object.entries(entries).forEach(([key, value]) => localStorage.setItem(key, value)),
   };
   Object.assign(globalThis, { chital });
 })();

@@ -61,8 +61,8 @@ const PROGRAMS: &[Optional] = &[
         name: "Chromium",
         // It is run, since Ubuntu's package is only a script that starts a snap.
         test: "chromium --version || chromium-browser --version",
-        cost: "the agent cannot take a screenshot of a page that it makes, and MCP servers that browse cannot run",
-        remedy: "install `chromium`, except on Ubuntu, where it is a snap that a sandbox cannot run (see docs/install.md)",
+        cost: "the agent has no browser, web_fetch cannot run scripts, and delivered pages are not checked for errors",
+        remedy: "install `chromium`, or on Ubuntu, where that is a snap that a sandbox cannot run, Google Chrome",
     },
     Optional {
         name: "Node.js",
@@ -78,10 +78,13 @@ pub(crate) fn script() -> String {
     tests.map(|(index, it)| format!("if ({}) &> /dev/null; then echo {index}; fi", it.test)).join("\n")
 }
 
-/// The finding for what [`script`] printed.
-pub(crate) fn diagnose(printed: &str) -> Finding {
+/// The finding for what [`script`] printed. The browser can also use a Chrome that commands do not see.
+pub(crate) fn diagnose(printed: &str, has_chrome: bool) -> Finding {
     let found: Vec<usize> = printed.split_whitespace().filter_map(|index| index.parse().ok()).collect();
-    let missing = PROGRAMS.iter().enumerate().filter(|(index, _)| !found.contains(index));
+    let missing = PROGRAMS
+        .iter()
+        .enumerate()
+        .filter(|(index, it)| !(found.contains(index) || it.name == "Chromium" && has_chrome));
     let costs = missing.map(|(_, it)| format!("Without {}, {}; {}.", it.name, it.cost, it.remedy)).join("\n");
     if costs.is_empty() {
         return finding("programs", Health::Ok, PROGRAMS.iter().map(|it| it.name).join(", "));
@@ -101,7 +104,10 @@ mod tests {
     fn diagnose_with(functions: &str) -> Finding {
         let script =
             format!("search=$(type -P grep); grep() {{ $search \"$@\"; }}; PATH=/none\n{functions}\n{}", script());
-        diagnose(&String::from_utf8(Command::new("bash").args(["-c", &script]).output().unwrap().stdout).unwrap())
+        diagnose(
+            &String::from_utf8(Command::new("bash").args(["-c", &script]).output().unwrap().stdout).unwrap(),
+            false,
+        )
     }
 
     #[test]

@@ -83,7 +83,7 @@ fn what_cannot_be_done_is_refused_with_its_cause() {
         (browser("back", json!({})), "Error: this tab has no earlier page"),
         (browser("dialog", json!({"accept": true})), "Error: the page shows no dialog"),
         (open("chrome://settings"), "Error: chrome://settings cannot be opened"),
-        (open("/etc/passwd"), "Error: "),
+        (open("/etc/passwd"), "[file:///etc/passwd (status 404)]\n/etc/passwd is outside the folders"),
         (browser("close", json!({})), "Your tabs are closed."),
         (browser("snapshot", json!({})), "Error: no page is open"),
     ]
@@ -315,7 +315,7 @@ fn a_delivered_page_is_not_failed_for_what_is_out_of_reach_or_was_there_before()
     let rig = Rig::playing(vec![
         output("chart.html", &chart),
         output("edited.html", &format!("<h1>New</h1>\n{old}")),
-        output("app/package.json", "{}"),
+        output("app/package.json", r#"{"name": "app"}"#),
         output("app/index.html", "<script type=module src=/src/main.ts></script>"),
         output("app/dist/index.html", "<p>Built<script type=module src=/assets/main.js></script>"),
         output("app/dist/assets/main.js", "export {}"),

@@ -155,7 +155,8 @@ async fn try_sandbox(runner: &Runner, launcher: Arc<Launcher>) -> Vec<Finding> {
     let version = printed(Program::new(&["python3", "-c", PYTHON_TRIAL])).await;
     let poppler =
         printed(Program::bash("command -v pdftoppm > /dev/null && pdftotext -v 2>&1 | head -1 | grep pdftotext")).await;
-    let programs = programs::diagnose(&printed(Program::bash(&programs::script())).await.unwrap_or_default());
+    let found = printed(Program::bash(&programs::script())).await.unwrap_or_default();
+    let programs = programs::diagnose(&found, chital_browser::Program::find(&launcher).is_some());
     sandbox.stop().await;
     let no_poppler = "PDFs cannot be read; install `poppler-utils` and `poppler-data`, in the system or the image";
     let no_pip = "; the `python3-pip` package, in the system or the image, lets the agent install more";

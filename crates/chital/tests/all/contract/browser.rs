@@ -38,7 +38,7 @@ pub fn a_form_in_another_sites_frame_is_filled_in_and_sent(setting: Setting) {
         click("button: Pay"),
     ];
     let results = setting(browsing(steps).allowing(&[&shop, &till])).run(&[]);
-    assert_eq!(results[2], "+ [textbox 2: Name = \"李雷\"]");
+    assert!(results[2].starts_with("+ [textbox 2: Name = \"李雷\"] [select 3: Size = \"Small\""), "{results:#?}");
     assert_has(&results[6], "+ Paid.");
     let sent = till.log().pop().unwrap().replace("\r\n", " ");
     for part in ["\"name\"  李雷", "\"size\"  l", "\"gift\"  on", "filename=\"收据.txt\"", "receipt"] {
@@ -64,7 +64,7 @@ pub fn downloads_are_saved_in_the_workspace_and_a_page_is_printed(setting: Setti
         shell("ls downloads; cat downloads/*.csv; head -c 5 /tmp/page.pdf"),
     ];
     let results = setting(browsing(steps).allowing(&[&site])).run(&[]);
-    assert_eq!(results[1], "[Downloaded /mnt/user-data/workspace/downloads/_表.csv (4 bytes)]");
+    assert_eq!(results[1], "[Downloaded /mnt/user-data/workspace/downloads/_表.csv (4 B)]");
     assert_eq!(results[5], "_表 (2).csv\n_表.csv\npaper.pdf\na,b\na,b\n%PDF-");
 }
 
@@ -157,6 +157,6 @@ pub fn the_agent_sees_its_own_server_and_files_which_the_web_cannot(setting: Set
         "Ran\n[uncaught: ReferenceError: missing is not defined at http://localhost:8000/app.js:1:",
     );
     assert_has(&results[2], "[应用: file:///mnt/user-data/workspace/index.html]\nRan\n");
-    assert_has(&results[3], "nothing listens");
+    assert_has(&results[3], "nothing in the sandbox listens on port 8001");
     assert_has(&results[4..].concat(), "Refused in the end");
 }

@@ -50,9 +50,9 @@ pub fn a_user_signs_in_by_taking_over_and_the_agent_learns_nothing_of_it(setting
         }
     };
     let press = |key: &str, key_code: u16| {
-        [true, false].map(|is_down| {
-            send(json!({"type": "key", "is_down": is_down, "key": key, "code": key, "key_code": key_code}))
-        });
+        for is_down in [true, false] {
+            send(json!({"type": "key", "is_down": is_down, "key": key, "code": key, "key_code": key_code}));
+        }
     };
     assert_eq!(receive("frame")["width"], 1280);
     press("x", 88);
