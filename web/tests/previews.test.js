@@ -85,8 +85,11 @@ test("in a tab of its own, its scripts reach neither Chital, nor another preview
   };
   const urls = [`${world.server.url}/api/v1/auth/me`, sibling, site];
   expect(await tab.evaluate(tries, [urls, stun.address().port])).toEqual(Array(4).fill("rejected"));
-  await Promise.all([tab.waitForEvent("requestfailed"), tab.evaluate((url) => void (location.href = url), site)]);
+  await tab.evaluate((url) => void (location.href = url), site);
+  await expect.poll(() => tab.url()).toMatch(/^chrome-error:/);
   expect(reached).toEqual([]);
+  // The browser logs what it has refused.
+  user.faults.splice(0);
   await user.context.close();
 });
 

@@ -38,7 +38,9 @@ fn set_up(served: &Served, browser: &Client) -> Client {
 
 #[test]
 fn a_preview_admits_only_its_user_and_only_while_they_are_signed_in() {
-    let rig = Rig::playing(vec![write_app(), preview(SERVE, 8000), preview("python3 app.py 0.0.0.0 8001", 8001)]);
+    let address = if std::net::TcpListener::bind("[::1]:0").is_ok() { "::1" } else { "0.0.0.0" };
+    let rig =
+        Rig::playing(vec![write_app(), preview(SERVE, 8000), preview(&format!("python3 app.py {address} 8001"), 8001)]);
     let served = rig.serve();
     let (ann, bob) = (set_up(&served, &served.stranger()), served.user(&[BOB]));
     ann.work(json!({"text": JOB}));
@@ -250,4 +252,18 @@ fn the_tool_reports_a_failed_start_takes_a_job_over_and_obeys_the_rules() {
 
     rig.config["permissions"] = json!({"tools": {"deny": ["bash"]}});
     assert_has(&rig.exits(2, &["preview", "t"]).err, "no longer lets the app's command run");
+}
+
+#[test]
+fn an_approved_app_starts_again_unless_no_environment_is_kept() {
+    let mut rig = serving().with("permissions", json!({"execution": {"ask": ["python3 app.py *"]}}));
+    rig.exits(3, &["run", JOB, "--thread", "t"]);
+    rig.ok(&["approve", "t.2.1"]);
+    rig.ok(&["resume", "t"]);
+    let (process, link) = previewing(&rig, &[]);
+    assert_eq!(Visitor::following(&link).open().status, 200);
+    drop(process);
+
+    rig.config["environments"] = json!({"max_idle": 0});
+    assert_has(&rig.exits(2, &["preview", "t"]).err, "`environments.max_idle: 0`");
 }
