@@ -104,12 +104,20 @@ impl Page {
     }
 }
 
-/// Starts `chital preview` on thread `t`, and returns its first link.
+/// Starts `chital preview` on thread `t`, and returns its first link. It tries again if it finds no port, since another
+/// process announces its ports in the background.
 pub fn previewing(rig: &Rig, more: &[&str]) -> (Running, String) {
-    let (mut process, mut line) = (rig.start(&[&["preview", "t", "--json"], more].concat()), String::new());
-    BufReader::new(process.child().stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
-    let Ok(printed) = serde_json::from_str::<Value>(&line) else { panic!("{}", process.wait().err) };
-    (process, printed["url"].as_str().unwrap().into())
+    let mut started = None;
+    wait_until("`chital preview` prints a link", || {
+        let (mut process, mut line) = (rig.start(&[&["preview", "t", "--json"], more].concat()), String::new());
+        BufReader::new(process.child().stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
+        match serde_json::from_str::<Value>(&line).unwrap_or_default()["url"].as_str() {
+            Some(url) => started = Some((process, url.into())),
+            None => assert_has(&(line + &process.wait().err), "nothing listens"),
+        }
+        started.is_some()
+    });
+    started.unwrap()
 }
 
 /// On `local` the port is the host's. It is below the range that outgoing connections and other tests take theirs from.
