@@ -51,6 +51,8 @@ enum Input {
 pub fn in_terminal(master: BorrowedFd, slave: BorrowedFd) -> Activity {
     match (rustix::termios::tcgetpgrp(master), rustix::fs::fstat(slave)) {
         (Ok(group), Ok(device)) => activity(group, Input::Terminal(device.st_rdev)),
+        // The terminal has no foreground group, since its command is just ending.
+        (Err(rustix::io::Errno::OPNOTSUPP), _) => Activity::Busy,
         _ => Activity::Unknown(Reader::default()),
     }
 }

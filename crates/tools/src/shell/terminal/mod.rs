@@ -247,6 +247,7 @@ impl Terminal {
             (traffic.inputs, traffic.outputs)
         };
         let (mut pause, mut last) = (PROBE_PAUSES.0, counts());
+        let quiet = if is_patient { QUIET } else { QUIET / 10 };
         let (mut quiet_since, mut first_read) = (Instant::now(), None);
         loop {
             let (inputs, _) = counts();
@@ -267,7 +268,7 @@ impl Terminal {
                     _ => return State::waiting(&reader),
                 },
                 Activity::Unknown(reader) if reader.hides_input => return State::WaitingUnseen,
-                Activity::Unknown(_) if !is_patient || quiet_since.elapsed() > QUIET => return State::Quiet,
+                Activity::Unknown(_) if quiet_since.elapsed() > quiet => return State::Quiet,
                 Activity::Unknown(_) | Activity::Busy => {}
             }
             let _ = timeout(pause, self.job.exited()).await;
