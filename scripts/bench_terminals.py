@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Measures a step that types a line into a terminal, against a model that answers at once. docs/terminals.md has the figures.
+"""Measures a step that types a line into a terminal, against a model that answers at once.
 
 Usage: scripts/bench_terminals.py [BINARY]
 """
