@@ -20,9 +20,19 @@ pub enum Attachment {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Offer {
-    Browser,
-    Terminal { id: String, command: String, state: TerminalState },
-    Port { port: u16 },
+    Browser {
+        /// False if it belongs to a command such as `chital chat`. The thread's next message then has to be given
+        /// there, since a server that runs the thread starts with a new environment.
+        is_served: bool,
+    },
+    Terminal {
+        id: String,
+        command: String,
+        state: TerminalState,
+    },
+    Port {
+        port: u16,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

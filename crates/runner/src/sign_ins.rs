@@ -33,11 +33,6 @@ impl SignIns {
         (!runner.context.is_group_visible).then(new)
     }
 
-    /// Whether both are for one user in one project. A thread can be moved to another project between its runs.
-    pub fn is_same_as(&self, other: &Self) -> bool {
-        (&self.project.id, &self.project.user) == (&other.project.id, &other.project.user)
-    }
-
     /// Every site with its state. One that was encrypted under another key is left out.
     pub async fn all(&self) -> Result<Vec<(String, Vec<u8>)>> {
         let rows = self.project.sealed_sign_ins().await?;
@@ -66,13 +61,8 @@ impl SignIns {
         Ok(self.project.renew_sign_in(&kept, self.seal(site, state)?).await?)
     }
 
-    /// The sites whose sign-ins were read or kept through this handle, and have not been reported as forgotten.
-    pub fn sites(&self) -> Vec<String> {
-        self.loaded.lock().keys().cloned().collect()
-    }
-
-    /// Those of [`sites`](Self::sites) that have since been forgotten or replaced, which the browser has to drop. Each
-    /// is returned once. This costs one small query, and none if there are no sites.
+    /// The sites whose sign-ins have been forgotten or replaced since they were read or kept through this handle. Each
+    /// is returned once. This costs one small query, and none if the handle has no sign-ins.
     pub async fn take_forgotten(&self) -> Result<Vec<String>> {
         let before: Vec<KeptSignIn> = self.loaded.lock().values().cloned().collect();
         if before.is_empty() {

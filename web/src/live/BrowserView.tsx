@@ -20,8 +20,8 @@ type State = Schema["BrowserState"];
 /** The generator drops the `type` of a state, because the document has it beside a `$ref`. */
 type Update = Exclude<Schema["BrowserUpdate"], State> | (State & { type: "state" });
 
-/** Handing back answers those of `questions` that asked for the takeover. */
-export function BrowserView({ questions }: { questions: Question[] }): ReactNode {
+/** Handing back answers those of `questions` that asked for the takeover, unless the agent runs outside the server. */
+export function BrowserView({ questions, isServed }: { questions: Question[]; isServed: boolean }): ReactNode {
   const [state, setState] = useState<State>();
   const [frame, setFrame] = useState<Frame>();
   const [keepsSignIn, setKeepsSignIn] = useState(false);
@@ -44,7 +44,7 @@ export function BrowserView({ questions }: { questions: Question[] }): ReactNode
       if (sites) toast(t(`Kept the sign-in at ${sites}.`, `已保留 ${sites} 的登录状态。`));
       else if (keepsSignIn) toast(t("There was no sign-in to keep.", "没有可保留的登录状态。"));
       setKeepsSignIn(false);
-      answer.mutate();
+      if (isServed) answer.mutate();
     }
   };
   const { connection, send } = useLiveSocket<Update, BrowserInput>("browser", onUpdate, {
@@ -92,6 +92,14 @@ export function BrowserView({ questions }: { questions: Question[] }): ReactNode
           className="max-h-24 shrink-0 overflow-auto border-b bg-warn/8 px-3 py-2 wrap-anywhere"
         >
           {question}
+          {!isServed && (
+            <strong className="block font-medium">
+              {t(
+                "Then answer in the terminal or the editor where the agent runs. An answer here would close this browser.",
+                "之后请在运行智能体的终端或编辑器中回答。在这里回答会关闭此浏览器。",
+              )}
+            </strong>
+          )}
         </p>
       ))}
       <fieldset disabled={!isInControl} className="min-w-0 shrink-0 border-b bg-side">

@@ -48,7 +48,8 @@ export function Live({ situation, chosen }: { situation: Situation; chosen?: str
     );
   };
   const view = (): ReactNode => {
-    if (shown?.type === "browser") return <BrowserView questions={situation.details.questions} />;
+    if (shown?.type === "browser")
+      return <BrowserView questions={situation.details.questions} isServed={shown.is_served} />;
     if (shown?.type === "terminal") return <TerminalView offer={shown} />;
     if (port) return <PortView key={port} port={port} situation={situation} />;
     if (!offers) return !error && <Loading />;

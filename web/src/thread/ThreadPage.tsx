@@ -115,10 +115,12 @@ export function ThreadPage({ id }: { id: string }): ReactNode {
               }
             >
               {details && <Gauge details={details} />}
-              {Boolean(situation?.live.offers?.length) && (
+              {Boolean(situation?.live.offers?.length || situation?.live.error) && (
                 <div className="relative flex">
                   {toggle("live", MonitorPlay, t("Live", "实时"))}
-                  <span className="pointer-events-none absolute top-1 right-0.5 size-2 rounded-full bg-good" />
+                  <span
+                    className={`pointer-events-none absolute top-1 right-0.5 size-2 rounded-full ${situation?.live.error ? "bg-bad" : "bg-good"}`}
+                  />
                 </div>
               )}
               {toggle("files", FolderOpen, t("Files", "文件"))}

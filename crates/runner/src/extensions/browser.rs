@@ -92,6 +92,7 @@ pub(super) struct ThreadBrowser {
     pub browser: Arc<chital_browser::Browser>,
     pub inspector: Inspector,
     web_filter: Arc<EgressPolicy>,
+    is_served: bool,
 }
 
 impl ThreadBrowser {
@@ -123,7 +124,12 @@ impl ThreadBrowser {
             sign_ins: SignIns::new(runner, environment.writer.thread()).map(|it| Arc::new(it) as _),
             on_tab_opened: Box::new(move || announcer.announce()),
         });
-        Some(Self { browser, inspector: Inspector { host, files: files(environment) }, web_filter })
+        Some(Self {
+            browser,
+            inspector: Inspector { host, files: files(environment) },
+            web_filter,
+            is_served: runner.context.is_served,
+        })
     }
 }
 
@@ -156,7 +162,7 @@ impl Resource for ThreadBrowser {
     }
 
     async fn offers(&self) -> Vec<Offer> {
-        Vec::from_iter(self.browser.has_tabs().then_some(Offer::Browser))
+        Vec::from_iter(self.browser.has_tabs().then_some(Offer::Browser { is_served: self.is_served }))
     }
 
     async fn attach(&self, target: &Attachment) -> Option<io::Result<Stream>> {

@@ -181,3 +181,32 @@ fn an_environment_that_is_in_use_is_the_last_to_make_room() {
     wait_until("one has made room", || ["unused", "newest"].iter().any(|thread| ann.offers(thread).is_empty()));
     shout(&mut socket, "kept");
 }
+
+#[test]
+fn kept_sign_ins_are_listed_and_forgotten_only_by_their_own_user() {
+    let rig = echo();
+    let served = rig.serve();
+    let (ann, bob) = (served.ann(), served.user(&[BOB]));
+    let project = ann.project("shop");
+    ann.ok(&format!("PUT {project}/members/{BOB}"), json!({"role": "write"}));
+    tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
+        let store = chital_service::store::Store::open(&rig.path("home")).await.unwrap();
+        let project = store.find_project(&ANN.parse().unwrap(), "shop").await.unwrap();
+        for site in ["a.example", "b.example"] {
+            project.keep_sign_in(site, "state".into()).await.unwrap();
+        }
+        store.close().await;
+    });
+    let sign_ins = format!("{project}/sign-ins");
+    assert_eq!(bob.get(&sign_ins), json!([]));
+    bob.fails(404, &format!("DELETE {sign_ins}/a.example"), Value::Null);
+    assert_eq!(field(&ann.get(&sign_ins), "site"), ["a.example", "b.example"]);
+
+    ann.ok(&format!("DELETE {sign_ins}/a.example"), Value::Null);
+    let list = ["project", "sign-ins", "shop", "--user", ANN];
+    assert_eq!(field(&rig.json(&list), "site"), ["b.example"]);
+    let forget = [&list[..], &["--forget", "b.example"]].concat();
+    rig.ok(&forget);
+    assert_has(&rig.exits(2, &forget).err, "no sign-in at `b.example`");
+    assert_has(&rig.ok(&list).out, "no sign-ins");
+}
