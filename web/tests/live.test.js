@@ -120,14 +120,22 @@ test("the user signs in by taking over, unseen, and the project keeps that sign-
   expect(lastResult()).toContain("Password");
 });
 
-test("the wheel, a dialog, tabs and the address work, and a reload leaves the user in control", async () => {
+test("the wheel, a dialog, tabs and the address work, and a reload or a lost connection leaves the user in control", async () => {
   const { page, button, sees, follow, run, capture } = world;
   await run("long", `Open the long page at http://${host}/long.`);
   await follow("/app/threads/long");
   await button("Live").click();
   await button("Take over").click();
   await sees("You are in control");
+  const sockets = [];
+  await page.routeWebSocket(/live/, (socket) => {
+    socket.connectToServer();
+    sockets.push(socket);
+  });
   await page.reload();
+  await sees("You are in control");
+  await sockets[0].close({ code: 4000 });
+  await expect.poll(() => sockets.length).toBe(2);
   await sees("You are in control");
 
   await pictureOf(page).click(await pointAt(page, 200, 60));
