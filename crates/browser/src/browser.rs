@@ -6,9 +6,10 @@ use std::{
     time::Duration,
 };
 
-use chital_protocol::{AgentId, prompt};
+use chital_protocol::{AgentId, Decision, prompt};
 use chital_sandbox::{EgressFilter, Sandbox};
 use chital_workspace::Workspace;
+use itertools::Itertools;
 use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::sync::{Semaphore, watch};
@@ -26,6 +27,8 @@ use crate::{
 const WATCHDOG_PERIOD: Duration = Duration::from_secs(2);
 /// A Chromium that has had no page for this long is closed.
 const UNUSED_TIME: Duration = Duration::from_secs(30);
+/// Stands for the site of a frame that has no origin, which nobody can have named.
+const UNKNOWN_SITE: &str = "https://unknown-site.invalid";
 const RENDERINGS_AT_ONCE: usize = 3;
 
 pub struct Setup {
@@ -38,6 +41,7 @@ pub struct Setup {
     pub is_hosts_loopback: LoopbackTest,
     pub files: FileSource,
     pub sign_ins: Option<Arc<dyn SignInStore>>,
+    pub on_approved: Box<dyn Fn(&Decision) + Send + Sync>,
     pub on_tab_opened: Box<dyn Fn() + Send + Sync>,
 }
 
@@ -51,7 +55,7 @@ pub struct Browser {
     pub(crate) privacy: Mutex<Privacy>,
     pub(crate) sign_ins: SignIns,
     pub(crate) is_taken_over: watch::Sender<bool>,
-    /// Whether an agent has asked the user to take over, and has made no call since.
+    /// Whether an agent has asked the user to take over, and the user has not yet answered.
     pub(crate) has_asked_user: AtomicBool,
     pub(crate) cookies_before_takeover: Mutex<Vec<Value>>,
     /// Tells watchers to look at the tabs again.
@@ -90,7 +94,7 @@ impl Browser {
 
     /// Whether pages may show what only the user can see, since they have signed in.
     pub fn is_signed_in(&self) -> bool {
-        !self.sign_ins.kept_sites().is_empty() || self.privacy.lock().has_typed()
+        !self.sign_ins.is_empty() || self.privacy.lock().has_typed()
     }
 
     /// The sites for which the user keeps a sign-in.
@@ -107,12 +111,22 @@ impl Browser {
     pub fn recipients(&self, agent: AgentId, reference: Option<u32>) -> Vec<Address> {
         let tab = self.tabs.lock().find(agent, reference);
         let Some(tab) = tab.ok().filter(|tab| tab.zone == Zone::Web) else { return Vec::new() };
-        let (own_frame, state) = (reference.and_then(|it| tab.references.frame_of(it)), tab.page.state.borrow());
-        let frames = state.frame_urls.iter().filter(|(id, _)| own_frame.as_ref().is_none_or(|own| own == *id));
-        // A document that a script has made names its maker's origin, or none.
-        let urls =
-            [&state.url].into_iter().chain(frames.map(|(_, url)| url)).map(|url| url.trim_start_matches("blob:"));
-        urls.filter(|url| url.starts_with("http")).filter_map(|url| Address::parse(&origin(url)?).ok()).collect()
+        let state = tab.page.state.borrow();
+        let frames = match reference {
+            Some(reference) => Vec::from_iter(tab.references.frame_of(reference)),
+            None => state.frame_urls.keys().cloned().collect(),
+        };
+        let origin = |frame: &String| {
+            let url = state.site_of(frame).and_then(|site| url::Url::parse(site).ok());
+            url.map_or(UNKNOWN_SITE.into(), |url| url.origin().ascii_serialization())
+        };
+        let origins = [&state.main_frame].into_iter().chain(&frames).map(origin).unique();
+        origins.filter_map(|origin| Address::parse(&origin).ok()).collect()
+    }
+
+    /// Tells the proxy of a host that the user has approved for a call, so that they are not asked again.
+    pub fn note_approval(&self, decision: &Decision) {
+        (self.setup.on_approved)(decision);
     }
 
     /// Closes the agent's tabs.
@@ -127,9 +141,9 @@ impl Browser {
         self.tabs.lock().close(|_| true);
         self.sign_ins.clear();
         let running = std::mem::take(&mut *self.running.lock());
-        if !running.is_empty() {
-            futures::future::join_all(running.values().map(|chromium| chromium.end("It was closed."))).await;
-            let folder = self.setup.host.folder.clone();
+        futures::future::join_all(running.values().map(|chromium| chromium.end("It was closed."))).await;
+        let folder = self.setup.host.folder.clone();
+        if folder.exists() {
             let _ = tokio::task::spawn_blocking(move || Workspace::delete(&folder)).await;
         }
     }
@@ -223,6 +237,9 @@ impl Browser {
         loop {
             tokio::time::sleep(WATCHDOG_PERIOD).await;
             let (Some(browser), Some(chromium)) = (this.upgrade(), chromium.upgrade()) else { return };
+            if chromium.downloads.has_any() {
+                chromium.permit.note_use();
+            }
             if chromium.why_ended().is_some() || !chromium.has_pages() && chromium.permit.idle_time() > UNUSED_TIME {
                 return chromium.end("It was not in use.").await;
             }
@@ -237,8 +254,4 @@ impl Browser {
             }
         }
     }
-}
-
-fn origin(url: &str) -> Option<String> {
-    Some(url::Url::parse(url).ok()?.origin().ascii_serialization())
 }

@@ -3,7 +3,7 @@
 
 use std::{
     path::PathBuf,
-    sync::{Arc, OnceLock, Weak},
+    sync::{Arc, OnceLock, Weak, atomic::AtomicU64},
     time::Duration,
 };
 
@@ -42,6 +42,7 @@ pub struct Chromium {
     pub downloads: Downloads,
     /// The host's folder that it sees as [`UPLOADS`](crate::launch::UPLOADS).
     pub uploads: PathBuf,
+    pub uploaded_bytes: AtomicU64,
     job: Job,
     connection: Arc<Connection>,
     /// The context of the tabs.
@@ -68,6 +69,7 @@ impl Chromium {
             connection: Connection::new(job.clone()),
             downloads: Downloads::new(downloads, job.clone()),
             uploads,
+            uploaded_bytes: AtomicU64::new(0),
             context: OnceLock::new(),
             user_agent: OnceLock::new(),
             pages: watch::Sender::default(),
@@ -237,6 +239,7 @@ impl Chromium {
         self.ended_because.get_or_init(|| reason.into());
         self.pages.send_replace(Vec::new()).iter().for_each(|page| page.end(Ending::Closed));
         self.connection.end();
+        self.downloads.break_off();
         self.permit.revoked.cancel();
         (self.notify)(Notice::Changed);
         self.sandbox.stop().await;

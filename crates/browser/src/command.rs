@@ -3,12 +3,12 @@
 use std::{
     fs,
     os::unix::fs::PermissionsExt,
-    sync::Arc,
+    sync::atomic::Ordering,
     time::{Duration, Instant},
 };
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use chital_protocol::AgentId;
+use chital_protocol::{AgentId, text::size};
 use chital_workspace::make_folder;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -26,6 +26,7 @@ use crate::{
 
 const CAPTURE_TIMEOUT: Duration = Duration::from_secs(60);
 const MAX_SCREENSHOT_HEIGHT: f64 = 12_000.0;
+const MAX_UPLOADED_BYTES: u64 = 4_000_000_000;
 const WAIT_PERIOD: Duration = Duration::from_millis(200);
 
 pub enum Command {
@@ -191,22 +192,26 @@ impl Browser {
             Err(Error::Ended) if tab.chromium.why_ended().is_none() => View::Changes,
             view => view?,
         };
-        if matches!(view, View::Changes | View::Remark(_) | View::Downloads | View::Page) {
-            self.settle(&tab, frame.as_deref()).await?;
+        match view {
+            View::Changes | View::Remark(_) | View::Page => {
+                self.settle(&tab, frame.as_deref(), Patience::AFTER_ACTION).await?
+            }
+            View::Downloads => self.settle(&tab, frame.as_deref(), Patience::FOR_DOWNLOAD).await?,
+            _ => {}
         }
         Ok(view)
     }
 
     /// Waits for the tab, and then for the one that has become the current one meanwhile, if another has.
-    async fn settle(&self, tab: &Arc<Tab>, frame: Option<&str>) -> Result<()> {
+    async fn settle(&self, tab: &Tab, frame: Option<&str>, patience: Patience) -> Result<()> {
         let tolerate = |settled| match settled {
             Err(Error::DialogOpen | Error::Ended) => Ok(()),
             settled => settled,
         };
-        tolerate(tab.page.settle(frame, Patience::AFTER_ACTION).await)?;
+        tolerate(tab.page.settle(frame, patience).await)?;
         self.note_change();
         let Some(next) = self.tabs.lock().current(tab.agent).filter(|next| next.id != tab.id) else { return Ok(()) };
-        tolerate(next.page.settle(None, Patience::AFTER_ACTION).await)
+        tolerate(next.page.settle(None, patience).await)
     }
 }
 
@@ -283,6 +288,11 @@ async fn wait(tab: &Tab, text: Option<&str>, limit: Duration) -> Result<()> {
 
 /// Copies the files into the browser's sandbox, where they stay, since a page may read them much later.
 async fn upload(tab: &Tab, reference: u32, files: Vec<Upload>) -> Result<()> {
+    let bytes: u64 = files.iter().filter_map(|file| Some(file.content.metadata().ok()?.len())).sum();
+    if tab.chromium.uploaded_bytes.fetch_add(bytes, Ordering::Relaxed) + bytes > MAX_UPLOADED_BYTES {
+        tab.chromium.uploaded_bytes.fetch_sub(bytes, Ordering::Relaxed);
+        return Err(Error::Refused(format!("one browser uploads at most {} in all", size(MAX_UPLOADED_BYTES))));
+    }
     let folder = tab.chromium.uploads.clone();
     let copy = move |Upload { name, mut content }| {
         // Each has a folder of its own, so that it keeps its name.

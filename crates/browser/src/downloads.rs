@@ -65,6 +65,15 @@ impl Downloads {
         is_refused.then_some(guid)
     }
 
+    pub fn has_any(&self) -> bool {
+        !self.transfers.borrow().is_empty()
+    }
+
+    pub fn break_off(&self) {
+        let fail = |transfer: &mut Transfer| _ = transfer.outcome.get_or_insert(Err("the browser has ended".into()));
+        self.transfers.send_modify(|transfers| transfers.iter_mut().for_each(fail));
+    }
+
     /// Waits until there is a download that `is_wanted` picks by its page. Returns whether there is.
     pub async fn begun(&self, is_wanted: impl Fn(Option<&str>) -> bool, limit: Duration) -> bool {
         let has_one = |transfers: &Vec<Transfer>| transfers.iter().any(|it| is_wanted(it.page.as_deref()));

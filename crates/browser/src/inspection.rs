@@ -14,8 +14,8 @@ use crate::{
     page_state::{LogEntry, LogKind},
 };
 
-/// The kinds of resource whose lack breaks no script.
-const DECORATION: [&str; 4] = ["Image", "Font", "Stylesheet", "Media"];
+/// A script that asks for such a name wants a file. Any other request is meant for a server.
+const DATA_FILES: [&str; 8] = [".json", ".geojson", ".csv", ".tsv", ".txt", ".md", ".xml", ".svg"];
 
 pub struct Inspector {
     pub host: Host,
@@ -32,9 +32,7 @@ pub struct Inspection {
 
 impl Inspector {
     pub async fn inspect(&self, path: &str) -> Result<Inspection> {
-        let (files, folder) = (self.files.clone(), path.rsplit_once('/').map_or("", |(folder, _)| folder).to_owned());
-        // A site that is built to be served names its files from its own folder.
-        let files: FileSource = Arc::new(move |path| files(path).or_else(|_| files(&format!("{folder}{path}"))));
+        let files = within_reach(self.files.clone(), path);
         let close_pop_ups = |notice: Notice| {
             if let Notice::PopUp { page, .. } = notice {
                 page.close();
@@ -46,6 +44,18 @@ impl Inspector {
         chromium.end("It was closed.").await;
         Ok(Inspection::of(&log?))
     }
+}
+
+/// The files that the user gets with a page: those in its folder of `/mnt/user-data`.
+fn within_reach(files: FileSource, page: &str) -> FileSource {
+    let area = page.split_inclusive('/').take(4).collect::<String>();
+    // A site that a bundler has built is meant to be served, and names its files from its own folder.
+    let root = ["/dist/", "/build/"].iter().find_map(|name| Some(format!("{}{name}", page.rsplit_once(name)?.0)));
+    Arc::new(move |path| match &root {
+        _ if path.starts_with(&area) => files(path),
+        Some(root) => files(&format!("{root}{}", path.trim_start_matches('/'))),
+        None => Err(format!("{path} is not delivered")),
+    })
 }
 
 async fn open(chromium: &Chromium, path: &str) -> Result<Vec<LogEntry>> {
@@ -62,17 +72,17 @@ async fn open(chromium: &Chromium, path: &str) -> Result<Vec<LogEntry>> {
 impl Inspection {
     fn of(log: &[LogEntry]) -> Self {
         let is_out_of_reach = |url: &str, resource: &str| match Address::parse(url).ok().and_then(|it| it.file()) {
-            // A request for a name with no extension is meant for a server.
             Some(path) => {
-                ["XHR", "Fetch", "EventSource"].contains(&resource)
-                    && !path.rsplit('/').next().is_some_and(|name| name.contains('.'))
+                ["XHR", "Fetch", "EventSource"].contains(&resource) && !DATA_FILES.iter().any(|it| path.ends_with(it))
             }
             None => true,
         };
+        let has_errors = log.iter().any(|entry| entry.kind == LogKind::Error);
         let lacks = log.iter().find_map(|entry| match &entry.kind {
-            LogKind::FailedRequest { url, resource } if !DECORATION.contains(&&**resource) => {
-                is_out_of_reach(url, resource).then_some(url)
-            }
+            // A page runs without its fonts and styles, and without its pictures unless it complains of them.
+            LogKind::FailedRequest { resource, .. } if ["Font", "Stylesheet"].contains(&&**resource) => None,
+            LogKind::FailedRequest { resource, .. } if ["Image", "Media"].contains(&&**resource) && !has_errors => None,
+            LogKind::FailedRequest { url, resource } => is_out_of_reach(url, resource).then_some(url),
             _ => None,
         });
         let counts = |entry: &&LogEntry| match &entry.kind {

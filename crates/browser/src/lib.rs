@@ -54,6 +54,8 @@ pub enum Error {
     DialogOpen,
     #[error("the page stopped responding")]
     Hung,
+    #[error("the site did not answer in time. What was sent to it may have taken effect, so look before you repeat it")]
+    NoAnswer,
     #[error("the page is gone")]
     Ended,
     #[error("the browser did not start: {0}")]

@@ -47,20 +47,16 @@ impl Browser {
     /// Carries out a command, once the user has handed the browser back if they have it. The text of the outcome has
     /// about `max_bytes` at most.
     pub async fn perform(&self, agent: AgentId, command: Command, max_bytes: usize) -> Outcome {
-        self.end_requested_takeover().await;
-        let (mut outcome, mut control) = (Outcome::default(), self.is_taken_over.subscribe());
-        // The page that a command was meant for may be gone after the user has had it.
-        let mut command = Some(command).filter(|_| !*control.borrow());
-        let performed = loop {
-            if timeout(HAND_BACK_WAIT, control.wait_for(|is_users| !is_users)).await.is_err() {
-                break Err(Error::Refused(prompt!("still_taken_over")));
-            }
-            let work = self.see_through(agent, command.take(), max_bytes, &mut outcome);
-            tokio::select! {
-                biased;
-                _ = control.wait_for(|is_users| *is_users) => {}
-                performed = work => break performed,
-            }
+        let (mut outcome, max_bytes) = (Outcome::default(), max_bytes.saturating_sub(NOTES_BYTES).max(500));
+        let mut control = self.is_taken_over.subscribe();
+        let performed = tokio::select! {
+            biased;
+            _ = control.wait_for(|is_users| *is_users) => None,
+            performed = self.see_through(agent, command, max_bytes, &mut outcome) => Some(performed),
+        };
+        let performed = match performed {
+            Some(performed) => performed,
+            None => self.wait_for_hand_back(agent, max_bytes, &mut outcome).await,
         };
         if let Err(Error::Hung) = performed {
             self.recover(agent).await;
@@ -77,11 +73,24 @@ impl Browser {
         outcome
     }
 
-    /// Without a command, it only shows the page that the user has handed back.
+    /// Shows the page that the user hands back. The command is not carried out, since its page may be gone by then.
+    async fn wait_for_hand_back(&self, agent: AgentId, max_bytes: usize, outcome: &mut Outcome) -> Result<()> {
+        let mut control = self.is_taken_over.subscribe();
+        if timeout(HAND_BACK_WAIT, control.wait_for(|is_users| !is_users)).await.is_err() {
+            return Err(Error::Refused(prompt!("still_taken_over")));
+        }
+        tokio::select! {
+            biased;
+            _ = control.wait_for(|is_users| *is_users) => {}
+            _ = self.show(agent, View::Page, true, max_bytes, outcome) => {}
+        }
+        Err(Error::Refused(prompt!("taken_over")))
+    }
+
     async fn see_through(
         &self,
         agent: AgentId,
-        command: Option<Command>,
+        command: Command,
         max_bytes: usize,
         outcome: &mut Outcome,
     ) -> Result<()> {
@@ -91,21 +100,15 @@ impl Browser {
             chromium.end("The user has had a sign-in forgotten.").await;
         }
         self.note_change();
-        let is_navigation = matches!(command, Some(Command::Navigate { .. }));
-        let (view, failure) = match command {
-            None => (View::Page, Some(Error::Refused(prompt!("taken_over")))),
-            Some(command) => match self.carry_out(agent, command).await {
-                Ok(view) => (view, None),
-                // What has changed may show why it failed.
-                Err(error @ (Error::Refused(_) | Error::NotReady(_) | Error::DialogOpen)) if !is_navigation => {
-                    (View::Changes, Some(error))
-                }
-                Err(error) => return Err(error),
-            },
-        };
-        let shown =
-            self.show(agent, view, failure.is_some(), max_bytes.saturating_sub(NOTES_BYTES).max(500), outcome).await;
-        failure.map_or(shown, Err)
+        let is_navigation = matches!(command, Command::Navigate { .. });
+        match self.carry_out(agent, command).await {
+            Ok(view) => self.show(agent, view, false, max_bytes, outcome).await,
+            // What has changed may show why it failed.
+            Err(error @ (Error::Refused(_) | Error::NotReady(_) | Error::DialogOpen)) if !is_navigation => {
+                self.show(agent, View::Changes, true, max_bytes, outcome).await.and(Err(error))
+            }
+            Err(error) => Err(error),
+        }
     }
 
     async fn show(
@@ -138,6 +141,8 @@ impl Browser {
                         outcome.source = Some(mask(&tab.page.url())).filter(|_| tab.zone == Zone::Web);
                     }
                     Err(Error::DialogOpen) => {}
+                    // The action itself has not failed, and must not be repeated for this.
+                    Err(Error::Protocol(cause)) => lines.push(format!("[The page could not be read: {cause}]")),
                     Err(error) => return Err(error),
                 }
                 lines.extend(page_notes(tab).iter().map(|note| text::one_line(&mask(note), 400)));
@@ -155,16 +160,21 @@ impl Browser {
             let others = tabs.all.iter().filter(|tab| tab.agent != agent).map(|tab| tab.page.target.clone());
             (others.collect_vec(), tabs.current(agent))
         };
-        let Some(Tab { chromium, .. }) = current.as_deref() else { return Vec::new() };
         // The page of a download may have closed, as a pop-up does that opens only for one.
         let is_own = |page: Option<&str>| page.is_none_or(|page| !others.iter().any(|other| other == page));
-        if is_awaited && !chromium.downloads.begun(is_own, DOWNLOAD_START_WAIT).await {
-            return vec!["[No download has begun.]".into()];
+        let mut notes = Vec::new();
+        if let Some(tab) = current.filter(|_| is_awaited)
+            && !tab.chromium.downloads.begun(is_own, DOWNLOAD_START_WAIT).await
+        {
+            notes.push("[No download has begun.]".into());
         }
-        let (ended, running) =
-            chromium.downloads.take(is_own, if is_awaited { DOWNLOAD_WAITS.1 } else { DOWNLOAD_WAITS.0 }).await;
-        outcome.downloads.extend(ended);
-        running.into_iter().map(|name| prompt!("downloading", name = name)).collect()
+        for chromium in [Zone::Web, Zone::Own].into_iter().filter_map(|zone| self.running(zone)) {
+            let limit = if is_awaited { DOWNLOAD_WAITS.1 } else { DOWNLOAD_WAITS.0 };
+            let (ended, running) = chromium.downloads.take(is_own, limit).await;
+            outcome.downloads.extend(ended);
+            notes.extend(running.into_iter().map(|name| prompt!("downloading", name = name)));
+        }
+        notes
     }
 
     async fn list_tabs(&self, agent: AgentId) -> String {

@@ -9,7 +9,11 @@
       " ",
     ),
   );
-  const CONTROLS = "a[href], button, input, select, textarea, iframe, [role=button], [role=link], [onclick]";
+  /** A control with one of these in it is read as a container, so that each gets its own reference. */
+  const CONTROLS = [
+    "a, button, input, select, textarea, iframe, li, [onclick]",
+    ...[...ROLES].map((it) => `[role=${it}]`),
+  ].join();
   const BUTTON_TYPES = new Set(["button", "submit", "reset", "image"]);
   const TEXT_TYPES = new Set(["text", "search", "email", "url", "tel"]);
   /** Inputs that take no text from the keyboard, with a value that each accepts. */
@@ -172,6 +176,12 @@
     );
   }
 
+  /** Whether a box has no room, and cuts off what is in it. @param {Element} element @param {CSSStyleDeclaration} style */
+  function isCollapsed(element, style) {
+    if (style.overflowY !== "hidden" || element.clientHeight > 0 || element.scrollHeight === 0) return false;
+    return !element.matches("html, body, input") && !element.querySelector("input[type=file]");
+  }
+
   /** @param {Element} element */
   function isFrame(element) {
     return (
@@ -218,7 +228,7 @@
       if (SKIPPED.has(element.localName)) return;
       const style = getComputedStyle(element);
       const isShown = (style.display !== "none" && style.visibility === "visible") || isReplacedControl(element);
-      if (style.display === "none" && !isShown) return;
+      if ((style.display === "none" && !isShown) || isCollapsed(element, style)) return;
       const isBeside =
         outer.isInRow || (outer.style.display.endsWith("flex") && outer.style.flexDirection.startsWith("row"));
       const isInline = /^(inline|contents|none|ruby|math)/.test(style.display) && element.localName !== "br";
@@ -231,7 +241,9 @@
         lines.push(referenceOf(element));
         return;
       }
-      const role = isShown ? roleOf(element, style.cursor === "pointer" && outer.style.cursor !== "pointer") : null;
+      const hasOwnPointer =
+        style.cursor === "pointer" && (outer.style.cursor !== "pointer" || element.matches("a, li"));
+      const role = isShown ? roleOf(element, hasOwnPointer) : null;
       if (role && !addControl(element, role, context)) return separate();
       if (element.matches("img, svg, canvas, video")) {
         const name = oneLine(element.getAttribute("alt") ?? element.ariaLabel ?? "");
@@ -404,7 +416,6 @@
         element instanceof HTMLSelectElement ? "use browser_select" : "click it, if it opens a field or a list";
       return { error: `${referenceOf(element)} takes no text; ${advice}` };
     }
-    if (concealed.delete(field)) field.style.removeProperty("-webkit-text-security");
     field.focus();
     if (example && field instanceof HTMLInputElement) {
       field.value = text;
@@ -450,46 +461,54 @@
       it.scrollHeight > it.clientHeight + 1 && /auto|scroll/.test(getComputedStyle(it).overflowY);
     let area = start;
     while (area && !canScroll(area)) area = parentOf(area);
-    if (!area || area === document.body) area = document.scrollingElement ?? document.documentElement;
+    // The body scrolls by itself only if the root has an overflow of its own.
+    const isWindows = area === document.body && getComputedStyle(document.documentElement).overflow === "visible";
+    if (!area || isWindows) area = document.scrollingElement ?? document.documentElement;
     const distance = ["top", "bottom"].includes(direction) ? area.scrollHeight : area.clientHeight * 0.9;
     area.scrollBy({ top: ["up", "top"].includes(direction) ? -distance : distance, behavior: "instant" });
     const range = area.scrollHeight - area.clientHeight;
     return { percent: range > 1 ? Math.round((100 * area.scrollTop) / range) : null };
   }
 
-  /** Resolves once the document has been parsed and has not changed for a while. @param {number} quietMs @param {number} mostMs */
-  async function settle(quietMs, mostMs) {
-    if (document.readyState === "loading") {
-      await new Promise((resolve) => {
-        addEventListener("DOMContentLoaded", resolve);
-        setTimeout(resolve, mostMs);
-      });
-    }
-    await new Promise((resolve) => {
-      const finish = () => resolve(observer.disconnect());
-      let timer = setTimeout(finish, quietMs);
-      const observer = new MutationObserver(() => {
-        clearTimeout(timer);
-        timer = setTimeout(finish, quietMs);
-      });
-      observer.observe(document, { subtree: true, childList: true, attributes: true, characterData: true });
-      setTimeout(finish, mostMs);
+  let hasMutated = false;
+  const observer = new MutationObserver(() => {
+    hasMutated = true;
+    observer.disconnect();
+  });
+
+  /** Whether the document is still being parsed, and whether it has changed since the last call or is about to. */
+  function activity() {
+    // Menus and dialogs are shown or removed when their animation ends. A change of colour leads to nothing.
+    const isAnimated = document.getAnimations().some((animation) => {
+      const matters =
+        !(animation instanceof CSSTransition) ||
+        /opacity|transform|height|visibility/.test(animation.transitionProperty);
+      return matters && animation.playState === "running" && animation.effect?.getComputedTiming().endTime !== Infinity;
     });
-    return { is_parsed: document.readyState !== "loading", url: location.href };
+    const isChanging = hasMutated || isAnimated;
+    hasMutated = false;
+    observer.observe(document, { subtree: true, childList: true, attributes: true, characterData: true });
+    return { is_loading: document.readyState === "loading", is_changing: isChanging };
   }
 
-  // The host listens only while the user is in control, so that it can keep their words from the model.
-  addEventListener(
-    "input",
-    (event) => {
+  /** The host listens only while the user is in control, to keep their words from the model. @param {Element} field */
+  function reportEdit(field) {
+    const value = "value" in field ? String(field.value) : (field.textContent ?? "");
+    Reflect.get(globalThis, "chitalTyped")?.(JSON.stringify([String(edited.get(field)), value.toWellFormed()]));
+  }
+
+  // A field that formats what is typed cancels the key and sets its own value, so `input` alone would miss it.
+  for (const type of ["keydown", "beforeinput", "paste", "input", "keyup", "focusout"]) {
+    const listener = (/** @type {Event} */ event) => {
       const field = event.composedPath()[0];
       if (!event.isTrusted || !(field instanceof HTMLElement) || !field.matches(":read-write")) return;
-      if (!edited.has(field)) edited.set(field, Math.random());
-      const value = "value" in field ? String(field.value) : field.innerText;
-      Reflect.get(globalThis, "chitalTyped")?.(JSON.stringify([String(edited.get(field)), value.toWellFormed()]));
-    },
-    { capture: true },
-  );
+      const isEdit =
+        event instanceof KeyboardEvent ? type === "keydown" && event.key.length === 1 : type !== "focusout";
+      if (isEdit && !edited.has(field)) edited.set(field, Math.random());
+      if (edited.has(field) && ["input", "keyup", "focusout"].includes(type)) reportEdit(field);
+    };
+    addEventListener(type, listener, { capture: true });
+  }
 
   const chital = {
     element: find,
@@ -501,10 +520,11 @@
     isFileInput: onElement((element) => ({ is_file_input: element.matches("input[type=file]") })),
     scrollElement: onElement(scroll),
     scrollPage: (/** @type {string} */ direction) => scroll(elementAt(innerWidth / 2, innerHeight / 2), direction),
-    settle,
+    activity,
     forgetEdits: () => edited.clear(),
     concealEdits() {
       for (const field of edited.keys()) {
+        reportEdit(field);
         concealed.add(field);
         if (field instanceof HTMLElement) field.style.setProperty("-webkit-text-security", "disc", "important");
       }

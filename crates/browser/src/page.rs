@@ -8,7 +8,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use chital_protocol::prompt;
+use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::{sync::watch, time::timeout};
 
@@ -27,25 +27,47 @@ pub const TYPED_BINDING: &str = "chitalTyped";
 const CALL_TIMEOUT: Duration = Duration::from_secs(15);
 const NAVIGATION_TIMEOUT: Duration = Duration::from_secs(45);
 const PICTURE_PERIOD: Duration = Duration::from_millis(100);
-const POLL_PERIOD: Duration = Duration::from_millis(100);
+const POLL_PERIOD: Duration = Duration::from_millis(25);
 
 /// How long to wait for a page to come to rest.
 #[derive(Clone, Copy)]
 pub struct Patience {
     /// The page is at rest once it has neither changed nor loaded anything for this long.
-    pub quiet: Duration,
-    /// After this long it is read as it is.
-    pub most: Duration,
+    quiet: Duration,
+    /// A page that has loaded and keeps changing, such as a clock, is read after this long.
+    changing: Duration,
+    /// So is one that keeps loading.
+    loading: Duration,
+    /// If no document arrives in this time, the wait fails.
+    answer: Duration,
 }
 
 impl Patience {
-    pub const AFTER_ACTION: Self = Self { quiet: Duration::from_millis(100), most: Duration::from_secs(5) };
+    pub const AFTER_ACTION: Self = Self {
+        quiet: Duration::from_millis(100),
+        changing: Duration::from_secs(1),
+        loading: Duration::from_secs(5),
+        answer: NAVIGATION_TIMEOUT,
+    };
+    /// A site may take long to prepare an export.
+    pub const FOR_DOWNLOAD: Self = Self { answer: Duration::from_secs(10 * 60), ..Self::AFTER_ACTION };
     /// For a page that is read only once, so that nothing which comes late would be seen.
-    pub const FOR_ONE_LOOK: Self = Self { quiet: Duration::from_millis(600), most: Duration::from_secs(10) };
+    pub const FOR_ONE_LOOK: Self = Self {
+        quiet: Duration::from_millis(600),
+        changing: Duration::from_secs(2),
+        loading: Duration::from_secs(10),
+        answer: NAVIGATION_TIMEOUT,
+    };
 }
 
 /// A JPEG in base64, with its width and height.
 pub type Picture = (String, u32, u32);
+
+#[derive(Default, Deserialize)]
+struct Activity {
+    is_loading: bool,
+    is_changing: bool,
+}
 
 pub struct Page {
     pub target: String,
@@ -166,7 +188,7 @@ impl Page {
             reply = timeout(limit, self.connection.call(Some(&self.session), method, params)) => match reply {
                 Ok(reply) => reply,
                 // Calls are held back until the next document arrives.
-                Err(_) if self.state.borrow().is_navigating => Err(self.stop_loading()),
+                Err(_) if self.state.borrow().is_navigating => Err(Error::NoAnswer),
                 Err(_) => Err(Error::Hung),
             },
         }
@@ -210,7 +232,6 @@ impl Page {
             "expression": format!("chital.{function}(...{arguments})"),
             "contextId": self.context(frame).await?,
             "returnByValue": by_value,
-            "awaitPromise": true,
         });
         let mut reply = self.call("Runtime.evaluate", call).await.inspect_err(|_| {
             self.state.send_modify(|state| _ = state.contexts.remove(frame));
@@ -237,6 +258,9 @@ impl Page {
     pub async fn navigate(&self, url: &str) -> Result<()> {
         self.state.send_modify(|state| state.is_navigating = true);
         let reply = self.call_within(NAVIGATION_TIMEOUT, "Page.navigate", json!({"url": url})).await;
+        if let Err(Error::NoAnswer) = reply {
+            return Err(self.stop_loading());
+        }
         let has_new_document = reply.as_ref().is_ok_and(|it| it["loaderId"].is_string() && it["errorText"].is_null());
         self.state.send_modify(|state| state.is_navigating &= has_new_document);
         let reply = reply?;
@@ -252,7 +276,6 @@ impl Page {
         let previous = history["currentIndex"].as_u64().and_then(|current| current.checked_sub(1));
         let entry = previous.map(|index| &history["entries"][index as usize]).filter(|it| it["url"] != "about:blank");
         let entry = entry.ok_or_else(|| Error::Refused("this tab has no earlier page".into()))?;
-        self.state.send_modify(|state| state.is_navigating = true);
         self.call("Page.navigateToHistoryEntry", json!({"entryId": entry["id"]})).await.map(drop)
     }
 
@@ -289,47 +312,54 @@ impl Page {
     }
 
     /// Waits until the page has come to rest. `frame` is watched for changes, as well as the main frame.
-    pub async fn settle(&self, frame: Option<&str>, Patience { quiet, most }: Patience) -> Result<()> {
+    pub async fn settle(&self, frame: Option<&str>, patience: Patience) -> Result<()> {
         let began = Instant::now();
-        let mut deadline = began + most;
+        let (mut arrived, mut loaded, mut changed) = (began, began, began);
         loop {
             if self.state.borrow().is_navigating {
-                let left = NAVIGATION_TIMEOUT.saturating_sub(began.elapsed());
+                let left = patience.answer.saturating_sub(began.elapsed());
                 timeout(left, self.until(|state| !state.is_navigating)).await.map_err(|_| self.stop_loading())??;
-                deadline = (Instant::now() + most).min(began + NAVIGATION_TIMEOUT);
+                arrived = Instant::now();
+                loaded = arrived;
             }
-            let is_busy = |state: &PageState| state.has_pending_requests() || !state.opening.is_empty();
-            if is_busy(&self.state.borrow()) && Instant::now() < deadline {
-                // A request also stops counting with age, which no event announces.
-                timeout(POLL_PERIOD, self.until(|state| !is_busy(state))).await.unwrap_or(Ok(()))?;
-                continue;
-            }
-            let main_frame = self.main_frame();
-            let rest = |frame| self.run(frame, "settle", json!([quiet.as_millis(), (most / 5).as_millis()]));
-            let in_frame = async {
-                if let Some(frame) = frame.filter(|frame| *frame != main_frame) {
-                    // A frame that may run no scripts has no timers either.
-                    let _ = timeout(most / 5, rest(frame)).await;
-                }
+            let Activity { is_loading, is_changing } = match self.activity(frame).await {
+                Err(Error::NoAnswer) if began.elapsed() < patience.answer => continue,
+                activity => activity?,
             };
-            let is_parsed = match tokio::join!(rest(&main_frame), in_frame).0 {
-                Ok(document) => document["is_parsed"] == true,
-                // The document was replaced meanwhile.
-                Err(Error::Protocol(_)) => false,
+            if is_loading {
+                loaded = Instant::now();
+            } else if is_changing && loaded.elapsed() < patience.changing {
+                changed = Instant::now();
+            }
+            let is_at_rest = loaded.max(changed).elapsed() >= patience.quiet;
+            let is_overdue = arrived.elapsed() >= patience.loading || began.elapsed() >= patience.answer;
+            if (is_at_rest || is_overdue) && !self.state.borrow().is_navigating {
+                self.state.send_modify(|state| state.opening.clear());
+                return Ok(());
+            }
+            tokio::time::sleep(POLL_PERIOD).await;
+        }
+    }
+
+    async fn activity(&self, frame: Option<&str>) -> Result<Activity> {
+        let (mut all, main_frame) = (Activity::default(), self.main_frame());
+        for frame in [&*main_frame].into_iter().chain(frame.filter(|frame| *frame != main_frame)) {
+            let Activity { is_loading, is_changing } = match self.run(frame, "activity", json!([])).await {
+                Ok(activity) => serde_json::from_value(activity)?,
+                // Its document was replaced meanwhile, or the frame was removed.
+                Err(Error::Protocol(_)) => Activity { is_loading: frame == main_frame, is_changing: false },
                 Err(error) => return Err(error),
             };
-            let state = self.state.borrow();
-            if !state.is_navigating && (is_parsed && !is_busy(&state) || Instant::now() >= deadline) {
-                break;
-            }
+            all = Activity { is_loading: all.is_loading || is_loading, is_changing: all.is_changing || is_changing };
         }
-        self.state.send_modify(|state| state.opening.clear());
-        Ok(())
+        let state = self.state.borrow();
+        all.is_loading |= state.has_pending_requests() || !state.opening.is_empty();
+        Ok(all)
     }
 
     fn stop_loading(&self) -> Error {
         self.send("Page.stopLoading", json!({}));
         self.state.send_modify(|state| state.is_navigating = false);
-        Error::Refused(prompt!("no_answer"))
+        Error::NoAnswer
     }
 }

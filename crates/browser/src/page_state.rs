@@ -28,6 +28,8 @@ pub struct PageState {
     /// The addresses of the windows that the page has opened, and that have not yet appeared.
     pub opening: VecDeque<String>,
     pub frame_urls: HashMap<String, String>,
+    /// A frame that a script has made has no URL of its own, but has its maker's origin.
+    frame_origins: HashMap<String, String>,
     /// The execution context of Chital's script in each frame.
     pub contexts: HashMap<String, i64>,
     pub dialog: Option<BrowserDialog>,
@@ -81,8 +83,15 @@ impl PageState {
 
     pub fn has_pending_requests(&self) -> bool {
         self.requests.values().any(|request| {
-            !["EventSource", "Media", "Ping"].contains(&&*request.resource) && request.began.elapsed() < LONG_REQUEST
+            !["EventSource", "Media", "Ping", "WebSocket"].contains(&&*request.resource)
+                && request.began.elapsed() < LONG_REQUEST
         })
+    }
+
+    /// The URL or the origin of the site whose scripts run in a frame, if that is known.
+    pub fn site_of(&self, frame: &str) -> Option<&str> {
+        let own_url = if frame == self.main_frame { Some(&self.url) } else { self.frame_urls.get(frame) };
+        own_url.into_iter().chain(self.frame_origins.get(frame)).map(String::as_str).find(|it| it.starts_with("http"))
     }
 
     /// Takes in an event. Nothing is logged unless `is_logging`.
@@ -96,7 +105,10 @@ impl PageState {
             "Page.frameStartedLoading" => self.is_navigating |= is_main_frame,
             "Page.frameStoppedLoading" | "Page.navigatedWithinDocument" => self.is_navigating &= !is_main_frame,
             "Page.frameNavigated" => self.enter(&params["frame"]),
-            "Page.frameDetached" => _ = self.frame_urls.remove(text(&params["frameId"])),
+            "Page.frameDetached" => {
+                self.frame_urls.remove(text(&params["frameId"]));
+                self.frame_origins.remove(text(&params["frameId"]));
+            }
             "Page.windowOpen" => self.opening.push_back(text(&params["url"]).into()),
             "Page.javascriptDialogOpening" => {
                 let (kind, message) = (text(&params["type"]).into(), one_line(text(&params["message"]), 1000));
@@ -105,6 +117,10 @@ impl PageState {
             "Page.javascriptDialogClosed" => self.dialog = None,
             "Page.fileChooserOpened" => self.file_chooser = params["backendNodeId"].as_i64(),
             "Inspector.targetCrashed" => self.ending = Some(Ending::Crashed),
+            "Runtime.executionContextCreated" if params["context"]["auxData"]["isDefault"] == true => {
+                let context = &params["context"];
+                self.frame_origins.insert(text(&context["auxData"]["frameId"]).into(), text(&context["origin"]).into());
+            }
             "Runtime.executionContextsCleared" => self.contexts.clear(),
             "Runtime.executionContextDestroyed" => self.contexts.retain(|_, id| params["executionContextId"] != *id),
             "Runtime.consoleAPICalled" => entry = Some(console_entry(params)),
@@ -134,10 +150,12 @@ impl PageState {
             (self.main_frame, self.is_navigating) = (id.into(), false);
             self.url = frame["unreachableUrl"].as_str().unwrap_or(url).into();
             self.frame_urls.clear();
+            self.frame_origins.clear();
             self.requests.retain(|request, _| frame["loaderId"] == **request);
             self.log.retain(|entry| !entry.is_reported);
         }
         self.contexts.remove(id);
+        self.frame_origins.remove(id);
         self.frame_urls.insert(id.into(), url.into());
     }
 
@@ -150,6 +168,12 @@ impl PageState {
                 self.requests.insert(id.into(), Request { method, url, resource, began: Instant::now() });
                 return None;
             }
+            "Network.webSocketCreated" => {
+                let (method, url, resource) = ("GET".into(), one_line(text(&params["url"]), 2000), "WebSocket".into());
+                self.requests.insert(id.into(), Request { method, url, resource, began: Instant::now() });
+                return None;
+            }
+            "Network.webSocketFrameError" => text(&params["errorMessage"]).into(),
             "Network.responseReceived" => {
                 let status = params["response"]["status"].as_u64()?;
                 if is_main_frame && params["type"] == "Document" {
@@ -159,7 +183,9 @@ impl PageState {
                 (status >= 400).then(|| format!("status {status}"))?
             }
             "Network.loadingFailed" if params["canceled"] != true => text(&params["errorText"]).into(),
-            "Network.loadingFailed" | "Network.loadingFinished" => return self.requests.remove(id).and(None),
+            "Network.loadingFailed" | "Network.loadingFinished" | "Network.webSocketClosed" => {
+                return self.requests.remove(id).and(None);
+            }
             _ => return None,
         };
         let Request { method, url, resource, .. } = self.requests.remove(id)?;

@@ -70,7 +70,7 @@ impl Privacy {
 }
 
 /// The value as text shows it, and as URLs, Markdown and a snapshot do.
-fn spellings(value: &str) -> [String; 7] {
+fn spellings(value: &str) -> [String; 8] {
     const IN_COMPONENT: &AsciiSet = &NON_ALPHANUMERIC
         .remove(b'-')
         .remove(b'_')
@@ -89,6 +89,11 @@ fn spellings(value: &str) -> [String; 7] {
         utf8_percent_encode(value, IN_PATH).to_string(),
         percent_encoding::percent_decode_str(value).decode_utf8_lossy().into(),
         value.split_whitespace().join(" "),
+        if value.chars().filter(char::is_ascii_digit).count() > 6 {
+            value.replace([' ', '-'], "")
+        } else {
+            value.into()
+        },
         value.chars().map(|it| if "\\*_`[]<>|~".contains(it) { format!("\\{it}") } else { it.into() }).collect(),
     ]
 }

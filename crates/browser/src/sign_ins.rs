@@ -57,6 +57,10 @@ impl SignIns {
         self.store.is_some()
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.active.lock().is_empty()
+    }
+
     pub fn kept_sites(&self) -> Vec<String> {
         self.active.lock().iter().filter(|(_, sign_in)| sign_in.is_kept).map(|(site, _)| site.clone()).collect()
     }
@@ -65,13 +69,7 @@ impl SignIns {
     pub async fn drop_forgotten(&self) -> Result<bool> {
         let Some(store) = &self.store else { return Ok(false) };
         let forgotten = store.take_forgotten().await.map_err(Error::Refused)?;
-        let mut active = self.active.lock();
-        active.retain(|site, _| !forgotten.contains(site));
-        // Another site's sign-in may share an identity provider's cookies with it, but not a forgotten site's own.
-        for sign_in in active.values_mut() {
-            sign_in.domains.retain(|domain| !forgotten.iter().any(|site| are_related(site, domain)));
-            sign_in.take_cookies(&sign_in.cookies.clone());
-        }
+        self.active.lock().retain(|site, _| !forgotten.contains(site));
         Ok(!forgotten.is_empty())
     }
 
@@ -117,10 +115,16 @@ impl SignIns {
     }
 
     /// Records the sign-in that the user has just made at `site`, which `page` shows. It has the cookies that apply to
-    /// the site, and any that differ from those `before` the takeover, such as an identity provider's.
+    /// the site, and those of its sibling hosts that differ from what they were `before` the takeover. It has none of
+    /// another site, such as an identity provider, since those would outlast that site's being forgotten.
     pub async fn add(&self, site: &str, chromium: &Chromium, page: &Page, before: &[Value], keep: bool) -> Result<()> {
         let cookies = cookies(chromium).await?;
-        let belongs = |cookie: &&Value| are_related(site, text(&cookie["domain"])) || !before.contains(cookie);
+        let parent = site.split_once('.').map(|(_, parent)| parent).filter(|parent| parent.contains('.'));
+        let belongs = |cookie: &&Value| {
+            let domain = text(&cookie["domain"]);
+            are_related(site, domain)
+                || parent.is_some_and(|parent| are_related(parent, domain)) && !before.contains(cookie)
+        };
         let mut sign_in = self.active.lock().get(site).cloned().unwrap_or_default();
         sign_in.domains.extend(cookies.iter().filter(belongs).map(|cookie| text(&cookie["domain"]).into()));
         sign_in.storage.extend(storage(page).await.map(|Storage { origin, entries }| (origin, entries)));
@@ -135,20 +139,21 @@ impl SignIns {
     }
 
     /// Follows the changes that sites have made to their cookies, and to the storage of the origin that `page` shows.
-    /// Returns the values of all that belong to a sign-in.
+    /// Returns the values that may be credentials.
     pub async fn refresh(&self, chromium: &Chromium, page: &Page) -> Result<Vec<String>> {
         if self.active.lock().is_empty() {
             return Ok(Vec::new());
         }
         let (cookies, storage) = (cookies(chromium).await?, storage(page).await);
-        let (mut values, mut changed) = (Vec::new(), Vec::new());
+        let mut values: Vec<String> =
+            cookies.iter().filter(|it| may_be_credential(it)).map(|it| text(&it["value"]).into()).collect();
+        let mut changed = Vec::new();
         for (site, sign_in) in self.active.lock().iter_mut() {
             let before = sign_in.clone();
             sign_in.take_cookies(&cookies);
             if let Some(Storage { origin, entries }) = &storage {
                 sign_in.storage.entry(origin.clone()).and_modify(|known| known.clone_from(entries));
             }
-            values.extend(sign_in.cookies.iter().map(|cookie| text(&cookie["value"]).to_owned()));
             // Sites also keep ordinary text there, which a page may show.
             let is_token = |value: &&String| {
                 value.len() >= 20 && value.bytes().all(|it| it.is_ascii_alphanumeric() || b"-_.=+".contains(&it))
@@ -158,9 +163,11 @@ impl SignIns {
                 changed.push((site.clone(), serde_json::to_vec(sign_in)?));
             }
         }
-        for (store, (site, content)) in self.store.iter().cycle().zip(changed) {
-            // If this fails, the sign-in stays as it was kept, and the next change tries again.
-            let _ = store.renew(&site, &content).await;
+        if let Some(store) = &self.store {
+            for (site, content) in changed {
+                // If this fails, the sign-in stays as it was kept, and the next change tries again.
+                let _ = store.renew(&site, &content).await;
+            }
         }
         Ok(values)
     }
@@ -170,6 +177,13 @@ impl SignIn {
     fn take_cookies(&mut self, all: &[Value]) {
         self.cookies = all.iter().filter(|cookie| self.domains.contains(text(&cookie["domain"]))).cloned().collect();
     }
+}
+
+/// Cookies also hold addresses and settings, such as a time zone, and masking those would garble pages.
+fn may_be_credential(cookie: &Value) -> bool {
+    let value = text(&cookie["value"]);
+    let is_address = ["http:", "https:", "http%3A", "https%3A", "/"].iter().any(|start| value.starts_with(start));
+    !is_address && (cookie["httpOnly"] == true || value.contains(|it: char| it.is_ascii_digit()))
 }
 
 /// Whether a cookie's domain is the site, or lies above or below it.

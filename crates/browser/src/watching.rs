@@ -51,8 +51,8 @@ impl Browser {
         Ok(())
     }
 
-    /// An agent that asked goes on only once it has an answer. A user who gave that in words has finished too.
-    pub(crate) async fn end_requested_takeover(&self) {
+    /// Call when a message from the user arrives. One who was asked to take over, and answers in words, has finished.
+    pub async fn end_requested_takeover(&self) {
         let tab = self.tabs.lock().in_front().filter(|_| *self.is_taken_over.borrow());
         if let (true, Some(tab)) = (self.has_asked_user.swap(false, Ordering::Relaxed), tab) {
             let _ = self.hand_back(&tab, false).await;

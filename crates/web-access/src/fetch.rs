@@ -1,6 +1,10 @@
 //! Fetches a URL, and asks the guard before the first request and before every redirect.
 
-use std::{net::IpAddr, path::Path, time::Instant};
+use std::{
+    net::IpAddr,
+    path::Path,
+    time::{Duration, Instant},
+};
 
 use async_trait::async_trait;
 use chital_protocol::text;
@@ -15,7 +19,7 @@ use crate::{
     jina,
 };
 
-const POST_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(15);
+const POST_TIMEOUT: Duration = Duration::from_secs(15);
 const MAX_REDIRECTS: usize = 10;
 pub const MAX_URL_BYTES: usize = 8_000;
 
@@ -53,6 +57,15 @@ pub struct Page {
     pub title: Option<String>,
     pub content: Content,
     pub is_cached: bool,
+}
+
+struct Fetched {
+    /// Every URL visited, from the one requested to the one that answered.
+    trail: Vec<Url>,
+    title: Option<String>,
+    content: Content,
+    /// It is not if another try may give more.
+    may_be_cached: bool,
 }
 
 /// Everything that is cached about a page, apart from its body.
@@ -103,7 +116,7 @@ impl Web {
             return Ok(metadata.into_page(content, true));
         }
 
-        let (trail, title, content) = match &self.jina {
+        let Fetched { trail, title, content, may_be_cached } = match &self.jina {
             None => self.follow(url, guard).await?,
             Some(endpoint) => {
                 // Jina looks names up itself, as a proxy does.
@@ -114,7 +127,8 @@ impl Web {
                 if let Some(last) = &last {
                     admit(guard, last, true).await?;
                 }
-                ([url].into_iter().chain(last).collect(), read.title, Content::Text(read.text))
+                let trail = [url].into_iter().chain(last).collect();
+                Fetched { trail, title: read.title, content: Content::Text(read.text), may_be_cached: true }
             }
         };
         let (media_type, body) = match &content {
@@ -122,7 +136,9 @@ impl Web {
             Content::File { media_type, bytes } => (Some(media_type.clone()), bytes.as_slice()),
         };
         let metadata = PageMetadata { trail: trail.into_iter().map(Into::into).collect(), title, media_type };
-        self.cache.put(cache_folder, &key, &metadata, body).await;
+        if may_be_cached {
+            self.cache.put(cache_folder, &key, &metadata, body).await;
+        }
         Ok(metadata.into_page(content, false))
     }
 
@@ -130,7 +146,7 @@ impl Web {
         self.proxies.route(url).proxy_url().is_some()
     }
 
-    async fn follow(&self, first: Url, guard: &dyn Guard) -> Result<(Vec<Url>, Option<String>, Content), FetchError> {
+    async fn follow(&self, first: Url, guard: &dyn Guard) -> Result<Fetched, FetchError> {
         let mut url = first.clone();
         let mut trail = Vec::new();
         let mut time_left = self.fetch_timeout;
@@ -153,10 +169,12 @@ impl Web {
                 content::check_type(&content_type).map_err(unreadable)?;
                 let body = http::read(response, self.max_download_bytes).await.map_err(failed)?;
                 match content::read(body, content_type, url.clone()).await.map_err(unreadable)? {
-                    ParsedBody::Content { title, content } => return Ok((trail, title, content)),
+                    ParsedBody::Content { title, content } => {
+                        return Ok(Fetched { trail, title, content, may_be_cached: true });
+                    }
                     ParsedBody::Unrendered { title, markdown } => {
-                        let (title, text) = render(guard, &mut trail, title, markdown).await.map_err(unreadable)?;
-                        return Ok((trail, title, Content::Text(text)));
+                        let time_left = time_left.saturating_sub(started.elapsed());
+                        return render(guard, trail, (title, markdown), time_left).await.map_err(unreadable);
                     }
                     ParsedBody::Redirect(target) => parse_fetchable_url(None, target.as_str())?,
                 }
@@ -178,20 +196,26 @@ impl PageMetadata {
 /// Renders the last page of `trail`, and adds where that leads. If it fails, the page's own title and text have to do.
 async fn render(
     guard: &dyn Guard,
-    trail: &mut Vec<Url>,
-    title: Option<String>,
-    markdown: String,
-) -> Result<(Option<String>, String), String> {
+    mut trail: Vec<Url>,
+    (title, markdown): (Option<String>, String),
+    limit: Duration,
+) -> Result<Fetched, String> {
     let Some((renderer, url)) = guard.renderer().zip(trail.last()) else {
-        return if markdown.is_empty() { Err(chital_html::NO_TEXT.into()) } else { Ok((title, markdown)) };
+        let text = Some(markdown).filter(|text| !text.is_empty()).ok_or(chital_html::NO_TEXT)?;
+        return Ok(Fetched { trail, title, content: Content::Text(text), may_be_cached: true });
     };
-    match renderer.render(url).await {
+    let rendered = tokio::time::timeout(limit, renderer.render(url)).await.unwrap_or(Err("it took too long".into()));
+    match rendered.and_then(|it| if it.markdown.is_empty() { Err("it has no text".into()) } else { Ok(it) }) {
         Ok(rendered) => {
             trail.extend(parse_fetchable_url(None, &rendered.url).ok().filter(|last| last != url));
-            Ok((Some(rendered.title).filter(|title| !title.is_empty()).or(title), rendered.markdown))
+            let title = Some(rendered.title).filter(|title| !title.is_empty()).or(title);
+            Ok(Fetched { trail, title, content: Content::Text(rendered.markdown), may_be_cached: true })
         }
         Err(cause) if markdown.is_empty() => Err(format!("it has no text without its scripts, and with them {cause}")),
-        Err(cause) => Ok((title, format!("{markdown}\n\n[Running its scripts failed: {cause}]"))),
+        Err(cause) => {
+            let content = Content::Text(format!("{markdown}\n\n[Running its scripts failed: {cause}]"));
+            Ok(Fetched { trail, title, content, may_be_cached: false })
+        }
     }
 }
 

@@ -1,6 +1,7 @@
 // What a call did, in a few words. Its arguments are a model's, and may be anything.
 
 import {
+  AppWindow,
   BookOpen,
   Bot,
   Brain,
@@ -50,6 +51,7 @@ const TOOLS: Record<string, [LucideIcon, string, string]> = {
   bash: [SquareTerminal, t("Run", "运行"), "command"],
   jobs: [SquareTerminal, t("Jobs", "后台任务"), "action"],
   terminal: [SquareTerminal, t("Read the terminal", "读取终端"), "id"],
+  preview: [AppWindow, t("Serve", "启动应用"), "command"],
   python: [SquareCode, "Python", "code"],
   ls: [FolderSearch, t("List", "列出"), "path"],
   glob: [FolderSearch, t("Find", "查找"), "pattern"],

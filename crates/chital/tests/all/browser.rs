@@ -67,6 +67,47 @@ b
 }
 
 #[test]
+fn menus_lists_and_animations_work_as_component_libraries_build_them() {
+    let page = r#"<style>html, body { height: 100%; overflow-x: hidden; margin: 0 }</style>
+        <ul><li role=menuitem>System<ul><li role=menuitem>Users</ul></ul>
+        <div style="height: 0; width: 0; overflow: hidden"><div role=option>For screen readers</div></div>
+        <p><button onclick="menu.animate({opacity: 0}, 500).onfinish = () => menu.remove()">Close</button><p id=menu>Menu
+        <div style="height: 3000px"></div>"#;
+    let results = on_page(page, vec![click("button: Close"), browser("scroll", json!({"direction": "bottom"}))]);
+    assert!(
+        results[0].ends_with("]\n[menuitem 1] System\n[menuitem 2: Users]\n[button 3: Close]\nMenu"),
+        "{}",
+        results[0]
+    );
+    assert_eq!(results[1..], ["- Menu", "[Scrolled to 100%.]"]);
+}
+
+#[test]
+fn a_page_that_may_run_no_scripts_is_read_and_a_frame_goes_back() {
+    let site = Site::new(|seen| match &*seen.path {
+        "/raw" => {
+            Answer::raw("Plain").header("content-type", "text/plain").header("content-security-policy", "sandbox")
+        }
+        "/" => html("<p>Portal<p>Menu<p><iframe src=/first></iframe>"),
+        "/first" => html("<a href=/second>On</a>"),
+        _ => html("Second"),
+    });
+    let steps = vec![open(site.url("/raw")), open(site.url("/")), click("link: On"), browser("back", json!({}))];
+    let results = browsing(steps).allowing(&[&site]).run(&[]);
+    assert!(results[0].ends_with("\nPlain") && results[2].ends_with("+ Second"), "{results:#?}");
+    assert!(results[3].starts_with("- Second\n+ [link"), "{results:#?}");
+}
+
+#[test]
+fn an_mcp_server_with_browser_tools_replaces_the_built_in_ones() {
+    let rig = Rig::playing(Vec::new()).with("mcp_servers", json!({"browser": crate::mcp::server(0)}));
+    rig.run(&[]);
+    let request = rig.last_request();
+    assert!(request.tool_names().iter().any(|name| name.starts_with("browser_")));
+    assert!(!request.body.to_string().contains("use a site"));
+}
+
+#[test]
 fn what_cannot_be_done_is_refused_with_its_cause() {
     let page = r#"<button onclick="this.remove()">Once</button><button disabled>Off</button><input type=date aria-label=Day>
         <select aria-label=Size><option>S<option>M</select><p><button style="position: absolute; top: 200px">Under</button>
@@ -175,7 +216,8 @@ fn it_asks_for_nothing_of_its_own_accord() {
 #[test]
 fn private_data_goes_only_where_the_user_has_pointed() {
     let page =
-        "<a href='http://other.invalid/'>Other</a><form><input name=q></form><input type=file aria-label=Attach>";
+        "<a href='http://other.invalid/'>Other</a><form><input name=q></form><input type=file aria-label=Attach>
+        <button onclick=\"window.open().document.body.append(Object.assign(document.createElement('input'), {name: 'q'}))\">New</button>";
     let sites = Site::new(move |_| html(page));
     let submit =
         |ask: bool| browser("type", json!({"ref": "textbox: q", "text": "salary 9", "submit": true, "ask_user": ask}));
@@ -192,6 +234,9 @@ fn private_data_goes_only_where_the_user_has_pointed() {
         submit(false),
         browser("press", json!({"key": "9"})),
         browser("upload", json!({"ref": "file: Attach", "paths": ["../uploads/salaries.csv"]})),
+        click("button: New"),
+        submit(false),
+        open("http://other.invalid/#salary=9"),
         submit(true),
     ];
     let rig = browsing(steps);
@@ -207,9 +252,10 @@ fn private_data_goes_only_where_the_user_has_pointed() {
     let results = rig.results();
     assert_has(&results[1], "refused other.invalid:80");
     assert!(results[4].starts_with("Error: not opened. This thread holds private data"));
-    assert!(
-        results[8..].iter().all(|result| result.starts_with("Error: not done.") && result.contains("other.invalid"))
-    );
+    for refused in [8, 9, 10, 12] {
+        assert_has(&results[refused], "the user has not named other.invalid");
+    }
+    assert!(results[13].starts_with("Error: not opened."));
     assert_has(&rig.json(&["approvals"]).to_string(), "http://other.invalid/");
 }
 
@@ -298,8 +344,11 @@ fn sub_agents_have_their_own_tabs_and_a_read_only_one_does_not_act_on_the_web() 
 
 #[test]
 fn a_delivered_page_is_opened_and_its_errors_go_back() {
-    let broken = "<img src=logo.png><script>draw()</script>";
-    let rig = mending(vec![output("index.html", broken)], vec![output("index.html", "<p>Fine<script>1</script>")]);
+    let broken = "<img src=logo.png><script src=../workspace/draw.js></script><script>draw()</script>";
+    let rig = mending(
+        vec![write("draw.js", "function draw() {}"), output("index.html", broken)],
+        vec![output("index.html", "<p>Fine<script>1</script>")],
+    );
     let ran = rig.ok(&["run", JOB, "--thread", "t"]);
     let told = rig.last_request().text();
     assert_has(&told, "uncaught: ReferenceError: draw is not defined");
@@ -314,6 +363,7 @@ fn a_delivered_page_is_not_failed_for_what_is_out_of_reach_or_was_there_before()
     let old = "<p>Old<script>legacy()</script>";
     let rig = Rig::playing(vec![
         output("chart.html", &chart),
+        output("live.html", "<p>Live<script>new WebSocket('ws://feed.invalid').onerror = console.error</script>"),
         output("edited.html", &format!("<h1>New</h1>\n{old}")),
         output("app/package.json", r#"{"name": "app"}"#),
         output("app/index.html", "<script type=module src=/src/main.ts></script>"),

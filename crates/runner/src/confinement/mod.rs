@@ -26,7 +26,6 @@ use chital_sandbox::{Bind, Launcher, Layout, Sandbox, User};
 use chital_store::Thread;
 use chital_workspace::{Mount, MountKind, Options};
 
-pub(crate) use self::network::EgressPolicy;
 use self::{checking::Checker, servers::Confined};
 use crate::{Error, Result, Runner, client::CurrentClient, extension::ToolDefault};
 

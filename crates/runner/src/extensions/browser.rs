@@ -3,7 +3,7 @@
 use std::{io, num::NonZeroU16, sync::Arc};
 
 use async_trait::async_trait;
-use chital_agent::CallPermit;
+use chital_agent::{CallPermit, Hooks, Run};
 use chital_browser::{FileSource, Host, Inspector, Program, Setup, SignInStore};
 use chital_policy::{Fallback, Permissions};
 use chital_protocol::{
@@ -16,8 +16,8 @@ use tokio::sync::OnceCell;
 
 use super::{mcp, web};
 use crate::{
-    AgentBuilder, DeclaredTool, Environment, Extension, Resource, Runner, Settings, confinement::EgressPolicy,
-    libraries::Libraries, live::Stream, sign_ins::SignIns,
+    AgentBuilder, DeclaredTool, Environment, Extension, Resource, Runner, Settings, libraries::Libraries, live::Stream,
+    sign_ins::SignIns,
 };
 
 const SETTINGS: Settings = Settings::of::<BrowserSettings>("browser");
@@ -51,7 +51,9 @@ impl Extension for Browser {
             return;
         }
         let Some(shared) = ThreadBrowser::of(agent.runner, environment).await else { return };
-        let filter = shared.web_filter.clone();
+        if agent.spec.id.is_lead() {
+            agent.add_hooks(Answers(shared.browser.clone()));
+        }
         agent.add_tools(browser::tools(BrowserContext {
             agent: agent.spec.id,
             browser: shared.browser.clone(),
@@ -60,8 +62,18 @@ impl Extension for Browser {
             has_vision: agent.spec.model.supports_vision(),
             web_access: web_access(agent),
             is_read_only: agent.spec.writes.as_ref().is_some_and(Vec::is_empty),
-            on_approved: Box::new(move |decision| filter.add_approval(decision)),
         }));
+    }
+}
+
+struct Answers(Arc<chital_browser::Browser>);
+
+impl Hooks for Answers {
+    async fn on_run_start(&self, _: &mut Run<'_>, has_message: bool) -> chital_agent::Result<()> {
+        if has_message {
+            self.0.end_requested_takeover().await;
+        }
+        Ok(())
     }
 }
 
@@ -91,7 +103,6 @@ impl Resource for Slot {}
 pub(super) struct ThreadBrowser {
     pub browser: Arc<chital_browser::Browser>,
     pub inspector: Inspector,
-    web_filter: Arc<EgressPolicy>,
     is_served: bool,
 }
 
@@ -122,12 +133,12 @@ impl ThreadBrowser {
             is_hosts_loopback: Arc::new(is_hosts_loopback),
             files: files(environment),
             sign_ins: SignIns::new(runner, environment.writer.thread()).map(|it| Arc::new(it) as _),
+            on_approved: Box::new(move |decision| web_filter.add_approval(decision)),
             on_tab_opened: Box::new(move || announcer.announce()),
         });
         Some(Self {
             browser,
             inspector: Inspector { host, files: files(environment) },
-            web_filter,
             is_served: runner.context.is_served,
         })
     }

@@ -23,7 +23,7 @@ impl Extension for Web {
     async fn install(&self, agent: &mut AgentBuilder<'_>) {
         let (runner, environment) = (agent.runner, agent.environment);
         let given_urls = given_urls(environment);
-        let renderer = ThreadBrowser::of(runner, environment).await.map(|shared| shared.browser.clone() as _);
+        let browser = ThreadBrowser::of(runner, environment).await.map(|shared| shared.browser.clone());
         agent.runner.context.project.iter().for_each(|project| given_urls.add_users_words(&project.instructions));
         agent.add_tools(web::tools(&WebContext {
             web: runner.web.clone(),
@@ -31,7 +31,7 @@ impl Extension for Web {
             converter: environment.converter.clone(),
             has_vision: agent.spec.model.supports_vision(),
             given_urls,
-            renderer,
+            browser,
             model_search: ModelSearch::new(&agent.spec.model).map(Into::into),
         }));
     }

@@ -111,8 +111,8 @@ pub enum Call {
         #[serde(default)]
         landscape: bool,
     },
-    /// Ask the user to take over the open page, to sign in or pass a challenge. The run pauses until they hand it back,
-    /// and you never see what they type.
+    /// Ask the user to take over the open page, to sign in or pass a challenge. They are shown `reason`, which should
+    /// say that this is done in Chital's web UI. The run pauses until they hand it back, and you never see what they type.
     HandOver { reason: String },
     /// Close all your tabs.
     Close {},

@@ -9,7 +9,7 @@ use async_trait::async_trait;
 use chital_agent::{Arguments, Tool, ToolContext, ToolError, ToolOutput, prompt};
 use chital_browser::{Address, Browser, Command, Key, Outcome, Zone};
 use chital_policy::Action;
-use chital_protocol::{AgentId, Decision, Effect, Event, Question, ToolSpec};
+use chital_protocol::{AgentId, Effect, Event, Question, ToolSpec};
 use chital_workspace::Workspace;
 use itertools::Itertools;
 use serde_json::json;
@@ -38,8 +38,6 @@ pub struct BrowserContext {
     pub web_access: WebAccess,
     /// Whether the agent may change no file. Then it may not act on other people's sites either.
     pub is_read_only: bool,
-    /// Called with the decision on a host that the user has approved for a call, so that they are not asked again.
-    pub on_approved: Box<dyn Fn(&Decision) + Send + Sync>,
 }
 
 /// What restricts `web_fetch` restricts the browser too, since that would otherwise be a way round it.
@@ -50,6 +48,11 @@ pub enum WebAccess {
     AsWebFetch,
     /// The agent's type leaves `web_fetch` out.
     Closed,
+}
+
+enum Request {
+    Command(Command),
+    HandOver { reason: String },
 }
 
 struct BrowserTool {
@@ -77,31 +80,18 @@ impl Tool for BrowserTool {
     }
 
     fn actions(&self, arguments: &Arguments) -> Vec<Action> {
-        let mut actions: Vec<Action> = arguments.texts("paths").take(files::MAX_UPLOADS).map(Action::Read).collect();
-        actions.extend(self.target(arguments).map(Action::Write));
-        let recipients = match arguments.texts("url").next().map(|url| self.shared.address(&url)) {
-            Some(Ok(address)) => {
-                actions.extend(address.file().map(Action::Read));
-                Vec::from_iter((self.shared.browser.zone_of(&address) == Zone::Web).then_some(address))
-            }
-            Some(Err(_)) => Vec::new(),
-            None if arguments.get("ask_user").is_none() => Vec::new(),
-            None => {
+        let files = arguments.texts("paths").take(files::MAX_UPLOADS).map(Action::Read);
+        let files = files.chain(self.target(arguments).map(Action::Write));
+        let is_asking = arguments.get("ask_user") == Some(&json!(true));
+        let sites = match arguments.texts("url").next() {
+            Some(url) => self.shared.opening(&url, is_asking),
+            None if is_asking => {
                 let reference = arguments.get("ref").and_then(|it| it.as_u64()?.try_into().ok());
-                self.shared.browser.recipients(self.shared.agent, reference)
+                self.shared.browser.recipients(self.shared.agent, reference).iter().map(disclosure).collect()
             }
+            None => Vec::new(),
         };
-        let is_fetch = !recipients.is_empty() && arguments.get("url").is_some();
-        actions.extend(
-            (is_fetch && self.shared.web_access == WebAccess::AsWebFetch).then(|| Action::Tool("web_fetch".into())),
-        );
-        for address in recipients.iter().unique_by(|address| address.url()) {
-            actions.extend(is_fetch.then(|| Action::Fetch(address.host().into(), address.port())));
-            actions.extend(
-                (arguments.get("ask_user") == Some(&json!(true))).then(|| Action::Disclose(address.url().to_string())),
-            );
-        }
-        actions
+        files.chain(sites).collect()
     }
 
     /// The browser has a limit for each of its waits.
@@ -115,17 +105,13 @@ impl Tool for BrowserTool {
 
     async fn call(&self, arguments: Arguments, context: ToolContext) -> Result<ToolOutput, ToolError> {
         let (shared, target) = (&self.shared, self.target(&arguments));
-        let command = match Call::parse(&self.spec.name, arguments)? {
-            Call::HandOver { reason } => return shared.hand_over(&reason),
-            call => shared.command(call, &context).await?,
+        let command = match shared.request(Call::parse(&self.spec.name, arguments)?, &context).await? {
+            Request::HandOver { reason } => return shared.hand_over(reason),
+            Request::Command(command) => command,
         };
-        if shared.is_read_only
-            && command.is_input()
-            && !shared.browser.recipients(shared.agent, command.reference()).is_empty()
-        {
-            return Err(
-                "you are read-only, so on the web you can open and read pages, but not work their controls".into()
-            );
+        let is_on_web = || !shared.browser.recipients(shared.agent, command.reference()).is_empty();
+        if shared.is_read_only && command.is_input() && is_on_web() {
+            return Err("you are read-only, so on the web you can read pages, but not work their controls".into());
         }
         let performed = shared.browser.perform(shared.agent, command, context.max_bytes);
         let Outcome { error, text, source, file, downloads } = unless_stopped(&context.stop, performed).await?;
@@ -170,19 +156,31 @@ impl BrowserContext {
         })
     }
 
-    fn hand_over(&self, reason: &str) -> Result<ToolOutput, ToolError> {
+    /// What the policy has to judge before a URL is opened.
+    fn opening(&self, url: &str, is_asking: bool) -> Vec<Action> {
+        let Ok(address) = self.address(url) else { return Vec::new() };
+        if self.browser.zone_of(&address) == Zone::Own {
+            return Vec::from_iter(address.file().map(Action::Read));
+        }
+        let mut actions = vec![Action::Fetch(address.host().into(), address.port())];
+        actions.extend((self.web_access == WebAccess::AsWebFetch).then(|| Action::Tool("web_fetch".into())));
+        actions.extend(is_asking.then(|| disclosure(&address)));
+        actions
+    }
+
+    fn hand_over(&self, question: String) -> Result<ToolOutput, ToolError> {
         if !self.agent.is_lead() {
             return Err("only the lead agent can ask the user; say in your answer which site needs a sign-in".into());
         }
         self.browser.ask_user(self.agent)?;
-        let question = prompt!("browser_hand_over_question", reason = reason.trim());
         let question = Question { from: self.agent, question, context: None, options: Vec::new(), needs_browser: true };
         Ok(ToolOutput { effect: Some(Effect::Asked(question)), ..prompt!("asked").into() })
     }
 
     /// Fails if the call could disclose private data.
-    async fn command(&self, call: Call, context: &ToolContext) -> Result<Command, ToolError> {
-        Ok(match call {
+    async fn request(&self, call: Call, context: &ToolContext) -> Result<Request, ToolError> {
+        Ok(Request::Command(match call {
+            Call::HandOver { reason } => return Ok(Request::HandOver { reason }),
             Call::Navigate { url, new_tab, .. } => {
                 let address = self.address(&url)?;
                 self.admit(&address, context).await?;
@@ -232,8 +230,8 @@ impl BrowserContext {
             }
             Call::Screenshot { full_page, width, .. } => Command::Screenshot { full_page, width },
             Call::Pdf { landscape, .. } => Command::Pdf { landscape },
-            Call::Close {} | Call::HandOver { .. } => Command::Close,
-        })
+            Call::Close {} => Command::Close,
+        }))
     }
 
     async fn admit(&self, address: &Address, context: &ToolContext) -> Result<(), ToolError> {
@@ -243,12 +241,12 @@ impl BrowserContext {
         if self.web_access == WebAccess::Closed {
             return Err("you may not use the web, so the browser opens only your own files and servers".into());
         }
-        if !self.given_urls.may_open(address.url(), context).await? && !self.has_kept_sign_in(address).await? {
+        if !self.given_urls.may_browse(address.url(), context).await? && !self.has_kept_sign_in(address).await? {
             return Err(given::refuse(address.url(), prompt!("browser_url_not_given"), context).await);
         }
         let decision = context.pass.rights.policy.fetch(address.host(), address.port(), &[]);
         if context.pass.has_approved(&decision) {
-            (self.on_approved)(&decision);
+            self.browser.note_approval(&decision);
         }
         Ok(())
     }
@@ -267,4 +265,8 @@ impl BrowserContext {
     async fn has_kept_sign_in(&self, address: &Address) -> Result<bool, ToolError> {
         Ok(self.browser.kept_sites().await?.iter().any(|site| site == given::site(address.url())))
     }
+}
+
+fn disclosure(address: &Address) -> Action {
+    Action::Disclose(address.url().to_string())
 }

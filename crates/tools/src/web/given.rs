@@ -57,6 +57,11 @@ impl GivenUrls {
         self.allows(url, context, |index| index.urls.contains(&key(url))).await
     }
 
+    /// Like [`may_open`](Self::may_open), for a page whose scripts will run, and so can read the URL's fragment.
+    pub(crate) async fn may_browse(&self, url: &Url, context: &ToolContext) -> Result<bool, ToolError> {
+        self.allows(url, context, |index| keys(url).all(|key| index.urls.contains(&key))).await
+    }
+
     /// Like [`may_open`](Self::may_open), for any text or file that the agent gives to the site.
     pub(crate) async fn may_send_to(&self, origin: &Url, context: &ToolContext) -> Result<bool, ToolError> {
         self.allows(origin, context, |_| false).await
@@ -155,7 +160,7 @@ impl UrlIndex {
                     self.add_urls(&result.text);
                 }
                 if let Some(Effect::Fetched(urls)) = effect {
-                    self.urls.extend(urls.iter().filter_map(|url| Url::parse(url).ok()).map(|url| key(&url)));
+                    self.urls.extend(urls.iter().filter_map(|url| Url::parse(url).ok()).flat_map(|url| keys(&url)));
                 }
             }
             _ => {}
@@ -168,7 +173,7 @@ impl UrlIndex {
             let found = text::head(found.as_str(), MAX_URL_BYTES);
             let marks = found.match_indices([')', '.', ',', ';', ':', '\'', '`', '*']).map(|(at, _)| at).rev().take(4);
             let readings = marks.map(|end| found.split_at(end).0).chain([found]);
-            self.urls.extend(readings.filter_map(|url| Url::parse(url).ok()).map(|url| key(&url)));
+            self.urls.extend(readings.filter_map(|url| Url::parse(url).ok()).flat_map(|url| keys(&url)));
         }
     }
 
@@ -187,9 +192,15 @@ pub(crate) fn site(url: &Url) -> &str {
     host.strip_prefix("www.").unwrap_or(host)
 }
 
-/// A hash that is equal for two spellings of one URL. It ignores the fragment, which is never sent.
+/// A hash that is equal for two spellings of one URL. It ignores the fragment, which no request has.
 fn key(url: &Url) -> Hash {
     let (path, query) = (url.path().trim_end_matches('/'), url.query().unwrap_or_default());
     let parts = (url.username(), url.password(), site(url), url.port(), path, query);
     Hash::of(format!("{parts:?}").as_bytes())
+}
+
+/// The URL's [`key`], and another that includes its fragment if it has one.
+fn keys(url: &Url) -> impl Iterator<Item = Hash> + use<> {
+    let with_fragment = url.fragment().map(|fragment| Hash::of(format!("{}#{fragment}", key(url)).as_bytes()));
+    [key(url)].into_iter().chain(with_fragment)
 }

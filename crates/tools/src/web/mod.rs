@@ -7,6 +7,7 @@ use std::{net::IpAddr, path::PathBuf, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use chital_agent::{Arguments, Concurrency, Tool, ToolContext, ToolError, ToolOutput, prompt};
+use chital_browser::Browser;
 use chital_policy::Action;
 use chital_protocol::{Decision, Effect, InboxMessage, ToolSpec, Verdict, text};
 use chital_web_access::{Content, Excerpt, Guard, Hit, ImageHit, Page, Renderer, SearchEngine, SearchResults, Web};
@@ -38,7 +39,7 @@ pub struct WebContext {
     /// `web_search` asks this first, unless the user has chosen providers.
     pub model_search: Option<Arc<ModelSearch>>,
     /// `web_fetch` has this run the scripts of a page that needs them.
-    pub renderer: Option<Arc<dyn Renderer>>,
+    pub browser: Option<Arc<Browser>>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -179,7 +180,7 @@ impl WebContext {
         {
             return Err(given::refuse(&url, prompt!("url_not_given"), context).await);
         }
-        let guard = PolicyGuard { context, renderer: self.renderer.as_deref() };
+        let guard = PolicyGuard { context, browser: self.browser.as_deref() };
         let Page { url, title, content, .. } =
             unless_stopped(&context.stop, self.web.fetch(&asked, &self.cache, &guard)).await??;
         let mut output =
@@ -210,7 +211,7 @@ impl WebContext {
 
 struct PolicyGuard<'a> {
     context: &'a ToolContext,
-    renderer: Option<&'a dyn Renderer>,
+    browser: Option<&'a Browser>,
 }
 
 #[async_trait]
@@ -226,6 +227,9 @@ impl Guard for PolicyGuard<'_> {
             decision = policy.fetch(host, port, &addresses);
         }
         let is_permitted = is_permitted(&decision, context);
+        if let Some(browser) = self.browser.filter(|_| is_permitted && decision.verdict == Verdict::Ask) {
+            browser.note_approval(&decision);
+        }
         let refusal = match decision.verdict {
             Verdict::Ask => prompt!("fetch_needs_approval", host = decision.subject, rule = decision.rule),
             _ => prompt!("fetch_denied", host = decision.subject, rule = decision.rule),
@@ -242,6 +246,6 @@ impl Guard for PolicyGuard<'_> {
     }
 
     fn renderer(&self) -> Option<&dyn Renderer> {
-        self.renderer
+        Some(self.browser?)
     }
 }

@@ -7,6 +7,9 @@ const NAME: &str = "ada.lovelace";
 const SECRET: &str = "p@ss 密码 word";
 const COOKIE: &str = "c00kie-0123456789abcdef";
 
+/// Makes a field take over its keys, as one with an input mask does.
+const FORMATS: &str = "onkeydown='if (event.key.length == 1) { this.value += event.key; return false }'";
+
 /// It shows its own cookie and the user's name, as a careless site does.
 fn bank() -> Site {
     Site::new(|seen| match (&*seen.method, seen.headers.get("cookie")) {
@@ -16,9 +19,9 @@ fn bank() -> Site {
         (_, Some(cookie)) => {
             html(format!("<p>Hello, {NAME}. Balance: 42. {cookie}</p><input autofocus aria-label=Code>"))
         }
-        _ => html(
-            "<form method=post><input name=name autofocus><input name=password type=password><button>In</button></form>",
-        ),
+        _ => html(format!(
+            "<form method=post><input name=name autofocus {FORMATS}><input name=password type=password><button>In</button></form>"
+        )),
     })
 }
 
@@ -29,11 +32,7 @@ pub fn a_user_signs_in_by_taking_over_and_the_agent_learns_nothing_of_it(setting
         browser("hand_over", json!({"reason": "Please sign in."})),
         browser("snapshot", json!({})),
         browser("get_text", json!({})),
-        shell(format!(
-            "ls /proc/*/exe -l 2> /dev/null | grep -c chromium; grep -rlsF {}''{} /tmp /dev/shm /mnt",
-            &COOKIE[..6],
-            &COOKIE[6..]
-        )),
+        shell("ls /proc/*/exe -l 2> /dev/null | grep -c chromium; grep -rls 'c00kie-[0]123' /tmp /dev/shm /mnt"),
     ];
     let rig = setting(browsing(steps).allowing(&[&site]));
     let served = rig.serve();
