@@ -135,7 +135,7 @@ impl Environment {
                 let failed = |error| format!("cannot attach to the thread's {target}: {error}");
                 let stream = attached.map_err(|error| Error::Refused(ErrorCode::UpstreamFailed, failed(error)))?;
                 self.presence.audit(self.writer.thread(), target).await?;
-                return Ok(self.presence.track(stream));
+                return Ok(self.presence.track(stream, target));
             }
         }
         Err(live::not_running(target))

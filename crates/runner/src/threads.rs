@@ -10,7 +10,7 @@ use std::{
 };
 
 use chital_agent::Fold;
-use chital_protocol::{InboxMessage, Outcome};
+use chital_protocol::{ErrorCode, InboxMessage, Outcome};
 use chital_store::{Error::InUse, Journal, Lease, Thread};
 use hashlink::{LinkedHashMap, LruCache};
 use itertools::Itertools;
@@ -20,7 +20,7 @@ use tokio_util::{
     task::TaskTracker,
 };
 
-use crate::{Environment, OpenThread, Result, Runner, working_folders};
+use crate::{Environment, Error, OpenThread, Result, Runner, user_folders, worker::plan, working_folders};
 
 const KEPT_FOLDS: usize = 32;
 const INBOX_PERIOD: Duration = Duration::from_millis(200);
@@ -93,9 +93,37 @@ impl Threads {
         OpenThread::new(runner.clone(), journal, fold, None).await
     }
 
+    /// Opens a thread with an environment, and never closes one for that. An idle one in this process is taken as it
+    /// is, and one in another process is a `Conflict`. If the thread is in use, this fails with `ThreadBusy`.
+    pub async fn open_without_evicting(&self, runner: &Arc<Runner>, thread: &Thread) -> Result<OpenThread> {
+        if let Some(open) = self.take_idle(thread) {
+            return Ok(open);
+        }
+        // This process also holds the lease while it releases or closes an environment of its own.
+        let was_here = runner.live.contains(thread);
+        let locked = thread.lock().await;
+        if matches!(locked, Err(InUse(_)))
+            && !was_here
+            && !runner.live.contains(thread)
+            && runner.store.lease(&idle_lease(thread)).await?.is_none()
+        {
+            let why = "another process, such as a server or `chital chat`, keeps the thread's environment; open the \
+                       app from there";
+            return Err(Error::Refused(ErrorCode::Conflict, why.into()));
+        }
+        let (journal, fold) = self.fold_locked(runner, locked?).await?;
+        user_folders::sync_all(runner, thread.owner()).await?;
+        let (confinement, _) = plan(runner, thread, &fold.shared, &Default::default()).await?;
+        OpenThread::new(runner.clone(), journal, fold, Some(confinement)).await
+    }
+
     /// Takes the thread's lock and reads its journal, once the last sandbox has left its working folder.
     pub(crate) async fn lock_and_fold(&self, runner: &Runner, thread: &Thread) -> Result<(Journal, Fold)> {
-        let journal = self.lock(runner, thread).await?;
+        self.fold_locked(runner, self.lock(runner, thread).await?).await
+    }
+
+    async fn fold_locked(&self, runner: &Runner, journal: Journal) -> Result<(Journal, Fold)> {
+        let thread = journal.thread();
         chital_sandbox::wait_until_ended(&runner.home.sandbox(thread)).await.map_err(chital_agent::Error::from)?;
         if runner.store.is_shared() {
             working_folders::make_current(&runner.home, &journal).await?;
@@ -158,7 +186,9 @@ impl Threads {
         );
         let evictable = idle.iter().rev().filter(|(_, idle)| !idle.has_awaited_job);
         let evictable = evictable.sorted_by_cached_key(|(_, idle)| !is_in_use(&idle.open));
-        let surplus: Vec<String> = evictable.skip(settings.max_idle.into()).map(|(name, _)| name.clone()).collect();
+        let surplus = evictable.skip(settings.max_idle.into()).map(|(name, _)| name.clone());
+        // The newest stays even if users are attached to all the others, since its user has had no time to attach.
+        let surplus: Vec<String> = surplus.filter(|name| *name != thread.unique_name()).collect();
         for oldest in surplus.iter().filter_map(|name| idle.remove(name)) {
             let threads = self.clone();
             self.closing.spawn(async move { threads.close_idle(oldest).await });

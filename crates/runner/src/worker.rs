@@ -228,7 +228,7 @@ impl Worker {
 }
 
 /// The confinement that the thread's next run would have, and what the user should know about it.
-async fn plan(
+pub(crate) async fn plan(
     runner: &Runner,
     thread: &Thread,
     shared: &ThreadState,

@@ -3,21 +3,21 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use chital_protocol::{
-    ErrorCode, Outcome, Tally,
+    ErrorCode, Outcome, Status, Tally,
     live::Offer,
     ports::{PageHost, ServedApp},
 };
 pub use chital_runner::extensions::ports::served_apps;
-use chital_runner::{Error, Result, Runner, Worker, extensions::ports};
+use chital_runner::{Error, Result, Runner, extensions::ports};
 use chital_store::{
     Thread,
-    runs::{Added, NewRun, Run},
+    runs::{APP_START, Added, NewRun},
 };
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::{Caller, Ending, HostFiles, RunRequest, Service, new_id, run::Job};
+use crate::{Caller, Ending, HostFiles, RunRequest, Service, new_id, next_run, run::Job};
 
 /// How long a cluster's workers have to take a request to start an app, and to restore the thread's files.
 const WORKER_WAIT: Duration = Duration::from_secs(50);
@@ -72,9 +72,8 @@ impl Service {
 
     async fn start_app_here(&self, thread: &Thread, port: u16) -> Result<()> {
         let runner = Arc::new(self.runner_between_runs(thread).await?);
-        let worker = Worker::open(&self.threads, runner, thread, &Default::default(), Default::default()).await?;
-        let open = worker.into_open_thread();
-        let started = ports::start_app(&open, port).await;
+        let open = self.threads.open_without_evicting(&runner, thread).await?;
+        let started = ports::start_app(&runner, &open, port).await;
         self.threads.release(open).await?;
         if !started?.is_running() {
             let why = "the app cannot run now, since no environment is kept while a run sleeps for long, or with \
@@ -86,28 +85,33 @@ impl Service {
 
     /// A cluster's servers have no sandboxes. The queue finds a worker, and the row goes once that has answered.
     async fn start_app_on_worker(&self, thread: &Thread, port: u16) -> Result<()> {
-        // Without a message, it would count as a request to resume.
-        let request =
-            RunRequest { starts_app: Some(port), ..RunRequest::message(format!("Start the app on port {port}")) };
+        let busy = || Error::Refused(ErrorCode::ThreadBusy, "the thread has a run at work".into());
+        if has_work(thread).await? {
+            return Err(busy());
+        }
+        let request = RunRequest { starts_app: Some(port), ..RunRequest::default() };
         let (id, request) = (new_id(), serde_json::to_value(request)?);
         let most_open = self.runner().config.server.max_open_runs_per_user;
         let new = NewRun {
             id: &id,
             request: &request,
-            about: &Value::Null,
-            is_alone: true,
+            about: &Value::from(APP_START),
+            is_alone: false,
             answers: None,
             most_open,
             is_held: false,
             is_local: false,
         };
-        let busy = || Error::Refused(ErrorCode::ThreadBusy, "the thread has a run at work".into());
         if thread.add_run(new).await? != Added::Yes {
             return Err(busy());
         }
         let run = self.store.run(thread.owner(), &id).await?.ok_or_else(busy)?;
         let ended = tokio::time::timeout(WORKER_WAIT, self.ended(thread, &run)).await;
         thread.remove_run(&run).await?;
+        // A run that came meanwhile goes first.
+        if ended.is_err() && has_work(thread).await? {
+            return Err(busy());
+        }
         let no_worker = |_| Error::Refused(ErrorCode::Unavailable, "no worker has started the app in time".into());
         match ended.map_err(no_worker)??.as_ref().and_then(Ending::of).map(|ending| ending.outcome) {
             Some(Outcome::Done { .. }) => Ok(()),
@@ -117,18 +121,32 @@ impl Service {
     }
 
     /// A worker's part of [`start_app_on_worker`](Self::start_app_on_worker). It is no run, so nobody is notified.
-    pub(crate) async fn start_queued_app(&self, thread: &Thread, run: &Run, port: u16) -> Result<()> {
+    /// Returns whether there was a request.
+    pub(crate) async fn start_queued_app(&self, thread: &Thread) -> Result<bool> {
+        let Some(run) = thread.queued_app_start().await? else { return Ok(false) };
+        let port = RunRequest::of(&run)?.starts_app.unwrap_or_default();
         let outcome = match Box::pin(self.start_app_here(thread, port)).await {
             Ok(()) => Outcome::Done { answer: String::new() },
             Err(error) => Outcome::failed(error.code(), error),
         };
         let ending = Ending { outcome, spent: Tally::default(), lead_tokens: 0, subagent_tokens: 0 };
-        thread.end_run(run, None, &serde_json::to_value(ending)?, Vec::new(), false).await?;
-        Ok(())
+        thread.end_run(&run, None, &serde_json::to_value(ending)?, Vec::new(), false).await?;
+        // The server that asked may have stopped, and would then never remove the row.
+        let thread = thread.clone();
+        tokio::spawn(async move {
+            tokio::time::sleep(WORKER_WAIT).await;
+            thread.remove_run(&run).await
+        });
+        Ok(true)
     }
 
     async fn runner_between_runs(&self, thread: &Thread) -> Result<Runner> {
         let (caller, request, files) = (Caller::default(), RunRequest::default(), HostFiles::default());
         self.runner_for_job(&Job { thread, caller: &caller, request, files, queued: None }).await
     }
+}
+
+/// Whether a run works on the thread, or is about to. A message that is queued behind a question does not count.
+async fn has_work(thread: &Thread) -> Result<bool> {
+    Ok(next_run(thread).await?.is_some() || thread.status().await? == Status::Running)
 }

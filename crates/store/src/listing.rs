@@ -12,6 +12,7 @@ use crate::{
     Result, Store,
     database::{Database, writer_of},
     projects::Project,
+    runs::IS_RUN,
     sql::sql,
 };
 
@@ -127,7 +128,8 @@ pub(crate) async fn threads(database: &Arc<Database>, owner: &Owner, filter: &Th
              COALESCE((SELECT at FROM events WHERE root = key ORDER BY seq DESC LIMIT 1), created_at) AS updated_at,
              (SELECT CAST(body ->> 'step' AS BIGINT) FROM events WHERE root = key AND agent = 0 AND kind = 'model_replied'
               ORDER BY seq DESC LIMIT 1),
-             metadata, EXISTS (SELECT 1 FROM runs WHERE root = threads.key AND ending IS NULL AND NOT is_held), {is_leased},
+             metadata, EXISTS (SELECT 1 FROM runs WHERE root = threads.key AND ending IS NULL AND NOT is_held AND {IS_RUN}),
+             {is_leased},
              CASE WHEN project IS NULL
                  THEN COALESCE((SELECT id FROM projects WHERE owner = $1 AND name = $7), $7) || ' ' || $7
                  ELSE (SELECT id || ' ' || name FROM projects WHERE id = threads.project) END,

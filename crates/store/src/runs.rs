@@ -12,6 +12,10 @@ const COLUMNS: &str =
      is_held, is_local
     FROM runs JOIN threads ON threads.key = root";
 
+/// The `about` of a row that is no run, but asks a cluster's worker to start an app. No list of runs has such a row.
+pub const APP_START: &str = "app start";
+pub(crate) const IS_RUN: &str = r#"about <> '"app start"'"#;
+
 const RELEASE: &str = "UPDATE runs SET is_held = FALSE WHERE root = $1 AND ending IS NULL AND is_held";
 
 #[derive(Clone, Debug)]
@@ -114,7 +118,7 @@ impl Store {
     /// Returns the owner's runs, newest first. `tagged` selects those whose `about` has that key and value.
     pub async fn runs(&self, owner: &Owner, tagged: Option<(&str, &str)>, limit: u32, offset: u32) -> Result<Vec<Run>> {
         let query = format!(
-            "SELECT {COLUMNS} WHERE runs.owner = $1 AND ($2 IS NULL OR about ->> $2 = $3)
+            "SELECT {COLUMNS} WHERE runs.owner = $1 AND {IS_RUN} AND ($2 IS NULL OR about ->> $2 = $3)
              ORDER BY runs.key DESC LIMIT +$4 OFFSET $5"
         );
         let (key, value) = tagged.unzip();
@@ -125,7 +129,7 @@ impl Store {
     /// Returns the owner's runs that have ended since then, newest first.
     pub async fn runs_ended_since(&self, owner: &Owner, since: DateTime<Utc>, limit: u32) -> Result<Vec<Run>> {
         let query = sql(format!(
-            "SELECT {COLUMNS} WHERE runs.owner = $1 AND ending IS NOT NULL AND updated_at >= $2
+            "SELECT {COLUMNS} WHERE runs.owner = $1 AND {IS_RUN} AND ending IS NOT NULL AND updated_at >= $2
              ORDER BY updated_at DESC LIMIT +$3"
         ));
         query.bind(owner).bind(since).bind(limit).all(&self.0).await?.into_iter().map(read).collect()
@@ -163,10 +167,10 @@ impl Thread {
     pub async fn add_run(&self, run: NewRun<'_>) -> Result<Added> {
         let _gate = self.database.write_gate().await;
         let mut transaction = self.database.begin_locked(&format!("runs of {}", self.owner().as_str())).await?;
-        let query = sql("SELECT EXISTS (SELECT 1 FROM runs WHERE owner = $1 AND id = $2),
-                 EXISTS (SELECT 1 FROM runs WHERE root = $3 AND ending IS NULL AND NOT is_held AND (is_local = $4)),
+        let query = sql(format!("SELECT EXISTS (SELECT 1 FROM runs WHERE owner = $1 AND id = $2),
+                 EXISTS (SELECT 1 FROM runs WHERE root = $3 AND {IS_RUN} AND ending IS NULL AND NOT is_held AND (is_local = $4)),
                  (SELECT COUNT(*) FROM runs WHERE owner = $1 AND ending IS NULL),
-                 EXISTS (SELECT 1 FROM threads WHERE key = $3 AND owner <> '')");
+                 EXISTS (SELECT 1 FROM threads WHERE key = $3 AND owner <> '')"));
         let query = query.bind(self.owner()).bind(run.id).bind(self.key).bind(run.is_local);
         match query.one::<(bool, bool, u32, bool)>(&mut transaction).await? {
             (.., false) => return Err(self.not_found()),
@@ -188,7 +192,9 @@ impl Thread {
              VALUES ($1, $2, $3, $4, $5, $6, $6, $7, $8)");
         let insert = insert.bind(self.key).bind(self.owner()).bind(run.id).bind(run.request).bind(run.about);
         insert.bind(Utc::now()).bind(run.is_held).bind(run.is_local).execute(&mut transaction).await?;
-        sql(UNARCHIVE).bind(self.key).run(&mut transaction).await?;
+        if run.about.as_str() != Some(APP_START) {
+            sql(UNARCHIVE).bind(self.key).run(&mut transaction).await?;
+        }
         transaction.commit().await?;
         Ok(Added::Yes)
     }
@@ -203,7 +209,15 @@ impl Thread {
     }
 
     pub async fn newest_run(&self) -> Result<Option<Run>> {
-        Ok(self.select_runs("AND runs.key = (SELECT MAX(key) FROM runs WHERE root = $1)", 1).await?.pop())
+        let newest = format!("AND runs.key = (SELECT MAX(key) FROM runs WHERE root = $1 AND {IS_RUN})");
+        Ok(self.select_runs(&newest, 1).await?.pop())
+    }
+
+    /// The oldest open row that is an [`APP_START`].
+    pub async fn queued_app_start(&self) -> Result<Option<Run>> {
+        let query =
+            format!("SELECT {COLUMNS} WHERE root = $1 AND ending IS NULL AND NOT {IS_RUN} ORDER BY runs.key LIMIT 1");
+        sql(query).bind(self.key).optional(&self.database).await?.map(read).transpose()
     }
 
     pub async fn last_started_run(&self) -> Result<Option<Run>> {
@@ -223,8 +237,9 @@ impl Thread {
         query.bind(self.key).optional(&self.database).await
     }
 
-    async fn select_runs(&self, condition: &'static str, limit: u32) -> Result<Vec<Run>> {
-        let query = sql(format!("SELECT {COLUMNS} WHERE root = $1 {condition} ORDER BY runs.key LIMIT +$2"));
+    async fn select_runs(&self, condition: &str, limit: u32) -> Result<Vec<Run>> {
+        let query =
+            sql(format!("SELECT {COLUMNS} WHERE root = $1 AND {IS_RUN} {condition} ORDER BY runs.key LIMIT +$2"));
         query.bind(self.key).bind(limit).all(&self.database).await?.into_iter().map(read).collect()
     }
 
@@ -273,7 +288,9 @@ impl Thread {
 
     /// Makes the runs that have not begun wait until another is done.
     pub async fn hold_queued_runs(&self) -> Result<()> {
-        let update = sql("UPDATE runs SET is_held = TRUE WHERE root = $1 AND ending IS NULL AND first_seq IS NULL");
+        let update = sql(format!(
+            "UPDATE runs SET is_held = TRUE WHERE root = $1 AND {IS_RUN} AND ending IS NULL AND first_seq IS NULL"
+        ));
         update.bind(self.key).run(&self.database).await
     }
 

@@ -20,10 +20,17 @@ impl App {
         self.keep_configuration(&thread).await?;
         let ports = self.ports_to_open(&thread, port).await?;
         let previews = LocalPreviews::start(self.service.clone(), listen).await?;
+        let mut openable = ports.len();
         for port in ports {
             match self.service.start_app(&thread, port).await {
                 Err(error) if error.code() == ErrorCode::ThreadBusy => {
                     display::note(&format!("The app on port {port} starts when the agent has finished."))
+                }
+                // The links to the other ports work only for as long as this process lives.
+                Err(error) if openable > 1 => {
+                    display::note(&format!("The app on port {port} cannot be started: {error}"));
+                    openable -= 1;
+                    continue;
                 }
                 started => started?,
             }

@@ -97,7 +97,7 @@ async fn accept(socket: TcpListener, acceptor: TlsAcceptor, environments: Weak<L
 }
 
 async fn answer(connection: TcpStream, acceptor: TlsAcceptor, environments: Weak<LiveEnvironments>) -> io::Result<()> {
-    connection.set_nodelay(true)?;
+    wire::set_options(&connection)?;
     let asked = async {
         let mut peer = acceptor.accept(connection).await?;
         wire::receive(&mut peer, MAX_REQUEST_BYTES).await.map(|request| (peer, request))

@@ -54,6 +54,11 @@ impl LiveEnvironments {
         by_thread.insert(environment.writer.thread().unique_name(), Arc::downgrade(environment));
     }
 
+    /// Whether the thread has an environment in this process, even one that is being closed.
+    pub(crate) fn contains(&self, thread: &Thread) -> bool {
+        self.by_thread.lock().get(&thread.unique_name()).is_some_and(|environment| environment.strong_count() > 0)
+    }
+
     fn find(&self, thread: &str) -> Option<Arc<Environment>> {
         let environment = self.by_thread.lock().get(thread)?.upgrade()?;
         (!environment.announcer.is_withdrawn() && !environment.writer.has_lost_lease()).then_some(environment)

@@ -34,7 +34,7 @@ pub(crate) struct Presence {
 #[derive(Default)]
 struct Activity {
     streams: usize,
-    /// When the user last attached, detached or sent something.
+    /// When the user last attached, detached or sent something to the browser or a terminal.
     last: Option<Instant>,
 }
 
@@ -47,10 +47,12 @@ impl Presence {
     }
 
     /// Counts the user as present for as long as they hold the stream that is returned.
-    pub fn track(&self, stream: Stream) -> Stream {
+    pub fn track(&self, stream: Stream, target: &Attachment) -> Stream {
         let mut activity = self.activity.lock();
         *activity = Activity { streams: activity.streams + 1, last: Some(Instant::now()) };
-        Box::new(Tracked { stream, activity: self.activity.clone() })
+        // A page writes to its open connections with nobody there, as Vite's does every 30 seconds.
+        let carries_input = !matches!(target, Attachment::Port { .. });
+        Box::new(Tracked { stream, carries_input, activity: self.activity.clone() })
     }
 
     /// The entry goes through the inbox, since the environment may be idle, with nobody to commit it.
@@ -70,6 +72,7 @@ impl Presence {
 
 struct Tracked {
     stream: Stream,
+    carries_input: bool,
     activity: Arc<Mutex<Activity>>,
 }
 
@@ -88,7 +91,9 @@ impl AsyncRead for Tracked {
 
 impl AsyncWrite for Tracked {
     fn poll_write(mut self: Pin<&mut Self>, context: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
-        self.activity.lock().last = Some(Instant::now());
+        if self.carries_input {
+            self.activity.lock().last = Some(Instant::now());
+        }
         Pin::new(&mut self.stream).poll_write(context, bytes)
     }
 

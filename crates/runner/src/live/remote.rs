@@ -76,7 +76,7 @@ impl<'a> Holder<'a> {
         let connector = tls::connector(self.keys.public_key.clone()).map_err(io::Error::other)?;
         let connecting = async {
             let connection = TcpStream::connect(&self.address).await?;
-            connection.set_nodelay(true)?;
+            wire::set_options(&connection)?;
             // The key identifies the peer, so the name is never checked.
             connector.connect(connection.peer_addr()?.ip().into(), connection).await
         };

@@ -1,6 +1,6 @@
 //! What two processes say to each other before a connection carries an attachment's bytes.
 
-use std::io;
+use std::{io, time::Duration};
 
 use chital_protocol::{
     ErrorCode,
@@ -8,12 +8,25 @@ use chital_protocol::{
 };
 use chital_store::Thread;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use socket2::{SockRef, TcpKeepalive};
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::TcpStream,
+};
 
 use super::ByteStream;
 
 pub const MAX_REQUEST_BYTES: u32 = 16_000;
 pub const MAX_REPLY_BYTES: u32 = 4_000_000;
+
+/// A quiet connection to a machine that has been lost fails within a minute.
+const KEEPALIVE: TcpKeepalive =
+    TcpKeepalive::new().with_time(Duration::from_secs(30)).with_interval(Duration::from_secs(10)).with_retries(3);
+
+pub fn set_options(connection: &TcpStream) -> io::Result<()> {
+    connection.set_nodelay(true)?;
+    SockRef::from(connection).set_tcp_keepalive(&KEEPALIVE)
+}
 
 /// These are stored encrypted, beside the address.
 #[derive(Serialize, Deserialize)]

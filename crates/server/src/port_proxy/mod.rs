@@ -10,7 +10,12 @@ mod origins;
 mod pages;
 mod upstream;
 
-use std::{net::SocketAddr, sync::Arc, time::Duration};
+use std::{
+    net::SocketAddr,
+    sync::Arc,
+    task::{Poll, ready},
+    time::Duration,
+};
 
 use axum::{
     Router,
@@ -91,6 +96,9 @@ impl PortProxy {
 
     async fn answer(&self, request: Request) -> Response {
         let asked = request.headers().clone();
+        if self.service.draining.is_cancelled() {
+            return pages::of_error(&Error::new(ErrorCode::Unavailable, "the server is stopping"), &asked, None);
+        }
         let (outcome, grant) = match request.uri().path() == ENTRY_PATH {
             true => (self.enter(request.uri().query(), &asked).await, None),
             false => match self.admit(&asked).await {
@@ -171,7 +179,7 @@ impl PortProxy {
         answer.version = Default::default();
         self.resolve_location(visit, &head.uri.to_string(), answer.status, &mut answer.headers).await?;
         headers::for_browser(&mut answer.headers, &visit.grant, &visit.hosts, is_upgraded);
-        let body = Body::from_stream(Body::new(body).into_data_stream().take_until(lapse));
+        let body = cut_off_at(lapse, Body::new(body));
         Ok(Response::from_parts(answer, if is_upgraded { Body::empty() } else { body }))
     }
 
@@ -209,6 +217,15 @@ impl PortProxy {
             }
         }
     }
+}
+
+/// A body that is cut off ends in an error, or the browser would take it for complete and might cache it.
+fn cut_off_at(lapse: impl Future<Output = ()> + Send + 'static, body: Body) -> Body {
+    let mut data = body.into_data_stream().take_until(Box::pin(lapse));
+    Body::from_stream(futures::stream::poll_fn(move |context| {
+        let next = ready!(data.poll_next_unpin(context));
+        Poll::Ready(next.or_else(|| data.take_result().map(|()| Err(axum::Error::new("the response was cut off")))))
+    }))
 }
 
 fn text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {

@@ -73,9 +73,11 @@ impl Origins {
 
     /// Whether a previewed page may be able to set cookies that a browser sends with this request to Chital.
     pub fn may_plant_cookies(&self, headers: &HeaderMap) -> bool {
-        // A browser's WebSocket may have no Sec-Fetch-Site, but always has an Origin.
+        // A browser's WebSocket may have no Sec-Fetch-Site, but always has an Origin. A page on plain HTTP cannot have
+        // a `__Host-` cookie, and is on another site than the previews.
+        let is_secure_origin = text(headers, "origin").is_some_and(|origin| !origin.starts_with("http://"));
         let is_from_browser =
-            headers.contains_key("sec-fetch-site") || headers.contains_key("upgrade") && headers.contains_key("origin");
+            headers.contains_key("sec-fetch-site") || headers.contains_key("upgrade") && is_secure_origin;
         self.configured.as_ref().is_some_and(|base| base.scheme() == "https")
             && is_from_browser
             && !is_loopback(&name_of(text(headers, "host").unwrap_or_default()))

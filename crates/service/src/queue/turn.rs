@@ -74,16 +74,17 @@ impl Service {
     }
 
     async fn do_next_run(self: &Arc<Self>, thread: &Thread) -> Result<bool> {
-        let Some(run) = next_run(thread).await? else { return Ok(false) };
+        let Some(run) = next_run(thread).await? else {
+            let has_started_app = self.store.is_shared() && self.start_queued_app(thread).await?;
+            if has_started_app {
+                self.feed(thread).report_ending();
+            }
+            return Ok(has_started_app);
+        };
         let stop = self.queue.scheduler.lock().begin(thread, run.key);
         let is_ready =
             |run: &Run| run.ending.is_none() && (!run.is_held || run.first_seq.is_some() || run.halt.is_some());
         let Some(run) = thread.refresh(&run).await?.filter(is_ready) else { return Ok(true) };
-        if let Some(port) = RunRequest::of(&run).ok().and_then(|request| request.starts_app) {
-            self.start_queued_app(thread, &run, port).await?;
-            self.feed(thread).report_ending();
-            return Ok(!thread.open_runs(1).await?.is_empty());
-        }
         let failure =
             |error: Error| if error.is_transient() { Err(error) } else { Ok(Outcome::failed(error.code(), error)) };
         let mut outcome = match AssertUnwindSafe(self.attempt(thread, &run, stop)).catch_unwind().await {

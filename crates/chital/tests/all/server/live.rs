@@ -183,6 +183,17 @@ fn an_environment_that_is_in_use_is_the_last_to_make_room() {
 }
 
 #[test]
+fn the_newest_environment_is_kept_although_all_others_are_in_use() {
+    let rig = shouting().with("environments", json!({"max_idle": 1}));
+    let served = rig.serve();
+    let ann = served.ann();
+    let mut oldest = ann.connect(&ann.open_terminal("oldest")).unwrap();
+    shout(&mut oldest, "attached");
+    shout(&mut ann.connect(&ann.open_terminal("newest")).unwrap(), "kept");
+    shout(&mut oldest, "too");
+}
+
+#[test]
 fn kept_sign_ins_are_listed_and_forgotten_only_by_their_own_user() {
     let rig = echo();
     let served = rig.serve();

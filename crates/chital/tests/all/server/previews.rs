@@ -74,9 +74,12 @@ fn a_preview_admits_only_its_user_and_only_while_they_are_signed_in() {
 
     let mut socket = visitor.websocket(&format!("http://{}", visitor.host));
     assert_eq!(socket.exchange("in"), "IN");
+    let stream = visitor.send("GET /stream HTTP/1.1", &["connection: close"], b"");
+    assert_eq!(stream.header("transfer-encoding"), ["chunked"]);
     ann.ok("POST /api/v1/auth/logout", Value::Null);
     assert_eq!([visitor.get("/", &[]).status, stranger.get(&entry, &[]).status], [401, 401]);
     assert_eq!(socket.text(), "", "the open connection is ended too");
+    assert!(!stream.text().ends_with("0\r\n\r\n"), "a response that is cut off has no last chunk");
 }
 
 #[test]
@@ -169,6 +172,9 @@ fn a_public_server_needs_a_domain_whose_pages_cannot_replace_its_cookies() {
     let socket = served.stranger().with("host", "chital.example.com").with("cookie", &plain.join("; "));
     let socket = socket.with("upgrade", "websocket").with("origin", "https://chital.example.com");
     socket.fails(401, "GET /api/v1/threads/t/live/browser", Value::Null);
+    let by_address = served.stranger().with("host", "192.0.2.1:2026").with("cookie", &plain.join("; "));
+    let by_address = by_address.with("upgrade", "websocket").with("origin", "http://192.0.2.1:2026");
+    assert_eq!(by_address.get("/api/v1/auth/me")["email"], ANN, "plain HTTP has no `__Host-` cookies");
     let page = shadowed.with("sec-fetch-site", "same-site");
     page.with("sec-fetch-dest", "script").fails(403, "GET /api/v1/auth/me", Value::Null);
     page.with("sec-fetch-dest", "document").get("/api/v1/auth/me");
@@ -205,7 +211,36 @@ fn after_the_checks_an_app_starts_when_it_is_opened_and_not_while_a_run_works() 
 
     ann.work(checked("Break it."));
     assert_has(&rig.last_request().text(), "The user has opened your app");
-    assert_has(&visitor.open().text(), "ended before it listened");
+    assert_eq!(visitor.get("/", &["sec-fetch-mode: navigate"]).status, 503);
+    wait_until("the start has failed", || field(&ann.ports(), "is_running") == [false]);
+    assert_eq!(visitor.get("/favicon.ico", &[]).status, 404, "only a page gets the report");
+    assert_has(&visitor.get("/", &["sec-fetch-mode: navigate"]).text(), "ended before it listened");
+    assert_eq!(visitor.get("/", &["sec-fetch-mode: navigate"]).status, 503, "a reload tries again");
+}
+
+#[test]
+fn starting_an_app_never_ends_an_idle_environment() {
+    let first = play(vec![write_app(), preview(SERVE, 8000)]);
+    let rig = Rig::new(move |seen| match seen.last_text().contains("Serve another") {
+        true => Answer::call("bash", json!({"command": "python3 app.py 127.0.0.1 8001", "background": true})),
+        false => first(seen),
+    });
+    let served = rig.serve();
+    let ann = served.ann();
+    ann.work(json!({"text": JOB, "contract": {"checks": ["true"]}}));
+    ann.work(json!({"text": "Serve another."}));
+    wait_until("the job listens", || field(&ann.ports(), "is_running") == [false, true]);
+
+    // A run would need a new environment after this.
+    ann.ok("PUT /api/v1/timezone", json!({"timezone": "Asia/Tokyo"}));
+    assert_has(&rig.exits(2, &["preview", "t", "8000", "--user", ANN]).err, "another process");
+    let visitor = Visitor::following(&ann.link(TICKETS));
+    std::thread::scope(|scope| {
+        for _ in 0..4 {
+            scope.spawn(|| assert_eq!(visitor.open().status, 200));
+        }
+    });
+    assert_eq!(field(&ann.ports(), "is_running"), [true, true]);
 }
 
 #[test]

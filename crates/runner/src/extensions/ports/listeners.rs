@@ -1,7 +1,7 @@
 //! The ports of a thread's sandbox, and the commands that were started to serve them.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, hash_map::Entry},
     io,
     sync::Arc,
     time::{Duration, Instant},
@@ -46,6 +46,12 @@ struct Server {
     /// When the user started it, until it has listened.
     awaited_since: Option<Instant>,
     is_known_to_agent: bool,
+}
+
+impl Server {
+    fn is_starting(&self) -> bool {
+        self.job.is_alive() && self.awaited_since.is_some_and(|since| since.elapsed() < START_TIMEOUT)
+    }
 }
 
 impl Listeners {
@@ -100,21 +106,26 @@ impl Listeners {
         untold.sorted_by_key(|app| app.port).collect()
     }
 
-    /// Whether the app on a port that does not listen is still starting. A failed start is reported once, so that the
-    /// user's next try starts it again.
-    async fn is_starting(&self, port: u16) -> io::Result<bool> {
-        let awaited = self.servers.lock().get(&port).and_then(|it| Some((it.job.clone(), it.awaited_since?)));
-        let Some((job, since)) = awaited.filter(|(job, _)| job.exit() != Some(Exit::Lost)) else { return Ok(false) };
+    /// Says why the user's last start of an app that is not running failed. It says so once, so that their next try
+    /// starts the app again.
+    pub async fn take_failure(&self, port: u16) -> Option<String> {
+        let has_failed = |server: &Server| server.awaited_since.is_some() && server.job.exit() != Some(Exit::Lost);
+        let Server { job, .. } = match self.servers.lock().entry(port) {
+            Entry::Occupied(server) if has_failed(server.get()) => server.remove(),
+            _ => return None,
+        };
         let what = match job.is_alive() {
-            true if since.elapsed() < START_TIMEOUT => return Ok(true),
             true => format!("did not listen within {} seconds", START_TIMEOUT.as_secs()),
             false => "ended before it listened".into(),
         };
-        self.servers.lock().remove(&port);
         job.kill().await;
         let output = String::from_utf8_lossy(&job.output_ending(SHOWN_OUTPUT_BYTES)).into_owned();
         let output = text::spelled_out(&output);
-        Err(io::Error::other(format!("the app's command {what}.\n\n{output}").trim_end()))
+        Some(format!("the app's command {what}.\n\n{output}").trim_end().into())
+    }
+
+    pub fn forget_ended(&self) {
+        self.servers.lock().retain(|_, server| server.job.is_alive());
     }
 }
 
@@ -127,7 +138,7 @@ impl Resource for Listeners {
     async fn offers(&self) -> Vec<Offer> {
         let mut ports = self.listening_ports().await;
         let servers = self.servers.lock();
-        let starting = servers.iter().filter(|(_, server)| server.awaited_since.is_some() && server.job.is_alive());
+        let starting = servers.iter().filter(|(_, server)| server.is_starting());
         ports.extend(starting.map(|(port, _)| port));
         ports.into_iter().sorted().dedup().map(|port| Offer::Port { port }).collect()
     }
@@ -143,11 +154,10 @@ impl Resource for Listeners {
                 Err(ConnectError::NotRunning | ConnectError::NothingListens(_)) => {}
                 Err(error) => return Some(Err(io::Error::other(error))),
             }
-            match self.is_starting(port).await {
-                Ok(true) if began.elapsed() < ATTACH_WAIT => tokio::time::sleep(POLL_PERIOD).await,
-                Ok(_) => return None,
-                Err(error) => return Some(Err(error)),
+            if began.elapsed() >= ATTACH_WAIT || !self.servers.lock().get(&port).is_some_and(Server::is_starting) {
+                return None;
             }
+            tokio::time::sleep(POLL_PERIOD).await;
         }
     }
 }

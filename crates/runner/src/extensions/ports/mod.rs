@@ -26,6 +26,7 @@ use self::{
 use super::{projects, shell};
 use crate::{
     AgentBuilder, DeclaredTool, Environment, Error, Extension, OpenThread, Result, Runner, confinement::kept_rules,
+    worker::plan,
 };
 
 const TOOL: &str = "preview";
@@ -61,6 +62,8 @@ impl Hooks for PortHooks {
         if !run.session.id().is_lead() {
             return Ok(());
         }
+        // The run may mend what made a start fail.
+        self.listeners.forget_ended();
         for ServedApp { port, command, .. } in self.listeners.take_started_by_user() {
             let notice = prompt!("preview_started_by_user", command = text::one_line(&command, 200), port = port);
             run.session.notify(run.notice(&notice)).await?;
@@ -91,8 +94,8 @@ pub async fn page_hosts(runner: &Runner, thread: &Thread, shared: &ThreadState) 
 }
 
 /// Starts the app that was served on `port`, unless it is running. It does not wait for the app to listen.
-/// Returns the sandbox that it runs in.
-pub async fn start_app(open: &OpenThread, port: u16) -> Result<Arc<Sandbox>> {
+/// Returns the sandbox that it runs in. If the last start failed, this reports that failure instead, once.
+pub async fn start_app(runner: &Runner, open: &OpenThread, port: u16) -> Result<Arc<Sandbox>> {
     let (lead, refused) = (open.session.state(), |code, why: &str| Error::Refused(code, why.into()));
     let app = served_apps(lead).into_iter().find(|app| app.port == port).ok_or_else(|| not_served(port))?;
     // Recovery credits the changes that it finds to the call that was cut off.
@@ -105,9 +108,14 @@ pub async fn start_app(open: &OpenThread, port: u16) -> Result<Arc<Sandbox>> {
     if listeners.is_running(port).await {
         return Ok(listeners.sandbox.clone());
     }
+    if let Some(failure) = listeners.take_failure(port).await {
+        return Err(refused(ErrorCode::UpstreamFailed, &failure));
+    }
 
-    let policy = &environment.confinement.rights.policy;
-    let grants = environment.writer.with_state(|shared| shared.grants.clone());
+    // The rules may have changed since the environment was made.
+    let shared = environment.writer.with_state(Clone::clone);
+    let (current, _) = plan(runner, open.thread(), &shared, &Default::default()).await?;
+    let (policy, grants) = (&current.rights.policy, &shared.grants);
     let is_approved = |it: &Decision| app.approved.contains(&it.to_string()) || grants.contains(&it.grant());
     let is_refused = |it: &Decision| it.verdict == Verdict::Deny || it.verdict == Verdict::Ask && !is_approved(it);
     if let Some(decision) = policy.judge(TOOL, &actions(&app.command)).into_iter().find(is_refused) {
