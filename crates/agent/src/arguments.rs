@@ -59,6 +59,8 @@ impl Arguments {
                 *value = unquoted;
             }
         }
+        // A quoted null must be absent too, or a tool's `actions` would see an argument that its `call` does not.
+        values.retain(|_, value| !value.is_null());
         Ok(Self { values, usage })
     }
 
@@ -101,4 +103,21 @@ pub fn nearest(wrong: &str, names: &[&str]) -> String {
     let score = |name: &str| if wrong.contains(name) { 1.0 } else { strsim::jaro_winkler(&wrong, name) };
     let best = names.iter().map(|name| (score(name), name)).max_by(|a, b| a.0.total_cmp(&b.0));
     best.filter(|(score, _)| *score > 0.8).map_or(String::new(), |(_, name)| format!(" Did you mean `{name}`?"))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_quoted_null_is_absent_unless_text_is_wanted() {
+        let parameters = json!({"properties": {"text": {"type": "string"}, "keys": {"type": "array"}}});
+        let spec = ToolSpec { name: "terminal".into(), description: String::new(), parameters };
+        let Ok(arguments) = Arguments::new(r#"{"text": "null", "keys": "NULL"}"#, &spec, false) else {
+            panic!("the arguments were refused");
+        };
+        assert_eq!((arguments.get("text"), arguments.get("keys")), (Some(&json!("null")), None));
+    }
 }
