@@ -431,6 +431,10 @@ fn what_is_typed_into_a_terminal_meets_the_rules_on_commands() {
         ("node", "1 + 1\n", Ask),
         ("vim x", "ihello\n:!git push\n", Deny),
         ("vim x", ":w! other\n", Allow),
+        ("vim x", "G:!git push\n", Deny),
+        ("less x", "j!git push\n", Deny),
+        ("bash", "echo 'Now! git push it'\n", Allow),
+        ("", "import os; os.system('git push')\n", Deny),
         ("gdb", "shell git push\n", Deny),
         ("sqlite3", ".system git push\n", Deny),
         ("ssh host", "it's\ngit push\n", Deny),
@@ -455,7 +459,12 @@ fn under_an_allow_list_answers_may_be_typed_but_other_commands_may_not() {
         ("less x", "!curl x\n", Deny),
         ("sh", "ls -l\n", Allow),
         ("sh", "curl x\n", Deny),
+        ("", "ls -l\n", Allow),
+        ("", "curl x\n", Deny),
     ] {
         assert_eq!(typed(&rules, reader, lines, false), expected, "{reader}: {lines}");
     }
+    let (reader, other_readings) = (vec!["less".into()], vec!["!curl x".into()]);
+    let after_a_key = Typed { lines: "j!curl x\n".into(), other_readings, reader, is_edited: false };
+    assert_eq!(verdict(&rules, Action::Typed(after_a_key)), Deny);
 }

@@ -55,16 +55,34 @@ impl Run<'_> {
 fn allows(Allowance { tools, commands, .. }: &Allowance, tool: &str, actions: &[Action]) -> bool {
     let is_among = |patterns: &[String], name: &str| patterns.iter().any(|pattern| name_matches(pattern, name));
     // The limits on commands apply to any tool that runs one, not only to `bash`.
-    let may_run = |script: &String| {
+    let may_run = |script: &str| {
         let are_listed = |listed| commands_in(script).is_some_and(|all| all.iter().all(|it| is_among(listed, it)));
         is_among(tools, "bash") && commands.as_deref().is_none_or(are_listed)
     };
     let is_allowed = |action: &Action| match action {
         Action::Command(script) => may_run(script),
         Action::Typed(typed) if typed.is_for_shell() && typed.is_edited => commands.is_none(),
-        Action::Typed(typed) if typed.is_for_shell() && !typed.lines.trim().is_empty() => may_run(&typed.lines),
+        Action::Typed(typed) => typed.scripts().all(may_run),
         _ => true,
     };
     let is_of_server = actions.iter().any(|action| matches!(action, Action::Remote(name) if is_among(tools, name)));
     ALWAYS_ALLOWED.contains(&tool) || is_of_server || is_among(tools, tool) && actions.iter().all(is_allowed)
+}
+
+#[cfg(test)]
+mod tests {
+    use chital_policy::Typed;
+
+    use super::*;
+
+    #[test]
+    fn limits_on_commands_hold_for_shell_escapes_but_not_for_answers() {
+        let tools = vec!["bash".into(), "terminal".into()];
+        let allowance = Allowance { skills: Vec::new(), tools, commands: Some(vec!["git *".into()]) };
+        let may_type = |lines: &str| {
+            let typed = Typed { lines: lines.into(), reader: vec!["less".into()], ..Typed::default() };
+            allows(&allowance, "terminal", &[Action::Typed(typed)])
+        };
+        assert_eq!(["/curl\n", "!git log\n", "!curl x\n"].map(may_type), [true, true, false]);
+    }
 }

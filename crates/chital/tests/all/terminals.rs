@@ -65,6 +65,26 @@ fn typing_is_no_way_round_the_rules() {
 }
 
 #[test]
+fn a_line_is_typed_ahead_only_if_a_shell_might_run_it() {
+    let ahead = |text: &str| Answer::call("terminal", json!({"id": "job-1.1", "text": text, "wait": 1}));
+    let answers = vec![
+        Answer::call("bash", json!({"command": "sleep 600", "terminal": true, "timeout": 1})),
+        ahead("touch unlisted"),
+        ahead("sleep 1"),
+        press("job-1.1", &["Ctrl-C"]),
+    ];
+    let rules = json!({"default": "deny", "tools": {"allow": ["*"]}, "execution": {"allow": ["sleep *"]}});
+    let results = Rig::playing(answers).with("permissions", rules).run(&[]);
+    assert_has(&results[1], "Not sent, because the program is still busy: `touch unlisted` Enter");
+    assert_eq!(
+        results.iter().filter(|it| it.contains("Not sent") || it.starts_with("Error")).count(),
+        1,
+        "{results:?}"
+    );
+    assert_has(&results[3], "has ended");
+}
+
+#[test]
 fn secrets_are_masked_and_output_is_limited() {
     let token = "tok-0123456789abcdefghij";
     let script =

@@ -24,12 +24,13 @@ pub struct Typed {
     pub other_readings: Vec<String>,
     /// Whether a line was also changed in ways that only the program knows, as by Tab or an arrow key.
     pub is_edited: bool,
-    /// The command line of the program that reads the terminal, or that last did. Empty if none is known.
+    /// The command line of the program that reads the terminal, or that last did. Empty if it could be any program.
     pub reader: Vec<String>,
 }
 
 impl Typed {
-    /// Whether the reader is a shell that takes commands, rather than one that runs a script with a prompt.
+    /// Whether the reader is a shell that takes commands, rather than one that runs a script with a prompt. An
+    /// unknown reader is taken for one.
     pub fn is_for_shell(&self) -> bool {
         let arguments = self.reader.get(1..).unwrap_or_default();
         let is_flag = |word: &String, letters: &[char]| {
@@ -40,7 +41,21 @@ impl Typed {
             let takes_value = |option: &String| option.ends_with(['o', 'O']) || option.ends_with("file");
             !word.starts_with(['-', '+']) && !arguments[..index].last().is_some_and(takes_value)
         });
-        shell::SHELLS.contains(&self.program()) && (!has_script || options.any(|word| is_flag(word, &['i', 's'])))
+        let takes_commands = !has_script || options.any(|word| is_flag(word, &['i', 's']));
+        self.reader.is_empty() || shell::SHELLS.contains(&self.program()) && takes_commands
+    }
+
+    /// What the input gives a shell to run: its lines if the reader is one, and else what follows each shell escape.
+    pub fn scripts(&self) -> impl Iterator<Item = &str> {
+        let own = Some(&*self.lines).filter(|lines| self.is_for_shell() && !lines.trim().is_empty());
+        // In pdb, `!` begins a Python statement.
+        let escapes = self.escapes().filter(|(is_bare, _)| !is_bare || !self.program().starts_with("python"));
+        own.into_iter().chain(escapes.filter(|_| self.may_be_for_other()).map(|(_, script)| script))
+    }
+
+    /// Whether the reader may be another program than a shell.
+    fn may_be_for_other(&self) -> bool {
+        self.reader.is_empty() || !self.is_for_shell()
     }
 
     /// The reader's name. That of a login shell begins with a dash.
@@ -50,19 +65,12 @@ impl Typed {
 
     /// What the input runs, as far as its reader and its form tell.
     pub(super) fn findings(&self) -> Vec<Finding> {
-        if self.is_for_shell() {
-            let mut found = shell::findings(&self.lines);
-            if self.is_edited || HISTORY.iter().any(|pattern| pattern.is_match(&self.lines)) {
-                found.push(Finding::Unreadable("the shell completes, edits or recalls the line"));
-            }
-            return found;
+        let mut found = if self.may_be_for_other() { python::findings(&self.lines) } else { Vec::new() };
+        found.extend(self.scripts().flat_map(shell::findings));
+        if self.is_for_shell() && (self.is_edited || HISTORY.iter().any(|pattern| pattern.is_match(&self.lines))) {
+            found.push(Finding::Unreadable("the shell completes, edits or recalls the line"));
         }
-        // In pdb, `!` begins a Python statement.
-        let escapes = self.escapes().filter(|(is_bare, _)| !is_bare || !self.program().starts_with("python"));
-        python::findings(&self.lines)
-            .into_iter()
-            .chain(escapes.flat_map(|(_, script)| shell::findings(script)))
-            .collect()
+        found
     }
 
     /// What the input would run if it reached a shell after all, as it does through `ssh`, or when it is typed ahead.
@@ -70,13 +78,16 @@ impl Typed {
         // Each line is read by itself too, so that one which is not a command does not hide the next.
         let scripts = [&*self.lines].into_iter().chain(self.lines.lines()).chain(self.escapes().map(|(_, it)| it));
         let scripts = scripts.chain(self.other_readings.iter().map(String::as_str));
-        let found = scripts.flat_map(shell::findings);
+        // A pager or an editor may have taken all that comes before a `!` as single keys.
+        let after_keys = self.lines.lines().filter_map(|line| Some(line.split_once('!')?.1));
+        let found = scripts.chain(after_keys.filter(|_| self.may_be_for_other())).flat_map(shell::findings);
         found.filter(|finding| !matches!(finding, Finding::Unreadable(_))).collect()
     }
 
     /// The script after each shell escape, and whether that escape is a bare `!`.
     fn escapes(&self) -> impl Iterator<Item = (bool, &str)> {
-        let found = SHELL_ESCAPE.iter().flat_map(|pattern| pattern.captures_iter(&self.lines));
+        let readings = std::iter::once(&self.lines).chain(&self.other_readings);
+        let found = readings.flat_map(|text| SHELL_ESCAPE.iter().flat_map(move |pattern| pattern.captures_iter(text)));
         found.filter_map(|escape| Some((escape.get(1).is_some(), escape.get(2)?.as_str())))
     }
 }

@@ -113,6 +113,8 @@ pub struct Line {
     is_edited: bool,
     /// Where the current call's part of it begins. The program may have taken what came before as single keys.
     call_start: usize,
+    /// Where the part after the last backslash and Enter begins. No key erases what came before.
+    continued_at: usize,
     /// What was typed without Enter for the program that read before, which has probably taken it.
     for_last_reader: String,
 }
@@ -123,15 +125,17 @@ impl Line {
         let Stroke::Text(text) = stroke else { return self.is_edited = true };
         for c in text.chars() {
             match c {
-                '\r' | '\n' if self.text.ends_with('\\') => {
+                '\r' | '\n' if self.text.len() > self.continued_at && self.text.ends_with('\\') => {
                     self.enter(typed);
-                    // A shell goes on with the line, without the backslash.
+                    // A shell goes on with the line, unless the backslash is escaped or is in a comment, for example.
                     self.text.pop();
+                    (self.is_edited, self.continued_at) = (true, self.text.len());
                 }
                 '\r' | '\n' => std::mem::take(self).enter(typed),
                 // Ctrl-C, and Ctrl-U with the cursor at the line's end.
                 '\x03' => *self = Self::default(),
                 '\x15' if !self.is_edited => self.text.clear(),
+                '\x7f' | '\x08' if self.text.len() == self.continued_at => {}
                 '\x7f' | '\x08' => _ = self.text.pop(),
                 // Ctrl-L redraws, and Ctrl-Z and Ctrl-\ send signals. Ctrl-D on an empty line ends the input.
                 '\x0c' | '\x1a' | '\x1c' => {}
@@ -169,9 +173,10 @@ impl Line {
     fn enter(&self, typed: &mut Typed) {
         typed.lines.extend([self.text.strip_suffix('\\').unwrap_or(&self.text), "\n"]);
         typed.is_edited |= self.is_edited;
-        let shorter = self.text.get(self.call_start..).filter(|_| self.call_start > 0).map(String::from);
+        let starts = [self.call_start, self.continued_at].into_iter().filter(|start| *start > 0);
+        let shorter = starts.filter_map(|start| self.text.get(start..)).map(String::from);
         let longer = (!self.for_last_reader.is_empty()).then(|| self.for_last_reader.clone() + &self.text);
-        typed.other_readings.extend(shorter.into_iter().chain(longer));
+        typed.other_readings.extend(shorter.chain(longer));
     }
 }
 
@@ -218,6 +223,16 @@ mod tests {
             line.press(&Stroke::Text("git push\r".into()), &mut typed);
             let readings = typed.other_readings.iter().map(String::as_str).chain(typed.lines.lines());
             assert_eq!(readings.collect::<std::collections::BTreeSet<_>>(), ["git push", "qgit push"].into());
+        }
+    }
+
+    #[test]
+    fn a_backslash_hides_neither_the_next_line_nor_its_own() {
+        for input in ["# note \\\rgit push\r", "echo \\\\\rgit push\r", "git \\\r\x7f\x15push\r"] {
+            let mut typed = Typed::default();
+            Line::default().press(&Stroke::Text(input.into()), &mut typed);
+            let mut readings = typed.other_readings.iter().map(String::as_str).chain(typed.lines.lines());
+            assert!(typed.is_edited && readings.any(|it| it == "git push"), "{typed:?}");
         }
     }
 

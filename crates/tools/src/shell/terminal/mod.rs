@@ -67,7 +67,8 @@ struct Traffic {
     inputs: u64,
     outputs: u64,
     line: Line,
-    /// The command line of the last program that was seen to read.
+    /// The command line of the last program that was seen to read, or at first the job's own. It is empty if the system
+    /// does not say which program reads.
     newest_reader: Vec<String>,
     /// The one for which the agent's input is judged. It follows the newest only during the agent's calls, so that it
     /// cannot change between a call's admission and its start.
@@ -111,11 +112,12 @@ impl Terminal {
         let variables = [("TERM", "xterm-256color"), ("NCURSES_NO_UTF8_ACS", "1"), ("PYTHON_BASIC_REPL", "1")];
         program.env.extend(variables.map(|(name, value)| (name.into(), value.into())));
         let secrets = Secrets::new(secrets);
+        let traffic = Traffic { newest_reader: program.argv.clone(), ..Traffic::default() };
         let terminal = Arc::new(Self {
             job: sandbox.spawn(Program { terminal: Some(SIZE), ..program }).await?,
             screen: Mutex::new(Screen::new(SIZE, secrets.clone())),
             held: Mutex::default(),
-            traffic: Mutex::default(),
+            traffic: Mutex::new(traffic),
             drawn: watch::Sender::default(),
             sandbox,
             secrets,

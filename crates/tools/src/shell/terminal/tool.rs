@@ -23,6 +23,8 @@ use crate::shell::{DEADLINE_MARGIN, Jobs};
 pub const NAME: &str = "terminal";
 /// How long a busy program is given to read one key, before the next is typed ahead.
 const KEY_WAIT: Duration = Duration::from_secs(1);
+/// Ctrl-C, Ctrl-Z and Ctrl-\, which send signals.
+const SIGNALS: [char; 3] = ['\x03', '\x1a', '\x1c'];
 
 pub struct TerminalTool {
     pub sandbox: Arc<Sandbox>,
@@ -110,20 +112,23 @@ impl Terminal {
     ) -> Result<(), (usize, &'static str)> {
         let mut last: Option<&Stroke> = None;
         for (sent, (_, stroke)) in strokes.iter().enumerate() {
-            // A line is not typed ahead, since it may be meant for a prompt that never comes. A signal may be.
-            let begins_line = last.is_some_and(|it| it.is(&['\r'])) && !stroke.is(&['\x03', '\x1a', '\x1c']);
+            let needs_prompt = match last {
+                _ if stroke.is(&SIGNALS) => false,
+                // A further line is not typed ahead, since it may be meant for a prompt that never comes.
+                Some(last) if !last.is(&SIGNALS) => last.is(&['\r']),
+                _ => !self.may_type_ahead(&strokes[sent..], context),
+            };
             let left = deadline.saturating_duration_since(Instant::now());
-            let state = match last {
-                None => self.state().await,
-                Some(last) => {
-                    let limit = if begins_line { left.max(KEY_WAIT) } else { left.min(KEY_WAIT) };
-                    self.within(limit, context, self.settle(last.is(&['\x1b']))).await
-                }
+            let state = if last.is_none() && !needs_prompt {
+                self.state().await
+            } else {
+                let limit = if needs_prompt { left.max(KEY_WAIT) } else { left.min(KEY_WAIT) };
+                self.within(limit, context, self.settle(last.is_some_and(|it| it.is(&['\x1b'])))).await
             };
             let obstacle = match state {
                 _ if context.stop.is_cancelled() => Some("the run was stopped"),
                 State::Ended => Some("the command has ended"),
-                State::Busy if begins_line => Some("the program is still busy"),
+                State::Busy if needs_prompt => Some("the program is still busy"),
                 _ if Instant::now() > deadline + DEADLINE_MARGIN / 2 => Some("the time is up"),
                 _ if self.traffic.lock().unread.has_user_typed => Some("the user has typed; read what is new first"),
                 _ if self.update_reader() && !self.is_permitted(&strokes[sent..], context) => {
@@ -145,13 +150,15 @@ impl Terminal {
     /// Whether the call's permit covers the rest of its strokes, now that another program reads than the one for which
     /// they were judged. An earlier line may have started a shell.
     fn is_permitted(&self, strokes: &[(String, Stroke)], context: &ToolContext) -> bool {
-        let typed = self.would_enter(strokes.iter().map(|(_, stroke)| stroke));
-        // A skill's limits on commands are checked only when a call is admitted.
-        if typed.is_for_shell() && !context.allowances.is_empty() {
-            return false;
-        }
-        let decisions = context.pass.rights.policy.judge(NAME, &[Action::Typed(typed)]);
-        decisions.iter().all(|it| it.verdict == Verdict::Allow || context.pass.has_approved(it))
+        permits(context, self.would_enter(strokes.iter().map(|(_, stroke)| stroke)))
+    }
+
+    /// Whether the call's permit covers these strokes whichever program reads them. What a busy program leaves unread
+    /// goes to the next one, which may be a shell, and a later Enter would run it there.
+    fn may_type_ahead(&self, strokes: &[(String, Stroke)], context: &ToolContext) -> bool {
+        let enter = Stroke::Text("\r".into());
+        let typed = self.would_enter(strokes.iter().map(|(_, stroke)| stroke).chain([&enter]));
+        permits(context, Typed { reader: Vec::new(), ..typed })
     }
 
     /// Returns whether the reader is another than before.
@@ -163,4 +170,14 @@ impl Terminal {
         }
         has_changed
     }
+}
+
+fn permits(context: &ToolContext, typed: Typed) -> bool {
+    // A skill's limits on commands are checked only when a call is admitted.
+    let is_limited = context.allowances.iter().any(|allowance| allowance.commands.is_some());
+    if is_limited && (typed.is_for_shell() || typed.scripts().next().is_some()) {
+        return false;
+    }
+    let decisions = context.pass.rights.policy.judge(NAME, &[Action::Typed(typed)]);
+    decisions.iter().all(|it| it.verdict == Verdict::Allow || context.pass.has_approved(it))
 }
