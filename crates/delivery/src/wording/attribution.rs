@@ -29,13 +29,17 @@ const SOURCES: Phrases = Phrases(
      文档|文件|合同|协议|条款|报告|纪要|文章|论文|原文|来源|通知",
 );
 const GIVES_SOURCE: Phrases = Phrases("see|source|sources|this is from|that is from|见|参见|详见|来源|出自|引自");
-/// These begin another statement within a sentence, and a link beyond them may be there for that one.
-const JOINS_STATEMENTS: Phrases = Phrases(", and|;|but|while|whereas|although|unlike|；|但|而|另外|此外");
-/// These mark words as proposed, looked for, absent or a name, and so not as a source's own.
+/// Between a quotation and a link, these say that the words are the linked file's.
+const CREDITS: Phrases = Phrases(
+    "says|states|stated|specifies|specified|puts it|according to|quoted from|source|sources|this is from|that is from|\
+     来源|出自|引自|所述",
+);
+/// These mark words as proposed, looked for, absent, edited or a name, and so not as a source's own.
 const NOT_QUOTING: Phrases = Phrases(
     "could|should|would|suggest|suggested|propose|proposed|recommend|add|adding|insert|replace|change|changed|reword|\
      rewrite|searched|search for|asked|question|no|not|nothing|nowhere|never|doesn't|don't|isn't|missing|titled|\
-     entitled|called|named|建议|可以|改为|改成|添加|加入|加上|替换|搜索|问题|没有|未|缺少|题为|名为",
+     entitled|called|named|answer|find|didn't|couldn't|cannot|can't|lacks|omits|added|inserted|removed|deleted|\
+     replaced|回答|找不到|删除|删除了|添加了|建议|可以|改为|改成|添加|加入|加上|替换|搜索|问题|没有|未|缺少|题为|名为",
 );
 
 /// The files that the text gives as its sources.
@@ -80,11 +84,16 @@ pub fn quotations(text: &str) -> Vec<(String, Vec<Citation>)> {
             let is_alone = !before.contains(char::is_alphanumeric) && rest.len() == line.len();
             let (before, after_it) =
                 (if is_alone { introduction } else { before }, if is_blank(after) { credit } else { after });
-            let linked = links_in_statement(before, quoted, after_it);
-            if is_attributed(before, after_it) || !linked.is_empty() {
-                let follows = if is_reference(after_it) { until_quotation(after_it) } else { "" };
+            let later = until_quotation(after_it);
+            // Where the words before it name a speaker, a later link may be to another file that is compared with it.
+            let is_cited_later = match is_introduced(before) {
+                true => is_bare_reference(later),
+                false => is_reference(later) || is_credited(before, later),
+            };
+            if is_attributed(before, after_it) || is_credited(before, later) {
+                let follows = if is_cited_later { later } else { "" };
                 let sentence = super::sentences(&without_labels(before)).last().map(String::from).unwrap_or_default();
-                found.push((quoted, cited(&[follows, &linked, &sentence])));
+                found.push((quoted, cited(&[follows, &sentence])));
             }
             rest = after;
         }
@@ -97,26 +106,34 @@ pub fn citations(text: &str) -> impl Iterator<Item = Citation> {
     prose(text).flat_map(Citation::all_in)
 }
 
-/// The words around a quotation, if they are one statement with it that links into the project, and else nothing. An
-/// example is `Payment is due "…" under clause 4 of [a.pdf](…)`.
-fn links_in_statement(before: &str, quoted: &str, after: &str) -> String {
-    let (before, after) = (without_labels(before), without_labels(until_quotation(after)));
-    let (before, after) = (text::tail(&before, CONTEXT_BYTES), text::head(&after, CONTEXT_BYTES));
-    let ends_sentence = |text: &str| text.trim_end().ends_with(['.', '!', '?', '。', '！', '？']);
-    let before = super::sentences(before).last().filter(|last| !ends_sentence(last)).unwrap_or_default();
-    let before = JOINS_STATEMENTS.split_last(before).map_or(before, |(_, own)| own);
-    // The next sentence belongs to the quotation only if it does no more than give the source.
-    let mut following = super::sentences(after);
-    let is_last = ends_sentence(quoted) && !after.trim_start().starts_with(char::is_lowercase);
-    let rest = if is_last { "" } else { following.next().unwrap_or_default() };
-    let source = following.next().filter(|next| GIVES_SOURCE.is_prefix_of(&normalize(next))).unwrap_or_default();
-    let after = format!("{rest} {source}");
-    let own_parts = JOINS_STATEMENTS.matches(&after).map(|(own, _)| own);
-    let statement = format!("{before} {}", own_parts.min_by_key(|own| own.len()).unwrap_or(&after));
-    // A file's name is not part of what the statement says.
-    let words = normalize(&pattern!(r"\]\([^)]*\)").replace_all(&statement, "]"));
-    let is_quoting = Citation::all_in(&statement).next().is_some() && !NOT_QUOTING.occur_in(&words);
-    if is_quoting { statement } else { String::new() }
+/// Whether the words after a quotation say that it is from a file of the project, as `, as stated in [a.pdf](…).` does.
+/// A link that is merely in the same sentence says nothing about whose words they are.
+fn is_credited(before: &str, after: &str) -> bool {
+    let Some((lead, rest)) = around_link(after) else { return false };
+    let before = without_labels(before);
+    let before = super::sentences(text::tail(&before, CONTEXT_BYTES)).last().unwrap_or_default();
+    // If the clause goes on after the link, the file is credited with what follows.
+    let rest = super::sentences(&rest).next().unwrap_or_default();
+    let ends_clause = is_blank(rest) || Phrases(", and|, but|;|；|，但").is_prefix_of(rest);
+    (CREDITS.is_prefix_of(&lead) || Phrases("as|如|正如").is_prefix_of(&lead) && CREDITS.occur_in(&lead))
+        && super::sentences(&lead).count() == 1
+        && ends_clause
+        && !NOT_QUOTING.occur_in(&format!("{} {lead}", normalize(before)))
+}
+
+/// Whether the text after a quotation begins with a link that does no more than give a source.
+fn is_bare_reference(after: &str) -> bool {
+    around_link(after).is_some_and(|(lead, rest)| {
+        is_blank(GIVES_SOURCE.strip_start(&lead).unwrap_or(&lead))
+            && !rest.trim_start().starts_with(char::is_alphabetic)
+    })
+}
+
+/// The normalised words before the first link into the project, and the text after that link.
+fn around_link(text: &str) -> Option<(String, String)> {
+    let text = without_labels(text);
+    let (lead, link) = text::head(&text, 2 * CONTEXT_BYTES).split_once("[file](")?;
+    Some((normalize(lead.trim_start_matches(|c: char| !c.is_alphanumeric())), link.split_once(')')?.1.into()))
 }
 
 fn until_quotation(text: &str) -> &str {
@@ -149,20 +166,25 @@ fn next_quoted(text: &str) -> Option<(&str, &str, &str)> {
     Some((before, quoted, after))
 }
 
-/// A character in a story says things too, so the speaker has to be a document or an address.
 fn is_attributed(before: &str, after: &str) -> bool {
     let is_linked = is_reference(after)
         && Citation::all_in(super::sentences(&without_labels(after)).take(2).join(" ").as_str()).next().is_some();
+    let reference = text::head(after, CONTEXT_BYTES / 4).trim_start().strip_prefix(['(', '（', '[', '—']);
+    let is_disowned = || NOT_QUOTING.is_suffix_of(&normalize(text::tail(before, CONTEXT_BYTES)));
+    is_introduced(before) || (is_linked || reference.is_some_and(names_source)) && !is_disowned()
+}
+
+/// A character in a story says things too, so the speaker has to be a document or an address.
+fn is_introduced(before: &str) -> bool {
     let before = without_labels(before);
-    let (before, after) = (text::tail(&before, CONTEXT_BYTES), text::head(after, CONTEXT_BYTES / 4));
-    let before = super::sentences(before).last().unwrap_or_default();
-    let names_source = |text: &str| text.contains("://") || text.contains(PROJECT_MOUNT) || !mentions(text).is_empty();
+    let before = super::sentences(text::tail(&before, CONTEXT_BYTES)).last().unwrap_or_default();
     let words = normalize(before);
     let is_label = Phrases("from|per|摘自|引自").is_prefix_of(&words) && words.ends_with([':', '：']);
-    let is_introduced = SAYS.occur_in(&words) && SOURCES.occur_in(&words)
-        || (SAYS.occur_in(&words) || is_label) && names_source(before);
-    let reference = after.trim_start().strip_prefix(['(', '（', '[', '—']);
-    is_linked || is_introduced || reference.is_some_and(names_source)
+    SAYS.occur_in(&words) && SOURCES.occur_in(&words) || (SAYS.occur_in(&words) || is_label) && names_source(before)
+}
+
+fn names_source(text: &str) -> bool {
+    text.contains("://") || text.contains(PROJECT_MOUNT) || !mentions(text).is_empty()
 }
 
 fn is_passage(quoted: &str) -> bool {
@@ -190,12 +212,12 @@ mod tests {
             format!("> {WORDS}\n> — {a}"),
             format!("> {WORDS} {a}"),
             format!("{a} states:\n\n> {WORDS}"),
-            format!("Under the terms, \"{WORDS}\" of the invoice date ({a})."),
-            format!("\"{WORDS}\", as clause 4 puts it in {a}, but prices differ {b}."),
-            format!("In {a}, the rule is \"{WORDS}\"."),
-            format!("The rule is \"{WORDS}\". See {a}."),
-            format!("| Acme | \"{WORDS}\" | high risk | {a} |"),
-            format!("付款条件是“{WORDS}”，详见第四条 {a}。"),
+            format!("\"{WORDS}\", as clause 4 puts it in {a}."),
+            format!("The rule is \"{WORDS}\", according to {a}, but prices differ."),
+            format!("The rule is \"{WORDS}\". Source: {a}"),
+            format!("The contract says \"{WORDS}\" ({a})."),
+            format!("The contract says \"{WORDS}\". See {a}."),
+            format!("付款条件是“{WORDS}”，出自第四条 {a}。"),
         ] {
             let found = super::quotations(&text);
             let found: Vec<_> =
@@ -209,8 +231,22 @@ mod tests {
             format!("Prices differ {b}. Her motto is \"{WORDS}\". Costs rose {a}."),
             format!("Her motto is \"{WORDS}.\" Costs rose {a}."),
             format!("建议在 {a} 中加上“{WORDS}”。"),
+            format!("I couldn't find \"{WORDS}\" in {a}."),
+            format!("{a} lacks \"{WORDS}\"."),
+            format!("在 {a} 中找不到“{WORDS}”。"),
+            format!("I struck \"{WORDS}\" from {a}."),
+            format!("I removed \"{WORDS}\" ({a})."),
+            format!("To answer \"{WORDS}\", I read {a}."),
+            format!("As for \"{WORDS}\", according to {a}, it is sixty."),
+            format!("Their demand \"{WORDS}\" conflicts with what is stated in {a}."),
         ] {
             assert_eq!(quotations(&text), [""; 0], "{text}");
+        }
+        for rest in
+            [format!(", which conflicts with {b}."), format!(" (clause 4), unlike {b}."), format!(". {b} differs.")]
+        {
+            let text = format!("The uploaded contract says \"{WORDS}\"{rest}");
+            assert!(matches!(&super::quotations(&text)[..], [(_, cited)] if cited.is_empty()), "{text}");
         }
     }
 
