@@ -42,12 +42,12 @@ impl Groups {
     }
 }
 
-/// Chital splits DeerFlow's `bash` and `task` into three tools each, so a rule on either must cover all three.
+/// Chital splits DeerFlow's `bash` and `task` into several tools each, so a rule on either must cover them all.
 pub fn with_related_tools(tools: impl IntoIterator<Item = String>) -> Vec<String> {
     let mut all = Vec::new();
     for tool in tools {
         let related: &[&str] = match &*tool {
-            "bash" => &["python", "jobs"],
+            "bash" => &["python", "jobs", "terminal", "preview"],
             "task" => &["plan", "tasks"],
             _ => &[],
         };
@@ -157,6 +157,6 @@ mod tests {
     #[test]
     fn an_agent_without_the_bash_group_cannot_run_code_by_another_tool() {
         let groups = ["web", "file:read", "file:write"].map(String::from);
-        assert_eq!(Groups::default().outside(&groups), ["bash", "python", "jobs"]);
+        assert_eq!(Groups::default().outside(&groups), ["bash", "python", "jobs", "terminal", "preview"]);
     }
 }
