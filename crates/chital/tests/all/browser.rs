@@ -12,15 +12,6 @@ fn on_page(page: &str, steps: Vec<(String, Value)>) -> Vec<String> {
     browsing([vec![write, open("page.html")], steps].concat()).run(&[]).split_off(1)
 }
 
-/// Runs with `sites` as the machine's proxy, so that it plays every site of the web.
-fn on_the_web(rig: &Rig, sites: &Site, code: i32, arguments: &[&str]) {
-    let mut command = rig.command(arguments);
-    for name in ["HTTP_PROXY", "HTTPS_PROXY"] {
-        command.env(name, sites.url("")).env("NO_PROXY", "127.0.0.1");
-    }
-    Running::new(&mut command).exits(code);
-}
-
 /// The ids of the Chromium processes that descend from a run.
 fn chromiums(run: &mut Running) -> Vec<String> {
     let listing = Command::new("ps").args(["-eo", "pid=,ppid=,comm="]).output().unwrap().stdout;
@@ -195,22 +186,6 @@ fn the_tools_are_loaded_together_and_nothing_starts_before_they_are_used() {
     let off = Rig::playing(Vec::new()).with("extensions", json!({"browser": {"enabled": false}}));
     off.run(&[]);
     assert!(!off.last_request().body.to_string().contains("browser"));
-}
-
-#[test]
-fn it_asks_for_nothing_of_its_own_accord() {
-    let form = "<form method=post><input name=email autocomplete=email><input type=password name=key><button>In</button></form>";
-    let sites = Site::new(move |_| html(form));
-    let steps = vec![
-        open("http://shop.invalid/"),
-        fill("textbox: email", "ada@example.com"),
-        fill("password: key", "hunter2222"),
-        click("button: In"),
-        browser("wait", json!({"seconds": 3})),
-    ];
-    on_the_web(&browsing(steps), &sites, 0, &["run", JOB]);
-    let hosts: Vec<_> = sites.requests().into_iter().map(|seen| seen.headers["host"].clone()).collect();
-    assert_eq!(hosts, ["shop.invalid"; 2]);
 }
 
 #[test]

@@ -84,3 +84,12 @@ impl Rig {
         self.with("permissions", json!({"network": {"allow": sites.iter().map(|site| &site.host).collect::<Vec<_>>()}}))
     }
 }
+
+/// Runs with `sites` as the machine's proxy, so that it plays every site of the web.
+pub fn on_the_web(rig: &Rig, sites: &Site, code: i32, arguments: &[&str]) {
+    let mut command = rig.command(arguments);
+    for name in ["HTTP_PROXY", "HTTPS_PROXY"] {
+        command.env(name, sites.url("")).env("NO_PROXY", "127.0.0.1");
+    }
+    Running::new(&mut command).exits(code);
+}

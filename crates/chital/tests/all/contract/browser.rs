@@ -160,3 +160,18 @@ pub fn the_agent_sees_its_own_server_and_files_which_the_web_cannot(setting: Set
     assert_has(&results[3], "nothing in the sandbox listens on port 8001");
     assert_has(&results[4..].concat(), "Refused in the end");
 }
+
+pub fn the_browser_asks_for_nothing_of_its_own_accord(setting: Setting) {
+    let form = "<form method=post><input name=email autocomplete=email><input type=password name=key><button>In</button></form>";
+    let sites = Site::new(move |_| html(form));
+    let steps = vec![
+        open("http://shop.invalid/"),
+        fill("textbox: email", "ada@example.com"),
+        fill("password: key", "hunter2222"),
+        click("button: In"),
+        browser("wait", json!({"seconds": 3})),
+    ];
+    on_the_web(&setting(browsing(steps)), &sites, 0, &["run", JOB]);
+    let hosts: Vec<_> = sites.requests().into_iter().map(|seen| seen.headers["host"].clone()).collect();
+    assert_eq!(hosts, ["shop.invalid"; 2]);
+}

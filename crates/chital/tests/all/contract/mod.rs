@@ -72,6 +72,7 @@ macro_rules! confined {
             browser::downloads_are_saved_in_the_workspace_and_a_page_is_printed,
             browser::a_pop_up_becomes_the_current_tab_until_it_closes,
             browser::a_denied_host_is_out_of_the_browsers_reach_by_any_means,
+            browser::the_browser_asks_for_nothing_of_its_own_accord,
             browser::the_agent_sees_its_own_server_and_files_which_the_web_cannot,
         }
     };
