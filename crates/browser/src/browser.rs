@@ -176,6 +176,7 @@ impl Browser {
         let chromium = Chromium::start(host, name, filter, self.is_taken_over.subscribe(), notify).await?;
         if zone == Zone::Web {
             self.sign_ins.restore(&chromium).await?;
+            self.sign_ins.typed().iter().for_each(|value| self.privacy.lock().add_typed(value, value));
         }
         self.running.lock().insert(zone, chromium.clone());
         tokio::spawn(Self::watch_memory(self.this.clone(), Arc::downgrade(&chromium)));

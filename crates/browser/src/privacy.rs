@@ -43,6 +43,14 @@ impl Privacy {
         !self.typed.is_empty()
     }
 
+    /// What the user typed and a page shows, such as the name of their account. A password is never among that.
+    pub fn typed_in(&self, page: &str) -> Vec<String> {
+        let (page, values) = (page.to_ascii_lowercase(), self.typed.iter().map(|(_, value)| value));
+        let is_shown =
+            |value: &&String| value.len() >= SHORTEST_TYPED_BYTES && page.contains(&value.to_ascii_lowercase());
+        values.filter(is_shown).unique().cloned().collect()
+    }
+
     pub fn add_credential(&mut self, value: &str) {
         let is_new = !self.credentials.iter().any(|known| known == value);
         if is_new && (SHORTEST_CREDENTIAL_BYTES..=LONGEST_BYTES).contains(&value.len()) {

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::{Error, Result, cdp::text, chromium::Chromium, page::Page};
+use crate::{Error, Result, cdp::text, chromium::Chromium, page::Page, tabs::Tab};
 
 /// Where the sign-ins of a project are kept, each under the name of its site.
 #[async_trait]
@@ -38,6 +38,8 @@ struct SignIn {
     cookies: Vec<Value>,
     /// The local storage of each origin.
     storage: BTreeMap<String, BTreeMap<String, String>>,
+    /// What the user typed and the site repeats, so that it is masked in later threads too.
+    typed: BTreeSet<String>,
     #[serde(skip)]
     is_kept: bool,
 }
@@ -63,6 +65,10 @@ impl SignIns {
 
     pub fn kept_sites(&self) -> Vec<String> {
         self.active.lock().iter().filter(|(_, sign_in)| sign_in.is_kept).map(|(site, _)| site.clone()).collect()
+    }
+
+    pub fn typed(&self) -> Vec<String> {
+        self.active.lock().values().flat_map(|sign_in| &sign_in.typed).cloned().collect()
     }
 
     /// Drops the sign-ins that the user has forgotten since they were loaded. Returns whether there were any.
@@ -114,11 +120,11 @@ impl SignIns {
         Ok(())
     }
 
-    /// Records the sign-in that the user has just made at `site`, which `page` shows. It has the cookies that apply to
+    /// Records the sign-in that the user has just made at `site`, which `tab` shows. It has the cookies that apply to
     /// the site, and those of its sibling hosts that differ from what they were `before` the takeover. It has none of
     /// another site, such as an identity provider, since those would outlast that site's being forgotten.
-    pub async fn add(&self, site: &str, chromium: &Chromium, page: &Page, before: &[Value], keep: bool) -> Result<()> {
-        let cookies = cookies(chromium).await?;
+    pub async fn add(&self, site: &str, tab: &Tab, before: &[Value], typed: Vec<String>, keep: bool) -> Result<()> {
+        let (cookies, page) = (cookies(&tab.chromium).await?, &tab.page);
         let parent = site.split_once('.').map(|(_, parent)| parent).filter(|parent| parent.contains('.'));
         let belongs = |cookie: &&Value| {
             let domain = text(&cookie["domain"]);
@@ -129,6 +135,7 @@ impl SignIns {
         sign_in.domains.extend(cookies.iter().filter(belongs).map(|cookie| text(&cookie["domain"]).into()));
         sign_in.storage.extend(storage(page).await.map(|Storage { origin, entries }| (origin, entries)));
         sign_in.take_cookies(&cookies);
+        sign_in.typed.extend(typed);
         self.active.lock().insert(site.into(), sign_in.clone());
         let Some(store) = self.store.as_ref().filter(|_| keep || sign_in.is_kept) else { return Ok(()) };
         let content = serde_json::to_vec(&sign_in)?;

@@ -15,7 +15,7 @@ use tokio::{
 };
 use tokio_util::codec::{FramedRead, FramedWrite, LinesCodec};
 
-use crate::{Address, Browser, Error, Key, Result, Zone, address::with_file_urls, sign_ins, tabs::Tab};
+use crate::{Address, Browser, Error, Key, Result, Zone, address::with_file_urls, reading::Form, sign_ins, tabs::Tab};
 
 const MAX_INPUT_BYTES: usize = 1 << 20;
 /// By `MouseEvent.button`.
@@ -193,7 +193,9 @@ impl Browser {
         let site = address.map(|address| address.host().trim_start_matches("www.").to_owned());
         if let Some(site) = &site {
             let before = self.cookies_before_takeover.lock().clone();
-            self.sign_ins.add(site, &tab.chromium, &tab.page, &before, keep_sign_in).await?;
+            let shown = tab.references.read(&tab.page, Form::Lines).await.unwrap_or_default().parts.concat();
+            let typed = self.privacy.lock().typed_in(&shown);
+            self.sign_ins.add(site, tab, &before, typed, keep_sign_in).await?;
         }
         self.tabs.lock().tell(tab.agent, prompt!("handed_back"));
         self.has_asked_user.store(false, Ordering::Relaxed);

@@ -83,5 +83,5 @@ pub fn a_user_signs_in_by_taking_over_and_the_agent_learns_nothing_of_it(setting
     assert_eq!(String::from_utf8_lossy(&found.output().unwrap().stdout), "");
 
     ann.run("another", JOB, json!({}));
-    assert_has(&rig.results()[results.len()], "Balance: 42. id=[cookie]");
+    assert_has(&rig.results()[results.len()], page);
 }
