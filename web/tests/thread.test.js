@@ -24,7 +24,7 @@ const PAGE = `<script src="own.js"></script><body><script>
   const tell = (name, promise) => promise.then(() => "reached", () => "blocked").then((how) => document.body.append(name + " " + how + ". "));
   tell("parent", new Promise((resolve) => resolve(parent.document.title)));
   tell("api", fetch("/api/v1/threads", { mode: "no-cors", credentials: "include" }));
-  tell("uploads", fetch("../workspace/private.txt"));
+  tell("uploads", fetch("../workspace/private.key"));
   tell("own", new Promise((resolve) => resolve(own)));
 </script>`;
 
@@ -54,7 +54,7 @@ const scripts = {
   "Print and wait": [bash("echo early-$((6 * 7)); sleep 600")],
   "Be hostile": [
     write("outputs/own.js", "const own = 1;"),
-    write("workspace/private.txt", "private"),
+    write("workspace/private.key", "private"),
     write("outputs/page.html", PAGE),
     () => ({
       text: `<img src=x onerror="document.title='ran'"><script>document.title='ran'</script>\n\n[click](javascript:alert(1)) ![pixel](${world.model.url}/pixel.png)`,
@@ -266,7 +266,7 @@ test("a model's text never runs or loads anything, and its page runs with no way
   await expect.poll(said).toEqual(["api blocked", "own reached", "parent blocked", "uploads blocked"]);
   const [address, tab] = [await page.locator("iframe").getAttribute("src"), await context.newPage()];
   expect((await tab.goto(address)).status()).toBe(403);
-  expect((await context.request.get(address.replace("page.html", "..%2Fworkspace%2Fprivate.txt"))).status()).toBe(404);
+  expect((await context.request.get(address.replace("page.html", "..%2Fworkspace%2Fprivate.key"))).status()).toBe(404);
   await tab.close();
 });
 

@@ -149,9 +149,11 @@ impl Chromium {
                     Arc::new(Page::attach(self.connection.clone(), &params, self.user_agent.get().map_or("", |it| it)));
                 self.pages.send_modify(|pages| pages.push(page.clone()));
                 if let Some(opener) = find(&|page| info["openerId"] == *page.target) {
-                    let wanted = opener.state.borrow().opening.front().cloned();
-                    page.state
-                        .send_modify(|state| state.is_navigating = wanted.is_some_and(|url| url.starts_with("http")));
+                    page.state.send_modify(|state| {
+                        let opener = opener.state.borrow();
+                        state.is_navigating = opener.opening.front().is_some_and(|url| url.starts_with("http"));
+                        state.opener_site = opener.site_of(text(&info["openerFrameId"])).map(Into::into);
+                    });
                     (self.notify)(Notice::PopUp { opener: &opener.target, page });
                     opener.state.send_modify(|state| _ = state.opening.pop_front());
                 }

@@ -30,6 +30,8 @@ pub struct PageState {
     pub frame_urls: HashMap<String, String>,
     /// A frame that a script has made has no URL of its own, but has its maker's origin.
     frame_origins: HashMap<String, String>,
+    /// The site that opened this page, while the page is still the blank one that it can write into.
+    pub opener_site: Option<String>,
     /// The execution context of Chital's script in each frame.
     pub contexts: HashMap<String, i64>,
     pub dialog: Option<BrowserDialog>,
@@ -90,8 +92,12 @@ impl PageState {
 
     /// The URL or the origin of the site whose scripts run in a frame, if that is known.
     pub fn site_of(&self, frame: &str) -> Option<&str> {
-        let own_url = if frame == self.main_frame { Some(&self.url) } else { self.frame_urls.get(frame) };
-        own_url.into_iter().chain(self.frame_origins.get(frame)).map(String::as_str).find(|it| it.starts_with("http"))
+        let origin = self.frame_origins.get(frame);
+        let candidates = match frame == self.main_frame {
+            true => [Some(&self.url), origin, self.opener_site.as_ref()],
+            false => [self.frame_urls.get(frame), origin, None],
+        };
+        candidates.into_iter().flatten().map(String::as_str).find(|it| it.starts_with("http"))
     }
 
     /// Takes in an event. Nothing is logged unless `is_logging`.
@@ -149,6 +155,7 @@ impl PageState {
         if frame["parentId"].is_null() {
             (self.main_frame, self.is_navigating) = (id.into(), false);
             self.url = frame["unreachableUrl"].as_str().unwrap_or(url).into();
+            self.opener_site.take_if(|_| url != "about:blank");
             self.frame_urls.clear();
             self.frame_origins.clear();
             self.requests.retain(|request, _| frame["loaderId"] == **request);

@@ -228,7 +228,7 @@ fn private_data_goes_only_where_the_user_has_pointed() {
     assert_has(&results[1], "refused other.invalid:80");
     assert!(results[4].starts_with("Error: not opened. This thread holds private data"));
     for refused in [8, 9, 10, 12] {
-        assert_has(&results[refused], "Error: not done. This thread holds private data");
+        assert_has(&results[refused], "the user has not named other.invalid");
     }
     assert!(results[13].starts_with("Error: not opened."));
     assert_has(&rig.json(&["approvals"]).to_string(), "http://other.invalid/");
