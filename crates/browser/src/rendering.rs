@@ -7,6 +7,7 @@ use url::Url;
 use crate::{
     Browser, Error, Result, Zone,
     page::Patience,
+    page_state::{LogEntry, LogKind},
     reading::{Form, References},
 };
 
@@ -25,7 +26,9 @@ impl Renderer for Browser {
                 return Err(Error::Refused(format!("it led to {}, which could not be opened", page.url())));
             }
             let (url, title) = (reading.url.clone(), reading.title.clone());
-            Ok(Rendered { url, title, markdown: reading.markdown().await? })
+            let is_error = |entry: &LogEntry| !matches!(entry.kind, LogKind::Message | LogKind::Alert);
+            let has_errors = page.state.borrow().log.iter().any(is_error);
+            Ok(Rendered { url, title, has_errors, markdown: reading.markdown().await? })
         };
         rendered.await.map_err(|error| error.to_string())
     }

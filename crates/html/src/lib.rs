@@ -25,7 +25,7 @@ const MAX_URL_BYTES: usize = 8192;
 const MAX_REFRESH_SECONDS: f32 = 10.0;
 const MAX_MARKDOWN_BYTES: usize = 50_000_000;
 /// A page with scripts and less text than this is probably filled in by its scripts.
-const SHELL_TEXT_BYTES: usize = 200;
+pub const SHELL_TEXT_BYTES: usize = 200;
 const NEEDS_SCRIPTS: &str = "[The page has scripts and little text. JavaScript may build the rest, and was not run.]";
 pub const NO_TEXT: &str = "it has no text; it may be one that a browser builds with JavaScript";
 const NOT_TEXT: &str = "script, style, template, noembed, noframes, title, datalist";

@@ -20,6 +20,8 @@ use crate::{
 };
 
 const POST_TIMEOUT: Duration = Duration::from_secs(15);
+const STILL_A_SHELL: &str =
+    "\n\n[Its scripts were run, and left little text. They may have failed, or need a sign-in.]";
 const MAX_REDIRECTS: usize = 10;
 pub const MAX_URL_BYTES: usize = 8_000;
 
@@ -48,6 +50,8 @@ pub struct Rendered {
     pub url: String,
     pub title: String,
     pub markdown: String,
+    /// Whether a script or one of its requests failed.
+    pub has_errors: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -209,7 +213,10 @@ async fn render(
         Ok(rendered) => {
             trail.extend(parse_fetchable_url(None, &rendered.url).ok().filter(|last| last != url));
             let title = Some(rendered.title).filter(|title| !title.is_empty()).or(title);
-            Ok(Fetched { trail, title, content: Content::Text(rendered.markdown), may_be_cached: true })
+            let has_not_worked = rendered.has_errors || markdown.starts_with(&rendered.markdown);
+            let is_shell = has_not_worked && rendered.markdown.len() < chital_html::SHELL_TEXT_BYTES;
+            let text = rendered.markdown + if is_shell { STILL_A_SHELL } else { "" };
+            Ok(Fetched { trail, title, content: Content::Text(text), may_be_cached: !is_shell })
         }
         Err(cause) if markdown.is_empty() => Err(format!("it has no text without its scripts, and with them {cause}")),
         Err(cause) => {

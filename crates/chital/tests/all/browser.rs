@@ -90,6 +90,18 @@ fn a_page_that_may_run_no_scripts_is_read_and_a_frame_goes_back() {
 }
 
 #[test]
+fn web_fetch_says_so_if_a_pages_scripts_leave_it_empty() {
+    let site = Site::of(&[
+        ("/idle", "<p>Loading…<script></script>"),
+        ("/broken", "<p id=app></p><script>app.append('Wait'); missing()</script>"),
+    ]);
+    let fetch = |path| ("web_fetch".into(), json!({"url": site.url(path)}));
+    let results = browsing(vec![fetch("/idle"), fetch("/broken")]).allowing(&[&site]).run(&[]);
+    assert_has(&results[0], "Loading…\n\n[Its scripts were run, and left little text.");
+    assert_has(&results[1], "Wait\n\n[Its scripts were run, and left little text.");
+}
+
+#[test]
 fn an_mcp_server_with_browser_tools_replaces_the_built_in_ones() {
     let rig = Rig::playing(Vec::new()).with("mcp_servers", json!({"browser": crate::mcp::server(0)}));
     rig.run(&[]);
