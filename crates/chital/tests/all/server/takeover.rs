@@ -16,11 +16,12 @@ fn bank() -> Site {
         ("POST", _) => {
             Answer::raw("").status(303).header("location", "/").header("set-cookie", &format!("id={COOKIE}"))
         }
-        (_, Some(cookie)) => {
-            html(format!("<p>Hello, {NAME}. Balance: 42. {cookie}</p><input autofocus aria-label=Code>"))
-        }
+        (_, Some(cookie)) => html(format!(
+            "<p>Hello, {NAME}. Balance: 42. {cookie}</p><script>document.write(localStorage.branch)</script>"
+        )),
         _ => html(format!(
-            "<form method=post><input name=name autofocus {FORMATS}><input name=password type=password><button>In</button></form>"
+            "<form method=post><input name=name autofocus {FORMATS}><input name=password type=password><button>In</button></form>\
+             <script>localStorage.branch = 'Hangzhou'</script>"
         )),
     })
 }
@@ -83,5 +84,5 @@ pub fn a_user_signs_in_by_taking_over_and_the_agent_learns_nothing_of_it(setting
     assert_eq!(String::from_utf8_lossy(&found.output().unwrap().stdout), "");
 
     ann.run("another", JOB, json!({}));
-    assert_has(&rig.results()[results.len()], page);
+    assert_has(&rig.results()[results.len()], &format!("{page}\nHangzhou"));
 }
