@@ -152,6 +152,10 @@ impl Browser {
         self.running.lock().get(&zone).filter(|chromium| chromium.why_ended().is_none()).cloned()
     }
 
+    pub(crate) fn all_running(&self) -> Vec<Arc<Chromium>> {
+        [Zone::Web, Zone::Own].into_iter().filter_map(|zone| self.running(zone)).collect()
+    }
+
     /// The zone's Chromium, which is started if it is not running.
     pub(crate) async fn chromium(&self, zone: Zone) -> Result<Arc<Chromium>> {
         let _starting = self.starting.lock().await;
@@ -244,8 +248,8 @@ impl Browser {
             if chromium.why_ended().is_some() || !chromium.has_pages() && chromium.permit.idle_time() > UNUSED_TIME {
                 return chromium.end("It was not in use.").await;
             }
-            let all = [Zone::Web, Zone::Own].map(|zone| browser.running(zone));
-            let sandboxes = all.iter().flatten().map(|it| &it.sandbox).chain([&*browser.setup.shell]);
+            let all = browser.all_running();
+            let sandboxes = all.iter().map(|it| &it.sandbox).chain([&*browser.setup.shell]);
             let statuses = futures::future::join_all(sandboxes.map(Sandbox::status)).await;
             let megabytes = chromium.sandbox.config().memory_mb;
             if statuses.iter().flatten().map(|status| status.memory_bytes).sum::<u64>()

@@ -54,7 +54,7 @@ const FLAGS: &[&str] = &[
     "--disable-smooth-scrolling",
     // Sites that see this refuse even a user who signs in by hand.
     "--disable-blink-features=AutomationControlled",
-    // The first six would contact Google from the context of the tabs, which has a working proxy.
+    // The `Aim` and `Autofill` features contact Google from the context of the tabs, which has a working proxy.
     "--disable-features=AimEnabled,AimServerEligibilityEnabled,AutofillServerCommunication,OptimizationHints,\
      Translate,MediaRouter,HttpsUpgrades,\
      HttpsFirstBalancedModeAutoEnable,HttpsFirstModeIncognito,IsolateSandboxedIframes,PaintHolding,Prerender2,\

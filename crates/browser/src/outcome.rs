@@ -63,8 +63,11 @@ impl Browser {
         }
         self.note_change();
         let notes = self.tabs.lock().take_notes(agent);
-        let failures = [Zone::Web, Zone::Own].into_iter().filter_map(|zone| self.running(zone));
-        let failures = failures.flat_map(|it| it.sandbox.take_network_failures()).map(|it| format!("[{it}]"));
+        let failures = self
+            .all_running()
+            .into_iter()
+            .flat_map(|it| it.sandbox.take_network_failures())
+            .map(|it| format!("[{it}]"));
         let mask = self.mask();
         let (notes, failures) = (mask(&notes.join("\n")), mask(&failures.collect_vec().join("\n")));
         outcome.text = [notes, outcome.text, failures].into_iter().filter(|part| !part.is_empty()).join("\n");
@@ -168,7 +171,7 @@ impl Browser {
         {
             notes.push("[No download has begun.]".into());
         }
-        for chromium in [Zone::Web, Zone::Own].into_iter().filter_map(|zone| self.running(zone)) {
+        for chromium in self.all_running() {
             let limit = if is_awaited { DOWNLOAD_WAITS.1 } else { DOWNLOAD_WAITS.0 };
             let (ended, running) = chromium.downloads.take(is_own, limit).await;
             outcome.downloads.extend(ended);
@@ -191,7 +194,7 @@ impl Browser {
     /// Closes the tab that hangs, or the whole Chromium if that does not answer either.
     async fn recover(&self, agent: AgentId) {
         let current = self.tabs.lock().current(agent);
-        for chromium in [Zone::Web, Zone::Own].into_iter().filter_map(|zone| self.running(zone)) {
+        for chromium in self.all_running() {
             if chromium.call("Browser.getVersion", json!({})).await.is_err() {
                 chromium.end("It stopped responding.").await;
             }
